@@ -41,7 +41,7 @@ def read_lines(
                         f"{at(path, number)}: the line is over the limit of {MAX_TEXT_BYTES:,} "
                         "bytes. Split it."
                     )
-                yield number, line.removeprefix("\ufeff")
+                yield number, line.removeprefix("\ufeff") if number == 1 else line
                 number += 1
         except UnicodeError:
             raise _wrong_encoding(at(path, number), encoding) from None
