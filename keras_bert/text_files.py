@@ -10,7 +10,7 @@ from keras_bert.errors import InputError, at
 from keras_bert.limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES
 
 
-def _open(path: files.Path, encoding: str, newline: str) -> io.TextIOWrapper:
+def _open(path: files.Path, encoding: str, newline: str | None) -> io.TextIOWrapper:
     # Bytes that don't decode become lone surrogates, so that the error can name their line.
     try:
         return io.TextIOWrapper(files.reading(path), encoding, "surrogateescape", newline)
@@ -23,6 +23,13 @@ def _wrong_encoding(place: str, encoding: str) -> InputError:
         f"{place}: this is not {encoding} text. Save the file as UTF-8, or name its encoding "
         "with --encoding (Windows programs write cp1252 or utf-16)."
     )
+
+
+def _start_of_file(text: str, path: files.Path, encoding: str) -> str:
+    """Drops a byte-order mark. UTF-16 without one passes for UTF-8, with NULs between letters."""
+    if "\0" in text[:2]:
+        raise _wrong_encoding(at(path, 1), encoding)
+    return text.removeprefix("\ufeff")
 
 
 def read_lines(
@@ -41,7 +48,7 @@ def read_lines(
                         f"{at(path, number)}: the line is over the limit of {MAX_TEXT_BYTES:,} "
                         "bytes. Split it."
                     )
-                yield number, line.removeprefix("\ufeff") if number == 1 else line
+                yield number, _start_of_file(line, path, encoding) if number == 1 else line
                 number += 1
         except UnicodeError:
             raise _wrong_encoding(at(path, number), encoding) from None
@@ -66,19 +73,29 @@ def parse_json(text: str, path: files.Path, line: int = 1) -> Any:
     except json.JSONDecodeError as error:
         place = at(path, line + error.lineno - 1)
         raise InputError(f"{place}: not valid JSON ({error.msg}). Mend that line.") from None
+    except ValueError:  # Python's own limit on the digits of an integer.
+        raise InputError(f"{at(path, line)}: a number is too long. Put it in quotes.") from None
     except RecursionError:
         pass
     raise InputError(f"{at(path, line)}: JSON is nested over the limit of {MAX_JSON_DEPTH} levels.")
 
 
-def read_json(path: files.Path, *, encoding: str = "utf-8") -> Any:
-    with _open(path, encoding, "") as file:
+def read_text(path: files.Path, *, encoding: str = "utf-8", size: int = -1) -> str:
+    """Returns a whole file, or its first `size` characters."""
+    with _open(path, encoding, None) as file:
         try:
-            text = file.read()
+            text = file.read(size)
             text.encode()
+        except UnicodeEncodeError as error:
+            line = text.count("\n", 0, error.start) + 1
+            raise _wrong_encoding(at(path, line), encoding) from None
         except UnicodeError:
             raise _wrong_encoding(at(path), encoding) from None
-    return parse_json(text.removeprefix("\ufeff"), path)
+    return _start_of_file(text, path, encoding)
+
+
+def read_json(path: files.Path, *, encoding: str = "utf-8") -> Any:
+    return parse_json(read_text(path, encoding=encoding), path)
 
 
 def write_json(path: files.Path, value: Any) -> None:

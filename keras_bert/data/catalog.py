@@ -1,0 +1,46 @@
+"""Public data sets by name, from tensorflow-datasets."""
+
+import os
+from typing import Any
+
+from keras_bert.errors import InputError
+
+
+def _plain(value: Any) -> Any:
+    """Turns NumPy values and bytes into Python's numbers, strings and lists."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def read_catalog(name: str, split: str, *, instead: str) -> list[dict[str, Any]]:
+    """Returns a split's rows, downloading it first if need be. Classes come as their names.
+
+    `instead` is the flag that reads the same data from files, for the message if that fails.
+    """
+    import tensorflow_datasets as tfds
+
+    # Left on, each builder asks Google's bucket for metadata, which stalls for minutes offline.
+    tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    try:
+        builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
+        if not builder.is_prepared():
+            config = tfds.download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=config)
+        dataset = builder.as_dataset(split=split)
+    except (OSError, ValueError, tfds.download.DownloadError) as error:
+        raise InputError(
+            f"tensorflow-datasets could not provide the {split} split of {name}: {error}. Check "
+            f"the network and TFDS_DATA_DIR, or pass {instead}."
+        ) from None
+    rows = [_plain(row) for row in dataset.as_numpy_iterator()]
+    for key, feature in builder.info.features.items():
+        if isinstance(feature, tfds.features.ClassLabel):
+            names = dict(enumerate(feature.names))
+            for row in rows:
+                row[key] = names.get(row[key])  # A test split's labels are -1.
+    return rows
