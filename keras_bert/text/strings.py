@@ -1,0 +1,71 @@
+"""Texts as tensors, and spans of them. Positions count characters, as Python's do."""
+
+import re
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bert.errors import InputError
+from keras_bert.limits import MAX_TEXT_BYTES
+
+
+def _to_bytes(text: Any, index: int) -> bytes:
+    if isinstance(text, str):
+        try:
+            text = text.encode()
+        except UnicodeEncodeError:
+            text = re.sub("[\ud800-\udfff]", "\ufffd", text).encode()
+    if not isinstance(text, bytes):
+        raise InputError(
+            f"The text at index {index} is {text!r:.40}, not a string. Pass a flat list of "
+            'strings, with "" for a missing text.'
+        )
+    if len(text) > MAX_TEXT_BYTES:
+        raise InputError(
+            f"The text at index {index} has {len(text):,} bytes, over the limit of "
+            f"{MAX_TEXT_BYTES:,}. Split it."
+        )
+    return text
+
+
+def to_tensor(texts: Any) -> tf.Tensor:
+    """Returns one text, or a list, array, series or tensor of texts, as a tensor [batch]."""
+    if tf.is_tensor(texts):
+        if texts.dtype != tf.string:
+            raise InputError(f"The texts are a tensor of {texts.dtype.name}. Pass strings.")
+        if tf.is_symbolic_tensor(texts) or not tf.executing_eagerly():
+            return tf.reshape(texts, [-1])
+        texts = texts.numpy()
+    if isinstance(texts, np.ndarray):
+        texts = texts.tolist()
+    if isinstance(texts, str | bytes) or not np.iterable(texts):
+        texts = [texts]
+    encoded = [_to_bytes(text, index) for index, text in enumerate(texts)]
+    return tf.constant(np.array(encoded, object), tf.string)
+
+
+def code_points(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns all texts' code points [characters] and where each text starts [batch + 1].
+
+    Broken UTF-8 gives U+FFFD.
+    """
+    row_splits, codes = tf.raw_ops.UnicodeDecode(
+        input=texts, input_encoding="UTF-8", Tsplits=tf.int64
+    )
+    return codes, tf.cast(row_splits, tf.int32)
+
+
+def substrings(texts: tf.Tensor, rows: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """Returns `texts[rows[i]][starts[i]:ends[i]]` for each `i`, as valid UTF-8."""
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
+    codes, row_splits = code_points(texts)
+    widths = 1 + sum(tf.cast(codes >= limit, tf.int32) for limit in (0x80, 0x800, 0x10000))
+    byte_offsets = tf.pad(tf.cumsum(widths), [[1, 0]])  # [characters + 1]
+
+    first, last = tf.gather(row_splits, rows), tf.gather(row_splits[1:], rows)  # [spans]
+    starts = tf.clip_by_value(first + tf.cast(starts, tf.int32), first, last)
+    ends = tf.clip_by_value(first + tf.cast(ends, tf.int32), starts, last)
+    starts, ends = tf.gather(byte_offsets, starts), tf.gather(byte_offsets, ends)
+    # Cutting from one joined string saves a copy of its text for each span.
+    return tf.strings.substr(tf.strings.reduce_join(texts)[None], starts, ends - starts)

@@ -1,0 +1,194 @@
+"""BERT's tokenizer, for eager code, tf.data, `tf.function` and SavedModels alike."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self
+
+import tensorflow as tf
+
+from keras_bert import files
+from keras_bert.errors import InputError
+from keras_bert.text import sequences, strings
+from keras_bert.text.vocabulary import CONTINUATION, Vocabulary
+from keras_bert.text.wordpiece import Tokens, WordPiece
+
+Padding = Literal["longest", "max_length"]
+
+# The positions of every BERT that Google released.
+_DEFAULT_MAX_LENGTH = 512
+
+_TEXTS = tf.TensorSpec([None], tf.string)
+_NUMBER = tf.TensorSpec([], tf.int32)
+
+
+def _graph(function: Callable[..., Any], *signature: tf.TensorSpec) -> Callable[..., Any]:
+    """Returns `function` as a graph that is traced once, at its first call."""
+    return tf.function(function, input_signature=signature, autograph=False)
+
+
+class BertTokenizer:
+    """Turns texts into BERT's ids, the same ones as Hugging Face `tokenizers` gives.
+
+    ```python
+    tokenizer = BertTokenizer(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "un", "##seen"])
+    tokenizer.encode(["Unseen"])  # [[4, 5]]
+    tokenizer(["Unseen"])["token_ids"]  # [[2, 4, 5, 3]]
+    ```
+
+    Texts are a list, array or tensor of strings, or one string. "[SEP]" in a text is ordinary text.
+
+    Args:
+        vocabulary: the path of a `vocab.txt`, or the tokens in the order of their ids.
+        lowercase: by default, true unless the vocabulary has capitals.
+        strip_accents: by default, the same as `lowercase`.
+        max_length: the length to which a call truncates, special tokens included; 512 by default.
+        padding: whether a call pads to the batch's "longest" row or to "max_length".
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary | files.Path | Sequence[str],
+        *,
+        lowercase: bool | None = None,
+        strip_accents: bool | None = None,
+        max_length: int | None = None,
+        padding: Padding = "longest",
+    ) -> None:
+        if isinstance(vocabulary, str | os.PathLike):
+            vocabulary = Vocabulary.from_file(
+                vocabulary, lowercase=lowercase, strip_accents=strip_accents
+            )
+        elif not isinstance(vocabulary, Vocabulary):
+            vocabulary = Vocabulary.from_tokens(
+                vocabulary, lowercase=lowercase, strip_accents=strip_accents
+            )
+        elif lowercase not in (None, vocabulary.lowercase) or strip_accents is not None:
+            lowercase = vocabulary.lowercase if lowercase is None else lowercase
+            vocabulary = vocabulary.with_casing(lowercase, strip_accents)
+        _check_options(max_length, padding, special_tokens=2)
+        self.vocabulary = vocabulary
+        self.max_length = max_length
+        self.padding = padding
+
+        with tf.init_scope():  # The constants outlive any graph that is being traced.
+            wordpiece = WordPiece(vocabulary)
+        self._encode = _graph(lambda texts: wordpiece.tokenize(texts, False).ids, _TEXTS)
+        self._tokenize = _graph(lambda texts: wordpiece.tokenize(texts, False), _TEXTS)
+        self._tokenize_masked = _graph(lambda texts: wordpiece.tokenize(texts, True), _TEXTS)
+        self._single_inputs = _graph(self._inputs, _NUMBER, _NUMBER, _TEXTS)
+        self._pair_inputs = _graph(self._inputs, _NUMBER, _NUMBER, _TEXTS, _TEXTS)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: files.Path,
+        *,
+        lowercase: bool | None = None,
+        max_length: int | None = None,
+        padding: Padding = "longest",
+    ) -> Self:
+        """Loads the tokenizer of a hub model, a model folder or a KerasHub preset."""
+        from keras_bert.checkpoints import sources
+
+        vocabulary = sources.read_vocabulary(name, lowercase=lowercase)
+        return cls(vocabulary, max_length=max_length, padding=padding)
+
+    def save_pretrained(self, path: files.Path) -> None:
+        """Writes `vocab.txt` and `tokenizer_config.json` into the folder `path`."""
+        for name, content in self.vocabulary.to_files(max_length=self.max_length).items():
+            files.write_bytes(files.join(path, name), content)
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.vocabulary)
+
+    def encode(self, texts: Any) -> tf.RaggedTensor:
+        """Returns ids [batch, tokens], without special tokens or truncation."""
+        return self._encode(strings.to_tensor(texts))
+
+    def encode_with_offsets(
+        self, texts: Any
+    ) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
+        """Returns `encode`'s ids, starts and ends: a token comes from `text[start:end]`."""
+        ids, starts, ends, _ = tokenize(self, texts)
+        return ids, starts, ends
+
+    @functools.cached_property
+    def _token_texts(self) -> tf.Tensor:
+        tokens = self.vocabulary.tokens
+        pieces = [
+            t.removeprefix(CONTINUATION) if t.startswith(CONTINUATION) else f" {t}" for t in tokens
+        ]
+        pieces[self.vocabulary.pad_id] = ""
+        with tf.init_scope():
+            return tf.constant(pieces)
+
+    def decode(self, ids: Any) -> tf.Tensor:
+        """Returns a string for each row of ids: its words joined by spaces, without padding."""
+        if not tf.is_tensor(ids):
+            ids = tf.ragged.constant(ids, tf.int32)
+        pieces = tf.gather(self._token_texts, ids)
+        return tf.strings.strip(tf.strings.reduce_join(pieces, axis=-1))
+
+    def __call__(
+        self,
+        texts: Any,
+        text_pairs: Any = None,
+        *,
+        max_length: int | None = None,
+        padding: Padding | None = None,
+    ) -> dict[str, tf.Tensor]:
+        """Returns `token_ids`, `segment_ids` and `padding_mask`, each int32 [batch, length]."""
+        if max_length is None:
+            max_length = self.max_length or _DEFAULT_MAX_LENGTH
+        padding = padding or self.padding
+        _check_options(max_length, padding, special_tokens=2 if text_pairs is None else 3)
+        length = max_length if padding == "max_length" else None
+        lengths = tf.constant(max_length, tf.int32), tf.constant(length or 0, tf.int32)
+
+        texts = strings.to_tensor(texts)
+        if text_pairs is None:
+            inputs = self._single_inputs(*lengths, texts)
+        else:
+            text_pairs = strings.to_tensor(text_pairs)
+            if not texts.shape.is_compatible_with(text_pairs.shape):
+                raise InputError(
+                    f"There are {texts.shape[0]} texts and {text_pairs.shape[0]} text pairs. "
+                    "Give one second text for each text."
+                )
+            inputs = self._pair_inputs(*lengths, texts, text_pairs)
+        shape = [texts.shape[0], length]
+        return {name: tf.ensure_shape(tensor, shape) for name, tensor in inputs.items()}
+
+    def _inputs(
+        self, max_length: tf.Tensor, min_length: tf.Tensor, *texts: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        parts = [self._encode(part) for part in texts]
+        budget = max_length - len(parts) - 1
+        if len(parts) == 1:
+            inputs = sequences.join(self.vocabulary, sequences.truncate(parts[0], budget))
+        else:
+            inputs = sequences.join(self.vocabulary, *sequences.truncate_pair(*parts, budget))
+        paddings = [[0, 0], [0, tf.maximum(min_length - tf.shape(inputs["token_ids"])[1], 0)]]
+        fill = {"token_ids": self.vocabulary.pad_id}
+        return {
+            name: tf.pad(tensor, paddings, constant_values=fill.get(name, 0))
+            for name, tensor in inputs.items()
+        }
+
+
+def _check_options(max_length: int | None, padding: str, special_tokens: int) -> None:
+    if padding not in ("longest", "max_length"):
+        raise InputError(f'padding={padding!r} is unknown. Use "longest" or "max_length".')
+    if max_length is not None and max_length < special_tokens:
+        raise InputError(
+            f"max_length={max_length} leaves no room for [CLS] and [SEP]. "
+            f"Use {special_tokens} or more."
+        )
+
+
+def tokenize(tokenizer: BertTokenizer, texts: Any, *, keep_mask: bool = False) -> Tokens:
+    """Returns all that is known of each piece. With `keep_mask`, "[MASK]" gives the mask id."""
+    function = tokenizer._tokenize_masked if keep_mask else tokenizer._tokenize
+    return function(strings.to_tensor(texts))

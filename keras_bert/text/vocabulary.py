@@ -1,0 +1,221 @@
+"""A WordPiece vocabulary with its normalisation settings, and the files that hold it."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+from absl import logging
+
+from keras_bert import files
+from keras_bert.errors import InputError
+from keras_bert.text import characters, vocabulary_files
+
+# What a piece starts with when it continues a word.
+CONTINUATION = "##"
+
+# A longer word becomes one [UNK].
+MAX_WORD_CHARACTERS = 100
+
+# Uncased vocabularies hold a stray capital or two. In cased ones a fifth of the tokens or more do.
+_CASED_SHARE = 0.01
+
+
+class SpecialTokens(NamedTuple):
+    pad: str = "[PAD]"
+    unk: str = "[UNK]"
+    cls: str = "[CLS]"
+    sep: str = "[SEP]"
+    mask: str = "[MASK]"
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    """Everything that decides a text's ids.
+
+    Attributes:
+        tokens: each token at the index that is its id, added tokens included.
+        lowercase: whether texts are lower-cased.
+        strip_accents: whether texts are decomposed and lose their accents.
+        split_chinese: whether each Chinese character is a word.
+        added_tokens: tokens that are found in a text before it is split into words.
+        special_tokens: the spelling of [PAD], [UNK], [CLS], [SEP] and [MASK].
+        source: where the tokens came from, for messages.
+    """
+
+    tokens: tuple[str, ...] = dataclasses.field(repr=False)
+    lowercase: bool
+    strip_accents: bool
+    split_chinese: bool = True
+    added_tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    special_tokens: SpecialTokens = dataclasses.field(default=SpecialTokens(), repr=False)
+    source: str = dataclasses.field(default="The vocabulary", compare=False)
+
+    @classmethod
+    def from_tokens(
+        cls,
+        tokens: Iterable[str],
+        *,
+        lowercase: bool | None = None,
+        strip_accents: bool | None = None,
+    ) -> Self:
+        """Numbers `tokens` from 0. Casing follows the tokens, and accents follow the casing."""
+        return cls(tuple(tokens), False, False).with_casing(lowercase, strip_accents)
+
+    @classmethod
+    def from_file(
+        cls, path: files.Path, *, lowercase: bool | None = None, strip_accents: bool | None = None
+    ) -> Self:
+        """Reads a `vocab.txt`: a token a line."""
+        tokens = vocabulary_files.read_tokens(path)
+        return cls(tokens, False, False, source=str(path)).with_casing(lowercase, strip_accents)
+
+    @classmethod
+    def from_folder(cls, folder: files.Path, *, lowercase: bool | None = None) -> Self:
+        """Reads a model's folder. `lowercase` wins over its settings, and they over the tokens."""
+        stored = vocabulary_files.read_folder(folder)
+        vocabulary = cls(
+            stored.tokens,
+            lowercase=False,
+            strip_accents=False,
+            split_chinese=stored.split_chinese,
+            added_tokens=stored.added_tokens,
+            special_tokens=SpecialTokens(**stored.special_tokens),
+            source=stored.source,
+        )
+        lowercase = stored.lowercase if lowercase is None else lowercase
+        return vocabulary.with_casing(lowercase, stored.strip_accents)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @functools.cached_property
+    def ids(self) -> dict[str, int]:
+        """Each token's id. Of two equal tokens the later counts, as in Google's code."""
+        return {token: index for index, token in enumerate(self.tokens)}
+
+    def _special_id(self, token: str) -> int:
+        if token not in self.ids:
+            raise InputError(
+                f"{self.source} has no {token} token. Use a BERT vocabulary with one token a "
+                f"line, or add {token} as its last line."
+            )
+        return self.ids[token]
+
+    @property
+    def pad_id(self) -> int:
+        return self._special_id(self.special_tokens.pad)
+
+    @property
+    def unk_id(self) -> int:
+        return self._special_id(self.special_tokens.unk)
+
+    @property
+    def cls_id(self) -> int:
+        return self._special_id(self.special_tokens.cls)
+
+    @property
+    def sep_id(self) -> int:
+        return self._special_id(self.special_tokens.sep)
+
+    @property
+    def mask_id(self) -> int:
+        return self._special_id(self.special_tokens.mask)
+
+    @property
+    def special_ids(self) -> tuple[int, ...]:
+        """The ids of the special tokens that the vocabulary has."""
+        return tuple(self.ids[token] for token in self.special_tokens if token in self.ids)
+
+    @property
+    def normalizer(self) -> characters.Normalizer:
+        return characters.normalizer(self.lowercase, self.strip_accents, self.split_chinese)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest that two vocabularies share only if they give the same ids."""
+        settings = [self.lowercase, self.strip_accents, self.split_chinese]
+        content = [self.tokens, self.added_tokens, self.special_tokens, settings]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+    def _looks_cased(self) -> bool:
+        skipped = {*self.special_tokens, *self.added_tokens}
+        words = [token for token in self.tokens if token not in skipped and token[:1] not in "[<"]
+        # Counted among tokens that have a case, so that Korean or Chinese ones don't dilute it.
+        with_case = [word for word in words if word.lower() != word.upper()]
+        return sum(word != word.lower() for word in with_case) > _CASED_SHARE * len(with_case)
+
+    def with_casing(self, lowercase: bool | None, strip_accents: bool | None = None) -> Self:
+        """Returns a copy with these settings; for `None`, see `from_tokens`."""
+        cased = self._looks_cased()
+        if lowercase is None:
+            lowercase = not cased
+            logging.info(
+                "%s looks %s, so texts are %s. Set --do_lower_case to choose.",
+                self.source,
+                *(("cased", "not lower-cased") if cased else ("uncased", "lower-cased")),
+            )
+        elif lowercase and cased:
+            logging.warning(
+                "%s is cased, but texts are lower-cased, so its tokens with capitals go unused. "
+                "A cased model needs --do_lower_case=false.",
+                self.source,
+            )
+        strip_accents = lowercase if strip_accents is None else strip_accents
+        return dataclasses.replace(self, lowercase=lowercase, strip_accents=strip_accents)
+
+    def with_words(self, words: Iterable[str]) -> Self:
+        """Returns a copy in which each of `words` is one id. Existing ids don't move.
+
+        A plain word becomes a WordPiece token, so that adding "ase" leaves "database" alone. One
+        that BERT would split, such as "covid-19", becomes an added token.
+        """
+        tokens, added = list(self.tokens), list(self.added_tokens)
+        known = {*self.tokens, *(token.translate(self.normalizer) for token in added)}
+        for word in words:
+            word = " ".join(word.split())
+            parts = self.normalizer.words(word)
+            normalized = parts[0] if len(parts) == 1 else word.translate(self.normalizer)
+            if not parts or normalized in known or word in self.special_tokens:
+                continue
+            if len(normalized) > MAX_WORD_CHARACTERS:
+                raise InputError(
+                    f"The word {word[:20]!r}... is over the limit of {MAX_WORD_CHARACTERS} "
+                    "characters. Give one word or short phrase at a time."
+                )
+            known.add(normalized)
+            if len(parts) == 1:
+                tokens.append(normalized)
+            else:
+                added.append(word)
+                if word not in self.ids:
+                    tokens.append(word)
+        added.sort(key={token: index for index, token in enumerate(tokens)}.__getitem__)
+        return dataclasses.replace(self, tokens=tuple(tokens), added_tokens=tuple(added))
+
+    def to_files(self, *, max_length: int | None = None) -> dict[str, bytes]:
+        """Returns `vocab.txt` and `tokenizer_config.json`, as `transformers` reads them."""
+        special = {token: True for token in self.special_tokens if token in self.ids}
+        config: dict[str, Any] = {
+            "tokenizer_class": "BertTokenizer",
+            "do_lower_case": self.lowercase,
+            "strip_accents": None if self.strip_accents == self.lowercase else self.strip_accents,
+            "tokenize_chinese_chars": self.split_chinese,
+            **{f"{role}_token": token for role, token in self.special_tokens._asdict().items()},
+            "added_tokens_decoder": {
+                self.ids[token]: {"content": token, "special": flag, "normalized": not flag}
+                for token, flag in (special | dict.fromkeys(self.added_tokens, False)).items()
+            },
+        }
+        if max_length is not None:
+            config["model_max_length"] = max_length
+        return {
+            "vocab.txt": "".join(f"{token}\n" for token in self.tokens).encode(),
+            "tokenizer_config.json": f"{json.dumps(config, indent=2)}\n".encode(),
+        }
+
+
+def has_vocabulary(folder: files.Path) -> bool:
+    return any(files.exists(files.join(folder, name)) for name in ("vocab.txt", "tokenizer.json"))
