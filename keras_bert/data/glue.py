@@ -106,7 +106,7 @@ TASKS = {
 def find_task(name: str) -> GlueTask:
     if _key(name) not in TASKS:
         raise InputError(
-            f"--task_name={name} is not one of {', '.join(task.folder for task in TASKS.values())}. "
+            f"--task_name={name} is not one of {', '.join(t.folder for t in TASKS.values())}. "
             "For other data, XNLI included, pass --train_file and the column flags instead."
         )
     return TASKS[_key(name)]
