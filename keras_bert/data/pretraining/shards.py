@@ -145,7 +145,7 @@ def _write_shard(path: str, blocks: Iterator[Documents], vocabulary: Vocabulary)
                 len(block.document_starts) - block.is_continued,
                 len(block.sentence_starts),
                 len(block.tokens),
-                np.count_nonzero(block.tokens == vocabulary.unk_id),
+                int(np.sum(block.tokens == vocabulary.unk_id)),
             ]
         file.write(np.array(offsets, "<u8").tobytes())
         file.write(_trailer(_digest(vocabulary), len(offsets) - 1))

@@ -32,6 +32,9 @@ _Step = tuple[Batch, np.ndarray, Cursor]  # A batch, the seed of its masks, the 
 # About a million tokens from 64 places: well mixed, and ready within a second or so.
 _ROUND_BLOCKS = 64
 
+# Threads that read and tokenize a round's blocks: enough to keep ahead of an accelerator.
+_READERS = 4
+
 # Start-up reads the first number of blocks, and the second before it refuses a corpus.
 _SAMPLE_BLOCKS = (8, 128)
 
@@ -133,7 +136,8 @@ class PretrainingData:
     def _round(self, seed: int, number: int) -> _Round:
         pass_number, place = divmod(number, self._rounds_per_pass)
         order = _rng(seed, _Draw.BLOCK_ORDER, pass_number).permutation(len(self._blocks))
-        blocks = [self._blocks[index] for index in order[place :: self._rounds_per_pass]]
+        with ThreadPoolExecutor(_READERS) as pool:
+            blocks = list(pool.map(self._blocks.__getitem__, order[place :: self._rounds_per_pass]))
         rng = _rng(seed, _Draw.EXAMPLES, number)
         if self._masker is None:
             return masked_records.shuffle(blocks, rng)
