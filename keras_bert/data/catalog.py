@@ -1,6 +1,8 @@
 """Public data sets by name, from tensorflow-datasets."""
 
+import contextlib
 import os
+import sys
 from typing import Any
 
 from keras_bert.errors import InputError
@@ -30,7 +32,8 @@ def read_catalog(name: str, split: str, *, instead: str) -> list[dict[str, Any]]
         builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
         if not builder.is_prepared():
             config = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(download_config=config)
+            with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
+                builder.download_and_prepare(download_config=config)
         dataset = builder.as_dataset(split=split)
     except (OSError, ValueError, tfds.download.DownloadError) as error:
         raise InputError(

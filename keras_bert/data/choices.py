@@ -44,9 +44,7 @@ def _numbered(columns: Iterable[str]) -> list[str]:
 
 
 def _open(path: files.Path, options: TableOptions) -> Table:
-    table = read_table(
-        path, options, [options.text_column] if options.text_column else CONTEXT_NAMES
-    )
+    table = read_table(path, options, CONTEXT_NAMES)
     if len(table.columns) == len(CODAH) and table.columns[-1] in ("0", "1", "2", "3"):
         return from_cells(path, CODAH, read_records(path, options, ()))
     return table
@@ -104,6 +102,8 @@ def _readings(label: str, endings: Sequence[str]) -> dict[str, int]:
         "text": [ending.strip().lower() for ending in endings],
     }
     label = label.lower()
+    if label not in spellings["text"]:
+        label = label.removesuffix(".0")  # Data frames turn whole numbers into floats.
     return {kind: names.index(label) for kind, names in spellings.items() if label in names}
 
 

@@ -23,6 +23,13 @@ QUOTE_FIX = (
 )
 
 
+def unquote(cell: str) -> str:
+    """Undoes a spreadsheet's quoting of one cell. Any other cell is returned as it is."""
+    is_quoted = len(cell) > 2 and cell[0] == cell[-1] == '"'
+    inside = cell[1:-1]
+    return inside.replace('""', '"') if is_quoted and '"' not in inside.replace('""', "") else cell
+
+
 def fold(name: str) -> str:
     """Returns a column's name without its case and spacing: `Text Pair` is `text_pair`."""
     return "_".join(name.casefold().replace("-", " ").split())
@@ -44,36 +51,37 @@ def _filled(line: str, delimiter: str) -> list[str]:
     return [fold(cell) for cell in cells if cell.strip()]
 
 
-def _find_header(lines: list[str], delimiters: str, names: Collection[str]) -> tuple[int, str]:
+def _find_header(
+    path: files.Path, lines: list[str], options: TableOptions, names: Collection[str]
+) -> tuple[int, str]:
     """Returns the header's index and delimiter.
 
     The header is the first line that holds one of `names` and is wider than all above it, which
     are a title. If there is none, it is the first line with any text.
     """
-    wanted = set(map(fold, names))
-    for index, line in enumerate(lines):
-        for delimiter in delimiters:
-            cells = _filled(line, delimiter)
-            if wanted.intersection(cells) and all(
-                len(_filled(above, delimiter)) < len(cells) for above in lines[:index]
-            ):
-                return index, delimiter
+    delimiters = _delimiters(path, options.delimiter)
+    wanted = {fold(name) for name in ([options.text_column] if options.text_column else names)}
+    for (index, line), delimiter in itertools.product(enumerate(lines), delimiters):
+        cells = _filled(line, delimiter)
+        if wanted.isdisjoint(cells):
+            continue
+        above = max((len(_filled(title, delimiter)) for title in lines[:index]), default=0)
+        if above < len(cells) or (options.text_column and above == len(cells)):
+            return index, delimiter
+        if len(cells) == above == 1 and not any(other in line for other in delimiters):
+            raise InputError(
+                f"{at(path, index + 1)}: {line.strip()!r} may be a text, or a header under a "
+                "title. Name the real header with --text_column."
+            )
     for index, line in enumerate(lines):
         if line.strip(delimiters + " \r\n"):
             return index, max(delimiters, key=lambda delimiter: len(_filled(line, delimiter)))
     return 0, delimiters[0]
 
 
-def _check_line_breaks(place: str, lines: list[str], cells: list[str], delimiter: str) -> None:
-    """Catches two stray quotes that make one valid row of what were several."""
-    if len(cells) == 1 or any(
-        line.count(delimiter) != len(cells) - 1 for line in lines if line.strip()
-    ):
-        return
-    message = f"{place}: a quote joins {len(lines)} lines that each look like a row."
-    if delimiter == "\t":  # Prose holds commas, but hardly a tab on each of its lines.
-        raise InputError(f"{message} {QUOTE_FIX}")
-    logger.warning("%s They are read as one. If they are rows, pass --quoting=none.", message)
+def _looks_like_rows(lines: list[str], width: int, delimiter: str) -> bool:
+    """Whether the lines of one row may be several rows that two stray quotes have joined."""
+    return len(lines) > 1 and all(x.count(delimiter) == width - 1 for x in lines if x.strip())
 
 
 def _parse(
@@ -92,11 +100,16 @@ def _parse(
         skipinitialspace=padded,
         strict=True,
     )
-    number = first
+    number, warned = first, False
     try:
         for cells in reader:
-            if len(taken) > 1:
-                _check_line_breaks(at(path, number), taken, cells, delimiter)
+            if not warned and _looks_like_rows(taken, len(cells), delimiter):
+                doubt = f"{at(path, number)}: a quote joins lines that each look like a row."
+                # Prose holds commas, but hardly a tab on each of its lines.
+                if delimiter == "\t" and len(cells) > 1:
+                    raise InputError(f"{doubt} {QUOTE_FIX}")
+                logger.warning("%s They are read as one. If not, pass --quoting=none.", doubt)
+                warned = True
             # `""` alone is an empty text; a blank line and `,,` are empty rows.
             if any(map(str.strip, cells)) or taken[0].strip() == '""':
                 yield number, cells
@@ -114,12 +127,11 @@ def read_records(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yields the first line and the cells of each row that isn't empty, from the header on."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
-    delimiters = _delimiters(path, options.delimiter)
     lines = (line for _, line in read_lines(path, encoding=options.encoding))
     head = list(itertools.islice(lines, HEADER_LINES))
     if not head:
         return
-    start, delimiter = _find_header(head, delimiters, names)
+    start, delimiter = _find_header(path, head, options, names)
     if any(_filled(line, delimiter) for line in head[:start]):
         logger.warning("%s is the header. The lines above it are not read.", at(path, start + 1))
     padded = head[start].count(delimiter + " ") == head[start].count(delimiter) > 0

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from keras_bert import files
 from keras_bert.data.catalog import read_catalog
-from keras_bert.data.delimited import read_records
+from keras_bert.data.delimited import read_records, unquote
 from keras_bert.data.labels import read_labels
 from keras_bert.data.tables import Table, from_cells, listing, read_table
 from keras_bert.data.texts import Example, check_labels
@@ -137,6 +137,17 @@ def _column(table: Table, name: str, task: GlueTask) -> str:
     return column
 
 
+def _warn_if_resaved(examples: Sequence[Example], path: str) -> None:
+    """Notices a file in which every text that holds a quote has a spreadsheet's quoting."""
+    texts = [text for x in examples for text in (x.text, x.text_pair or "") if '"' in text]
+    if texts and all(unquote(text) != text and '""' in text for text in texts):
+        logger.warning(
+            "%s seems to have been saved by a spreadsheet. In GLUE's files a quote is text, so the "
+            "added quotes are kept. Use the original, or pass this one as --train_file.",
+            path,
+        )
+
+
 def _from_file(task: GlueTask, split: str, path: str, encoding: str) -> list[Example]:
     options = TableOptions(delimiter="tab", quoting="none", encoding=encoding)
     labelled = split not in task.test_splits
@@ -166,6 +177,7 @@ def _from_file(task: GlueTask, split: str, path: str, encoding: str) -> list[Exa
         for row, label in zip(rows, labels, strict=True)
     ]
     check_labels(examples, task.labels, path)
+    _warn_if_resaved(examples, path)
     return examples
 
 

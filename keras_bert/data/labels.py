@@ -1,11 +1,14 @@
 """A table's labels: one class, a set of classes, or a number."""
 
 import ast
+import contextlib
+import json
 import logging
 import math
 import re
-from collections.abc import Sequence
-from typing import Literal
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 from keras_bert.data.tables import Row, Table, as_text
 from keras_bert.errors import InputError
@@ -30,25 +33,38 @@ NUMBER_NAMES = ("label", "labels", "score", "target", "rating", "similarity")
 _INDICATORS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# A string or whole number as Python prints it, and a list of them. NumPy prints no commas.
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++""")
+_PRINTED_LIST = re.compile(rf"\[(?:\s*(?:{_ITEM.pattern})\s*,?)*+\s*\]")
+
+
+def _tidy(label: str) -> str:
+    """Removes the differences that nobody can see: outer spaces, and how accents are stored."""
+    return unicodedata.normalize("NFC", label.strip())
 
 
 def read_label(row: Row, column: str) -> str:
     if isinstance(row.value(column), list):
         raise InputError(f"{row.place}: {column!r} is a list. Pass --problem_type=multi_label.")
-    if not (label := row.text(column).strip()):
+    if not (label := _tidy(row.text(column))):
         raise InputError(f"{row.place}: the label is empty. Fill in {column!r} or remove the row.")
     return label
+
+
+def _parse_list(cell: str) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    if _PRINTED_LIST.fullmatch(cell):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(item) for item in _ITEM.findall(cell)]
+    return None
 
 
 def read_list(row: Row, column: str) -> list[str] | None:
     """Returns the items of a list, or of a cell such as `['a', 'b']`; None for any other cell."""
     value = row.value(column)
-    if isinstance(value, str) and re.fullmatch(r"\[.*\]", value.strip(), re.DOTALL):
-        try:
-            # NumPy prints no commas, and Python would join the neighbouring strings.
-            value = ast.literal_eval(re.sub(r"(?<=[^\s,\[]')\s+(?=')", ",", value.strip()))
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return None
+    if isinstance(value, str):
+        value = _parse_list(value.strip())
     if not isinstance(value, list):
         return None
     return [as_text(item, row.place, f"an item of {column!r}") for item in value]
@@ -59,7 +75,7 @@ def _label_set(row: Row, column: str) -> tuple[str, ...]:
     if labels is None:
         cell = row.text(column).strip()
         labels = re.split("[,;|]", cell[1:-1] if cell[:1] + cell[-1:] == "[]" else cell)
-    labels = [label.strip() for label in labels if label.strip()]
+    labels = [_tidy(label) for label in labels if label.strip()]
     if len(labels) > 2 and _INDICATORS.keys() >= set(labels):
         raise InputError(
             f"{row.place}: {column!r} is a vector of 0s and 1s. List the labels' names instead, or "
@@ -111,6 +127,17 @@ def label_columns(table: Table, flag: str | None, problem_type: ProblemType) -> 
     return [table.require("label_column", flag, usual)]
 
 
+def _warn_of_twins(rows: Sequence[Row], labels: Iterable[Sequence[str]]) -> None:
+    """Points out the first label that looks like a slip for another, as `Yes.` beside `yes`."""
+    spellings: dict[str, str] = {}
+    for row, names in zip(rows, labels, strict=True):
+        for name in names:
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (first := spellings.setdefault(plain, name)) != name:
+                logger.warning("%s: %r and %r count as different labels.", row.place, name, first)
+                return
+
+
 def read_labels(
     rows: Sequence[Row], columns: Sequence[str], problem_type: ProblemType
 ) -> Sequence[Label]:
@@ -119,11 +146,9 @@ def read_labels(
     if problem_type == "regression":
         return read_numbers(rows, columns[0])
     if problem_type == "multi_label":
-        return [_label_set(row, columns[0]) for row in rows]
+        sets = [_label_set(row, columns[0]) for row in rows]
+        _warn_of_twins(rows, sets)
+        return sets
     labels = [read_label(row, columns[0]) for row in rows]
-    spellings: dict[str, str] = {}
-    for row, label in zip(rows, labels, strict=True):
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
-            logger.warning("%s: %r and %r count as different labels.", row.place, label, first)
-            break
+    _warn_of_twins(rows, ([label] for label in labels))
     return labels

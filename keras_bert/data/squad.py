@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -17,6 +18,9 @@ logger = logging.getLogger(__name__)
 
 # Stripped spaces and counting from 1 shift `answer_start` by about this many characters.
 START_SLACK = 3
+
+# Stands for a missing `answer_start`, further than the slack from any real one.
+NO_START = -1000
 
 # A question's fields, after the file or line that holds them.
 _Entry = tuple[str, dict[str, Any]]
@@ -67,7 +71,7 @@ def _entries(path: files.Path, encoding: str) -> Iterable[_Entry]:
     if extension(path) not in (".jsonl", ".ndjson", *PARQUET_EXTENSIONS):
         text = read_text(path, encoding=encoding)
         # Rows may be in a .json file too. A quote inside a text is escaped, so this finds a key.
-        if '"data"' in text or extension(path) != ".json":
+        if re.search(r'"data"\s*:', text) or extension(path) != ".json":
             return _nested_entries(parse_json(text, path), path)
     return (
         (row.place, row.cells) for row in read_table(path, TableOptions(encoding=encoding)).rows
@@ -78,22 +82,23 @@ def _answers(value: Any, place: str) -> tuple[Answer, ...]:
     """Reads a list of answers, or Hugging Face's list of texts and list of starts."""
     try:
         if isinstance(value, dict):
-            starts = value.get("answer_start") or [-1] * len(value["text"])
-            if isinstance(value["text"], str):
-                raise TypeError
-            pairs = list(zip(value["text"], starts, strict=True))
+            texts = value["text"]
+            if not isinstance(texts, list):  # One answer, with no list around it.
+                return _answers([value], place)
+            pairs = list(zip(texts, value.get("answer_start") or [None] * len(texts), strict=True))
         else:
-            pairs = [(answer["text"], answer.get("answer_start", -1)) for answer in value or ()]
-        answers = [Answer(as_text(text, place, "an answer"), int(start)) for text, start in pairs]
+            pairs = [(answer["text"], answer.get("answer_start")) for answer in value or ()]
+        starts = [NO_START if start is None else int(start) for _, start in pairs]
     except (KeyError, TypeError, ValueError, OverflowError):
         raise InputError(
             f'{place}: write answers as [{{"text": "Paris", "answer_start": 12}}] or as '
             '{"text": ["Paris"], "answer_start": [12]}.'
         ) from None
+    texts = [as_text(text, place, "an answer") for text, _ in pairs]
     return tuple(
-        Answer(answer.text.strip(), answer.start + len(answer.text) - len(answer.text.lstrip()))
-        for answer in answers
-        if answer.text.strip()
+        Answer(text.strip(), start + len(text) - len(text.lstrip()))
+        for text, start in zip(texts, starts, strict=True)
+        if text.strip()
     )
 
 

@@ -86,6 +86,11 @@ class Table:
     columns: tuple[str, ...]
     rows: Iterator[Row]
 
+    @property
+    def has_header(self) -> bool:
+        """Whether a line of the file was taken for the columns' names."""
+        return extension(self.path) not in JSON_EXTENSIONS + PARQUET_EXTENSIONS
+
     def find(self, name: str) -> str | None:
         """Returns the column that is called `name`, whatever its case and spacing."""
         matches = [column for column in self.columns if column == name]
@@ -116,7 +121,7 @@ class Table:
         return column
 
     def lacks(self, what: str, fix: str) -> InputError:
-        if extension(self.path) not in JSON_EXTENSIONS + PARQUET_EXTENSIONS:
+        if self.has_header:
             fix += " If those aren't its columns, put a header on line 1 or set --delimiter."
         return InputError(f"{self.path} has no {what}, only {listing(self.columns)}. {fix}")
 

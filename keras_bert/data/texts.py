@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from keras_bert import files
 from keras_bert.data.delimited import fold
-from keras_bert.data.labels import Label, ProblemType, label_columns, read_labels
+from keras_bert.data.labels import CLASS_NAMES, Label, ProblemType, label_columns, read_labels
 from keras_bert.data.tables import Row, Table, is_table, listing, read_table
 from keras_bert.errors import InputError, at
 from keras_bert.options import TableOptions
@@ -54,8 +54,9 @@ def _text_column(table: Table, flag: str | None, pairs: Sequence[tuple[str, str]
         for first, second in pairs:
             if (column := table.find(first)) and table.find(second):
                 return column
-        if len(table.columns) == 1 and fold(only := table.columns[0]) not in TEXT_NAMES:
-            logger.warning("%s: %r is read as the header, not as a text.", table.path, only[:40])
+        if len(table.columns) == 1 and fold(only := table.columns[0]) not in ("id", *CLASS_NAMES):
+            if table.has_header and fold(only) not in TEXT_NAMES:
+                logger.warning("%s: %r is read as the header, not a text.", table.path, only[:40])
             return only
     firsts = [first for first, _ in pairs]
     return table.column("text_column", flag, TEXT_NAMES) or table.require(
@@ -68,7 +69,7 @@ def _open(
 ) -> tuple[Table, _Columns]:
     pairs = (names, *PAIR_NAMES) if names else PAIR_NAMES
     usual = (*TEXT_NAMES, *(first for first, _ in pairs))
-    table = read_table(path, options, [options.text_column] if options.text_column else usual)
+    table = read_table(path, options, usual)
     text = _text_column(table, options.text_column, pairs)
     text_pair = None
     if pair is not False:
@@ -95,7 +96,11 @@ def read_labelled(
     ]
     if not rows:
         raise InputError(f"{path} has a header and no rows. Check that it is the right file.")
-    return list(map(columns.example, rows, read_labels(rows, labelled, problem_type)))
+    examples = list(map(columns.example, rows, read_labels(rows, labelled, problem_type)))
+    if empty := [example.line for example in examples if not example.text.strip()]:
+        message = "%s: %d of %d texts are empty, the first at line %d. They are kept."
+        logger.warning(message, path, len(empty), len(examples), empty[0])
+    return examples
 
 
 def iter_texts(

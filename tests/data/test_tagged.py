@@ -1,0 +1,110 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keras_bert.data.tagged import read_sentences
+from keras_bert.errors import InputError
+from keras_bert.options import TableOptions
+
+SENTENCES = [(("Ada", '"'), ("B-PER", "O")), (("#",), ("O",))]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tagged")
+
+    def read(content, name="a.conll", tagged=True, **flags):
+        (folder / name).write_bytes(content.encode())
+        sentences = read_sentences(folder / name, TableOptions(**flags), tagged=tagged)
+        return [(sentence.words, sentence.tags) for sentence in sentences]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", '-DOCSTART- -X- O\n\nAda NNP B-PER\n"  "  O\n\n\n# # O'),
+        ("a.conll", '\ufeffAda\tB-PER\r\n"\tO \r\n\t\r\n#\tO\r\n'),
+        ("a.conll", '# sent_id = 1\nAda B-PER\n" O\n\n# O\n'),
+        ("a.TSV", 'Tag\tWord\nB-PER\t"Ada"\nO\t""""\n\t\nO\t#\n'),
+        ("a.jsonl", "\n".join(json.dumps({"tokens": w, "ner_tags": t}) for w, t in SENTENCES)),
+        ("a.csv", "words;tags\n['Ada' '\"'];['B-PER', 'O']\n['#'];['O']\n"),
+    ],
+)
+def test_all_layouts_give_the_same_sentences(read, name, content):
+    assert read(content, name) == SENTENCES
+    assert read(content, name, tagged=False) == [(words, None) for words, _ in SENTENCES]
+
+
+def test_words_to_tag_need_no_tags(read):
+    assert read("a\n\u200b\nb\n", tagged=False) == [(("a", "\u200b", "b"), None)]
+    assert read("a\tO\nNew York\n", tagged=False) == [(("a", "New York"), None)]
+    with pytest.raises(InputError, match=r"line 2: .*one word a line"):
+        read("Ada wrote it\nBo read\n", tagged=False)
+
+
+def test_columns_can_be_chosen_by_number(read):
+    content = "1\tAda\tPROPN\t_\n2\twrote\tVERB\t_\n"
+    with pytest.raises(InputError, match="--text_column=2"):
+        read(content)
+    assert read(content, text_column="2", label_column="3") == [
+        (("Ada", "wrote"), ("PROPN", "VERB"))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.conll", "a O\nb\n", "line 2: expected 2 columns"),
+        ("a.conll", "a\nb\n", "line 1: the word has no tag"),
+        ("a.conll", "\n", "no sentences"),
+        ("a.jsonl", '{"words": ["a", "b"], "tags": ["O"]}', "line 1: 2 words have 1 tags"),
+        ("a.csv", "word,tag\na,O\n", "line 2: 'word' is not a list"),
+    ],
+)
+def test_bad_files_are_refused_with_their_line(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, name)
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("a O\n\nb I-PER\nc I-PER\nd I-LOC\n", "2 entities start with I-"),
+        ("a 0\nb 3\n", "numbers"),
+        ("My corpus\n\na B-PER\n", "'corpus', in the sentence at line 1"),
+        ("a B-PER checked\n", "--label_column=2"),
+    ],
+)
+def test_doubtful_tags_are_pointed_out(read, caplog, content, warning):
+    read(content)
+    assert warning in caplog.text
+
+
+words = st.text(st.characters(codec="utf-8", exclude_characters=" \t\r\n\0\ufeff"), min_size=1)
+pairs = st.tuples(words, st.sampled_from(["O", "B-X", "I-X"]))
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@given(st.lists(st.lists(pairs, min_size=1, max_size=4), min_size=1, max_size=3), st.booleans())
+def test_any_word_survives_conll_columns(read, sentences, tabs):
+    gap = "\t" if tabs else " "
+    content = "\n".join("".join(f"{word}{gap}{tag}\n" for word, tag in x) for x in sentences)
+    assert read(content) == [tuple(zip(*sentence, strict=True)) for sentence in sentences]
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("wnut17train.conll", (3394, 62_730)),
+        ("emerging.dev.conll", (1009, 15_733)),
+        ("emerging.test.annotated", (1287, 23_394)),
+    ],
+)
+def test_wnut_keeps_every_sentence_and_word(real_data, name, sizes):
+    sentences = read_sentences(real_data / "wnut17" / name, TableOptions(), tagged=True)
+    assert (len(sentences), sum(len(sentence.words) for sentence in sentences)) == sizes

@@ -1,0 +1,161 @@
+import subprocess
+import sys
+
+import pytest
+
+from keras_bert.data.texts import Example, check_labels, iter_texts, read_labelled
+from keras_bert.errors import InputError
+from keras_bert.options import TableOptions
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="a.csv"):
+        (tmp_path / name).write_bytes(content.encode())
+        return tmp_path / name
+
+    return save
+
+
+def labels(path, problem_type="single_label", **flags):
+    return [x.label for x in read_labelled(path, TableOptions(**flags), problem_type=problem_type)]
+
+
+def texts(path, pair=None, names=None, **flags):
+    found = iter_texts(path, TableOptions(**flags), pair=pair, names=names)
+    return [(x.text, x.text_pair) for x in found]
+
+
+def test_headers_match_in_any_case_and_labels_lose_their_spaces(save):
+    path = save("Key , Text Pair,TEXT,Label \n7,b,a, yes \n")
+    found = read_labelled(path, TableOptions(id_column="key"), problem_type="single_label")
+    assert found == [Example("a", "b", "yes", "7", 2)]
+
+
+def test_a_pair_is_taken_demanded_or_left(save):
+    path = save("premise,hypothesis\na,b\n")
+    assert texts(path) == texts(path, pair=True) == [("a", "b")]
+    assert texts(path, pair=False) == [("a", None)]
+    with pytest.raises(InputError, match="--text_pair_column"):
+        texts(save("text\na\n"), pair=True)
+    assert texts(save("context,question\na,b\n"), True, ("question", "context")) == [("b", "a")]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        ("a,b\n1,2\n", {}, "only 'a', 'b'.*--text_column"),
+        ("text,b\n1,2\n", {}, "--label_column"),
+        ("text,label\n1,2\n", {"text_column": "txt"}, "no column 'txt', only 'text', 'label'"),
+        ("text,text,label\n1,2,3\n", {}, "2 columns called 'text'"),
+        ("text,class,intent\n1,2,3\n", {}, "'class', 'intent'.*--label_column"),
+        ("label\n1\n", {}, "--text_column"),
+        ("text,label\n", {}, "no rows"),
+        ("text,label\na,x\nb, \n", {}, "line 3: the label is empty"),
+        ("text,a,b\nx,1,0\n", {"label_column": "a,b"}, "--problem_type=multi_label"),
+    ],
+)
+def test_unusable_tables_name_the_flag_or_line(save, content, flags, message):
+    with pytest.raises(InputError, match=message):
+        labels(save(content), **flags)
+
+
+def test_a_json_row_without_its_text_is_refused(save):
+    with pytest.raises(InputError, match="line 2: the row has no 'text'"):
+        texts(save('{"text": "a"}\n{"txt": "b"}', "a.jsonl"))
+
+
+def test_labels_are_strings_as_written(save):
+    assert labels(save("text,label\na,1\nb,01\nc,e\u0301\n")) == ["1", "01", "é"]
+    assert labels(save('{"text": "a", "label": 1}', "a.jsonl")) == ["1"]
+
+
+def test_look_alike_labels_and_empty_texts_are_kept_and_pointed_out(save, caplog):
+    assert labels(save("text,label\na,yes\n,Yes.\n")) == ["yes", "Yes."]
+    assert "line 3: 'Yes.' and 'yes'" in caplog.text
+    assert "1 of 2 texts are empty" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "cell", ["a,b", "a; b", "a|b|a", '["a", "b"]', "['a', 'b']", "['a' 'b']", "[a, b]"]
+)
+def test_label_sets_are_read_in_any_common_spelling(save, cell):
+    path = save(f"text\tlabels\nx\t{cell}\ny\t\nz\t[]\n", "a.tsv")
+    assert labels(path, "multi_label") == [("a", "b"), (), ()]
+
+
+def test_label_sets_come_from_lists_or_indicator_columns(save):
+    path = save('{"text": "x", "labels": ["a,b", 2]}', "a.jsonl")
+    assert labels(path, "multi_label") == [("a,b", "2")]
+    with pytest.raises(InputError, match="--problem_type=multi_label"):
+        labels(path)
+    path = save("text,a,b\nx,1,0\ny,TRUE,1\nz,0,\n")
+    assert labels(path, "multi_label", label_column="a, b") == [("a",), ("a", "b"), ()]
+    with pytest.raises(InputError, match="line 2: 'b' is '2'"):
+        labels(save("text,a,b\nx,1,2\n"), "multi_label", label_column="a,b")
+    with pytest.raises(InputError, match="vector of 0s and 1s"):
+        labels(save('{"text": "x", "labels": [0, 1, 0]}', "a.jsonl"), "multi_label")
+
+
+def test_decimal_commas_are_read_when_the_column_proves_them(save):
+    assert labels(save("text;score\na;1,250\nb;-0,5\nc;2\n"), "regression") == [1.25, -0.5, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("2 1,250", "decimal comma"),
+        ("0,5 1.250", "decimal comma"),
+        *((f"1 {cell}", "not a finite number") for cell in ("nan", "inf", "high", "1e999")),
+    ],
+)
+def test_doubtful_numbers_are_refused_with_their_line(save, cells, message):
+    path = save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()))
+    with pytest.raises(InputError, match=f"line 3: .*{message}"):
+        labels(path, "regression")
+
+
+def test_every_line_of_plain_text_is_an_input(save):
+    path = save('\ufeff"a, b\r\n\r\nc\td', "a.txt")
+    assert texts(path) == [('"a, b', None), ("", None), ("c\td", None)]
+
+
+def test_a_txt_file_is_a_table_once_a_column_is_named(save, caplog):
+    path = save("id\tdocument\n1\t좋다\n2\t\n", "a.txt")
+    assert texts(path, text_column="document") == [("좋다", None), ("", None)]
+    assert len(texts(path)) == 3
+    assert "--text_column" in caplog.text
+
+
+def test_the_only_column_is_the_text_and_an_unusual_header_is_pointed_out(save, caplog):
+    assert texts(save('Phrase\na\n""\n\nb\n')) == [("a", None), ("", None), ("b", None)]
+    assert "'Phrase' is read as the header" in caplog.text
+
+
+def test_texts_come_before_the_rest_of_the_file_is_read(save):
+    found = iter_texts(save("text\n" + "a\n" * 100 + '"unclosed'), TableOptions())
+    assert next(found).text == "a"
+    with pytest.raises(InputError, match="line 102"):
+        list(found)
+
+
+@pytest.mark.parametrize("label", ["c", ("a", "c")])
+def test_an_unseen_label_is_named_with_its_line(label):
+    examples = [Example("", None, "a", None, 2), Example("", None, label, None, 9)]
+    with pytest.raises(InputError, match=r"dev, line 9: .* 'c', only 'a', 'b'"):
+        check_labels(examples, ["a", "b"], "dev")
+
+
+def test_the_readers_import_no_large_library():
+    code = (
+        "import sys; from keras_bert.data import choices, glue, squad, tagged, texts; "
+        "print(*{'tensorflow', 'keras', 'pyarrow', 'tensorflow_datasets'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+@pytest.mark.real_data
+def test_nsmc_has_50000_reviews_and_three_are_empty(real_data):
+    path = real_data / "nsmc/ratings_test.txt"
+    examples = read_labelled(path, TableOptions(), problem_type="single_label")
+    assert (len(examples), sum(not x.text for x in examples)) == (50_000, 3)
