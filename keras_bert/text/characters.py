@@ -1,17 +1,27 @@
 """What BERT's normalisation makes of each character.
 
 The classes are spelt out, and not read from `unicodedata`, because ids must not change with the
-Python version. They are the ones of Hugging Face `tokenizers`: Unicode 8 for categories, Unicode 9
-for decompositions and Unicode 17 for case.
+Python version. They are the ones of Hugging Face `tokenizers` 1.0, whose controls and accents stop
+at Unicode 8. Version 0.23 differs on under 200 characters, nearly all added to Unicode since.
 """
 
 import functools
+import re
 import unicodedata
 
 
 def _ranges(text: str) -> tuple[range, ...]:
     bounds = (item.split("-") for item in text.split())
     return tuple(range(int(ends[0], 16), int(ends[-1], 16) + 1) for ends in bounds)
+
+
+def _codes(ranges: tuple[range, ...]) -> list[int]:
+    return [code for span in ranges for code in span]
+
+
+def _mapping(text: str) -> dict[int, str]:
+    items = ([int(code, 16) for code in re.split("[:+]", item)] for item in text.split())
+    return {source: "".join(map(chr, targets)) for source, *targets in items}
 
 
 # Control, format and private-use characters, surrogates, and U+FFFD, which stands for broken UTF-8.
@@ -28,19 +38,23 @@ CHINESE = _ranges("3400-4DBF 4E00-9FFF F900-FAFF 20000-2A6DF 2A700-2B81F 2B920-2
 # Each of these is a word too. BERT counts every ASCII symbol, such as "$", as punctuation.
 _PUNCTUATION = _ranges("""
     21-2F 3A-40 5B-60 7B-7E A1 A7 AB B6-B7 BB BF 37E 387 55A-55F 589-58A 5BE 5C0 5C3 5C6 5F3-5F4
-    609-60A 60C-60D 61B 61E-61F 66A-66D 6D4 700-70D 7F7-7F9 830-83E 85E 964-965 970 AF0 DF4 E4F
-    E5A-E5B F04-F12 F14 F3A-F3D F85 FD0-FD4 FD9-FDA 104A-104F 10FB 1360-1368 1400 166D-166E
+    609-60A 60C-60D 61B 61D-61F 66A-66D 6D4 700-70D 7F7-7F9 830-83E 85E 964-965 970 9FD A76 AF0 C77
+    C84 DF4 E4F E5A-E5B F04-F12 F14 F3A-F3D F85 FD0-FD4 FD9-FDA 104A-104F 10FB 1360-1368 1400 166E
     169B-169C 16EB-16ED 1735-1736 17D4-17D6 17D8-17DA 1800-180A 1944-1945 1A1E-1A1F 1AA0-1AA6
-    1AA8-1AAD 1B5A-1B60 1BFC-1BFF 1C3B-1C3F 1C7E-1C7F 1CC0-1CC7 1CD3 2010-2027 2030-2043 2045-2051
-    2053-205E 207D-207E 208D-208E 2308-230B 2329-232A 2768-2775 27C5-27C6 27E6-27EF 2983-2998
-    29D8-29DB 29FC-29FD 2CF9-2CFC 2CFE-2CFF 2D70 2E00-2E2E 2E30-2E42 3001-3003 3008-3011 3014-301F
-    3030 303D 30A0 30FB A4FE-A4FF A60D-A60F A673 A67E A6F2-A6F7 A874-A877 A8CE-A8CF A8F8-A8FA A8FC
-    A92E-A92F A95F A9C1-A9CD A9DE-A9DF AA5C-AA5F AADE-AADF AAF0-AAF1 ABEB FD3E-FD3F FE10-FE19
-    FE30-FE52 FE54-FE61 FE63 FE68 FE6A-FE6B FF01-FF03 FF05-FF0A FF0C-FF0F FF1A-FF1B FF1F-FF20
-    FF3B-FF3D FF3F FF5B FF5D FF5F-FF65 10100-10102 1039F 103D0 1056F 10857 1091F 1093F 10A50-10A58
-    10A7F 10AF0-10AF6 10B39-10B3F 10B99-10B9C 11047-1104D 110BB-110BC 110BE-110C1 11140-11143
-    11174-11175 111C5-111C9 111CD 111DB 111DD-111DF 11238-1123D 112A9 114C6 115C1-115D7 11641-11643
-    1173C-1173E 12470-12474 16A6E-16A6F 16AF5 16B37-16B3B 16B44 1BC9F 1DA87-1DA8B
+    1AA8-1AAD 1B4E-1B4F 1B5A-1B60 1B7D-1B7F 1BFC-1BFF 1C3B-1C3F 1C7E-1C7F 1CC0-1CC7 1CD3 2010-2027
+    2030-2043 2045-2051 2053-205E 207D-207E 208D-208E 2308-230B 2329-232A 2768-2775 27C5-27C6
+    27E6-27EF 2983-2998 29D8-29DB 29FC-29FD 2CF9-2CFC 2CFE-2CFF 2D70 2E00-2E2E 2E30-2E4F 2E52-2E5D
+    3001-3003 3008-3011 3014-301F 3030 303D 30A0 30FB A4FE-A4FF A60D-A60F A673 A67E A6F2-A6F7
+    A874-A877 A8CE-A8CF A8F8-A8FA A8FC A92E-A92F A95F A9C1-A9CD A9DE-A9DF AA5C-AA5F AADE-AADF
+    AAF0-AAF1 ABEB FD3E-FD3F FE10-FE19 FE30-FE52 FE54-FE61 FE63 FE68 FE6A-FE6B FF01-FF03 FF05-FF0A
+    FF0C-FF0F FF1A-FF1B FF1F-FF20 FF3B-FF3D FF3F FF5B FF5D FF5F-FF65 10100-10102 1039F 103D0 1056F
+    10857 1091F 1093F 10A50-10A58 10A7F 10AF0-10AF6 10B39-10B3F 10B99-10B9C 10D6E 10EAD 10F55-10F59
+    10F86-10F89 11047-1104D 110BB-110BC 110BE-110C1 11140-11143 11174-11175 111C5-111C8 111CD 111DB
+    111DD-111DF 11238-1123D 112A9 113D4-113D5 113D7-113D8 1144B-1144F 1145A-1145B 1145D 114C6
+    115C1-115D7 11641-11643 11660-1166C 116B9 1173C-1173E 1183B 11944-11946 119E2 11A3F-11A46
+    11A9A-11A9C 11A9E-11AA2 11B00-11B09 11BE1 11C41-11C45 11C70-11C71 11EF7-11EF8 11F43-11F4F 11FFF
+    12470-12474 12FF1-12FF2 16A6E-16A6F 16AF5 16B37-16B3B 16B44 16D6D-16D6F 16E97-16E9A 16FE2 1BC9F
+    1DA87-1DA8B 1E5FF 1E95E-1E95F
 """)
 
 # Non-spacing marks.
@@ -71,27 +85,28 @@ _ACCENTS = _ranges("""
     E0100-E01EF
 """)
 
-# Unicode never changes a decomposition, and has added none inside these ranges since version 9.
-_DECOMPOSABLE = _ranges(
-    "C0-30FF AC00-D7A3 F900-FB4F 11080-1134F 11480-115FF 1D15E-1D1C0 2F800-2FA1D"
-)
+# Unicode never changes a decomposition or a pair of cases. So inside these ranges every Python
+# gives the same ones, once those that are newer than Python 3.11's Unicode 14 are supplied.
+_DECOMPOSABLE = _ranges("C0-30FF AC00-D7A3 F900-FB4F 11080-11938 1D15E-1D1C0 2F800-2FA1D")
+_CASED = _ranges("41-2CFF A640-A7FF FF21-FF3A 10400-10CB2 118A0-118BF 16E40-16E5F 1E900-1E921")
 
-# Capitals that are newer than Python 3.11's Unicode 14, with their small letters.
-_NEW_CAPITALS = {
-    0x1C89: 0x1C8A,
-    0xA7CB: 0x264,
-    0xA7DC: 0x19B,
-    **{code: code + 1 for code in (0xA7CC, 0xA7CE, 0xA7D2, 0xA7D4, 0xA7DA)},
-    **{code: code + 0x20 for code in range(0x10D50, 0x10D66)},
-    **{code: code + 0x1B for code in range(0x16EA0, 0x16EB9)},
+_NEW_DECOMPOSITIONS = _mapping("""
+    105C9:105D2+307 105E4:105DA+307 11383:11382+113C9 11385:11384+113BB 1138E:1138B+113C2
+    11391:11390+113C9 113C5:113C2+113C2 113C7:113C2+113B8 113C8:113C2+113C9 16121:1611E+1611E
+    16122:1611E+16129 16123:1611E+1611F 16124:16129+1611F 16125:1611E+16120 16126:1611E+1611E+1611F
+    16127:1611E+16129+1611F 16128:1611E+1611E+16120 16D68:16D67+16D67 16D69:16D63+16D67
+    16D6A:16D63+16D67+16D67
+""")
+_NEW_CASES = _mapping("A7CB:264 A7DC:19B A7DD:277 A7E2:27C AB6C:AB4B AB6D:AB4C") | {
+    code: chr(code + distance)
+    for distance, capitals in [
+        (0x01, "1C89 A7CC A7CE A7D2 A7D4 A7DA 1DF40 1DF48 1DF4A 1DF4D 1DF51 1DF68 1DF6A 1DF6C"),
+        (0x01, "1DF6E 1DF72 1DF74 1DF76 1DF78 1DF7A 1DF7C 1DF7E"),
+        (0x1B, "16EA0-16EB8"),
+        (0x20, "10D50-10D65"),
+    ]
+    for code in _codes(_ranges(capitals))
 }
-_CASED = _ranges(
-    "41-2CFF A640-A7FF FF21-FF3A 10400-105FF 10C80-10D65 118A0-118BF 16E40-16EB8 1E900-1E921"
-)
-
-
-def _codes(ranges: tuple[range, ...]) -> list[int]:
-    return [code for span in ranges for code in span]
 
 
 def _within(code: int, ranges: tuple[range, ...]) -> bool:
@@ -103,6 +118,8 @@ class Normalizer(dict[int, str]):
 
     With `lowercase` and `strip_accents`, "Está,ok" becomes "esta , ok". As each character is mapped
     alone, a capital sigma becomes "σ" at the end of a word too, as it does in `tokenizers`.
+    For the same reason the few combining marks that outlast stripping keep their order, where NFD
+    would sort them; that shows only in a vocabulary that holds two of them.
 
     Attributes:
         changes: the characters that don't stay as they are, but for the large classes `DROPPED`
@@ -113,10 +130,11 @@ class Normalizer(dict[int, str]):
         self._split_chinese = split_chinese
         steps: list[dict[int, str]] = []
         if strip_accents:
-            steps.append({c: unicodedata.normalize("NFD", chr(c)) for c in _codes(_DECOMPOSABLE)})
+            decomposed = {c: unicodedata.normalize("NFD", chr(c)) for c in _codes(_DECOMPOSABLE)}
+            steps.append(decomposed | _NEW_DECOMPOSITIONS)
             steps.append(dict.fromkeys(_codes(_ACCENTS), ""))
         if lowercase:
-            steps.append({c: chr(_NEW_CAPITALS.get(c, c)).lower() for c in _codes(_CASED)})
+            steps.append({code: chr(code).lower() for code in _codes(_CASED)} | _NEW_CASES)
         steps.append({code: f" {chr(code)} " for code in _codes(_PUNCTUATION)})
         steps.append(dict.fromkeys(_codes(_SPACES), " "))
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from keras_bert import files
 from keras_bert.errors import InputError
-from keras_bert.text import sequences, strings
+from keras_bert.text import bulk, sequences, strings
 from keras_bert.text.vocabulary import CONTINUATION, Vocabulary
 from keras_bert.text.wordpiece import Tokens, WordPiece
 
@@ -22,9 +22,10 @@ _TEXTS = tf.TensorSpec([None], tf.string)
 _NUMBER = tf.TensorSpec([], tf.int32)
 
 
-def _graph(function: Callable[..., Any], *signature: tf.TensorSpec) -> Callable[..., Any]:
+def _graph(function: Callable[..., Any], *signature: tf.TensorSpec) -> Any:
     """Returns `function` as a graph that is traced once, at its first call."""
-    return tf.function(function, input_signature=signature, autograph=False)
+    # Without the partial, TensorFlow takes several tokenizers for one that retraces, and warns.
+    return tf.function(functools.partial(function), input_signature=signature, autograph=False)
 
 
 class BertTokenizer:
@@ -73,8 +74,8 @@ class BertTokenizer:
 
         with tf.init_scope():  # The constants outlive any graph that is being traced.
             wordpiece = WordPiece(vocabulary)
-        self._encode = _graph(lambda texts: wordpiece.tokenize(texts, False).ids, _TEXTS)
-        self._tokenize = _graph(lambda texts: wordpiece.tokenize(texts, False), _TEXTS)
+        self._encode = _graph(lambda texts: wordpiece.tokenize(texts).ids, _TEXTS)
+        self._tokenize = _graph(wordpiece.tokenize, _TEXTS)
         self._tokenize_masked = _graph(lambda texts: wordpiece.tokenize(texts, True), _TEXTS)
         self._single_inputs = _graph(self._inputs, _NUMBER, _NUMBER, _TEXTS)
         self._pair_inputs = _graph(self._inputs, _NUMBER, _NUMBER, _TEXTS, _TEXTS)
@@ -105,7 +106,15 @@ class BertTokenizer:
 
     def encode(self, texts: Any) -> tf.RaggedTensor:
         """Returns ids [batch, tokens], without special tokens or truncation."""
-        return self._encode(strings.to_tensor(texts))
+        texts = strings.to_tensor(texts)
+        if tf.executing_eagerly() and tf.strings.length(texts).numpy().sum() > bulk.CHUNK_BYTES:
+            return bulk.on_all_cores(self._encode_chunk, texts)
+        return self._encode(texts)
+
+    @functools.cached_property
+    def _encode_chunk(self) -> bulk.Encode:
+        encode = bulk.with_short_cut(self.vocabulary, self._encode)
+        return _graph(encode, _TEXTS).get_concrete_function()
 
     def encode_with_offsets(
         self, texts: Any
@@ -126,7 +135,7 @@ class BertTokenizer:
 
     def decode(self, ids: Any) -> tf.Tensor:
         """Returns a string for each row of ids: its words joined by spaces, without padding."""
-        if not tf.is_tensor(ids):
+        if isinstance(ids, list | tuple):
             ids = tf.ragged.constant(ids, tf.int32)
         pieces = tf.gather(self._token_texts, ids)
         return tf.strings.strip(tf.strings.reduce_join(pieces, axis=-1))

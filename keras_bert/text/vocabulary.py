@@ -7,6 +7,8 @@ import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+import numpy.typing as npt
 from absl import logging
 
 from keras_bert import files
@@ -18,6 +20,9 @@ CONTINUATION = "##"
 
 # A longer word becomes one [UNK].
 MAX_WORD_CHARACTERS = 100
+
+# A vocabulary that suits its text leaves far fewer tokens unknown than this.
+HIGH_UNKNOWN_SHARE = 0.05
 
 # Uncased vocabularies hold a stray capital or two. In cased ones a fifth of the tokens or more do.
 _CASED_SHARE = 0.01
@@ -165,6 +170,18 @@ class Vocabulary:
             )
         strip_accents = lowercase if strip_accents is None else strip_accents
         return dataclasses.replace(self, lowercase=lowercase, strip_accents=strip_accents)
+
+    def warn_of_unknowns(self, ids: npt.ArrayLike) -> None:
+        """Warns if many of a data set's `ids`, given flat and without padding, are [UNK]."""
+        ids = np.asarray(ids)
+        share = np.count_nonzero(ids == self.unk_id) / max(ids.size, 1)
+        if share > HIGH_UNKNOWN_SHARE:
+            logging.warning(
+                "%.0f%% of the tokens are [UNK]. %s may be for another language or casing: check "
+                "--do_lower_case, or choose a model for this language.",
+                100 * share,
+                self.source,
+            )
 
     def with_words(self, words: Iterable[str]) -> Self:
         """Returns a copy in which each of `words` is one id. Existing ids don't move.

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras_bert import files
 from keras_bert.errors import InputError, at
-from keras_bert.text_files import read_json, read_lines
+from keras_bert.text_files import read_json
 
 # The `tokenizer_class` values, less "Fast", that are BERT's WordPiece under another name.
 _WORDPIECE_CLASSES = {
@@ -30,14 +30,13 @@ class StoredVocabulary:
 
 def read_tokens(path: files.Path) -> tuple[str, ...]:
     """Returns a token for each line. Only LF ends one: the Chinese vocabulary holds U+2028."""
-    tokens = []
+    content = files.read_bytes(path)
     try:
-        for _, line in read_lines(path, newline="\n"):
-            tokens.append(line.rstrip("\r\n").strip(" \t"))
-    except InputError as error:  # A vocabulary has no --encoding to suggest.
-        raise InputError(
-            str(error).partition(", or name its encoding")[0].rstrip(".") + "."
-        ) from None
+        lines = content.decode("utf-8-sig").split("\n")
+    except UnicodeDecodeError as error:
+        place = at(path, content.count(b"\n", 0, error.start) + 1)
+        raise InputError(f"{place}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    tokens = [line.strip(" \t\r") for line in lines]
     while tokens and not tokens[-1]:
         tokens.pop()
     if not tokens:
@@ -71,6 +70,13 @@ def _refuse_other_tokenizers(folder: files.Path, config: dict, backend: dict) ->
 
 def _content(token: str | dict[str, Any]) -> str:
     return token if isinstance(token, str) else token["content"]
+
+
+def _switch(config: dict, name: str, default: bool | None) -> bool | None:
+    value = config.get(name, default)
+    if value not in (None, True, False):
+        raise ValueError(f"{name} is neither true nor false")
+    return value
 
 
 def _added_tokens(folder: files.Path, config: dict, backend: dict) -> dict[int, dict[str, Any]]:
@@ -126,11 +132,12 @@ def _read_folder(folder: files.Path) -> StoredVocabulary:
         tokens=tuple(tokens.get(index, "") for index in range(max(tokens) + 1)),
         added_tokens=tuple(token["content"] for token in ordinary),
         special_tokens=special_tokens,
-        lowercase=config.get("do_lower_case", normalizer.get("lowercase")),
-        strip_accents=config.get("strip_accents", normalizer.get("strip_accents")),
-        split_chinese=config.get(
-            "tokenize_chinese_chars", normalizer.get("handle_chinese_chars", True)
-        ),
+        lowercase=_switch(config, "do_lower_case", normalizer.get("lowercase")),
+        strip_accents=_switch(config, "strip_accents", normalizer.get("strip_accents")),
+        split_chinese=_switch(
+            config, "tokenize_chinese_chars", normalizer.get("handle_chinese_chars")
+        )
+        is not False,
     )
 
 

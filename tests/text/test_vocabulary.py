@@ -1,0 +1,138 @@
+import dataclasses
+import json
+import subprocess
+import sys
+
+import pytest
+
+from keras_bert.errors import InputError
+from keras_bert.text.vocabulary import SpecialTokens, Vocabulary, has_vocabulary
+from tests.text.peer_tokenizers import SPECIAL, peer_json
+
+UNCASED = (*SPECIAL, "[unused0]", "<S>", "a", "##b", "한")
+CASED = (*UNCASED, "A")
+
+
+def write(folder, **contents):
+    """Writes `vocab` as vocab.txt, and any other argument as a JSON file of that name."""
+    if "vocab" in contents:
+        (folder / "vocab.txt").write_bytes("\n".join(contents.pop("vocab")).encode())
+    for name, content in contents.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
+
+
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n"), ("", " \t\n")])
+def test_an_id_is_a_line_number_counting_line_feeds_only(tmp_path, start, end):
+    tokens = ("[PAD]", "\u2028", "##\u2028", "\x85", "a", "", "a", "b")
+    (tmp_path / "vocab.txt").write_bytes((start + end.join(tokens) + end * 2).encode())
+    assert Vocabulary.from_file(tmp_path / "vocab.txt").tokens == tokens
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "vocab.txt is empty"),
+        (b"[UNK]\n\xe9", "vocab.txt, line 2: this is not UTF-8"),
+        ("[UNK]\n".encode("utf-16"), "vocab.txt, line 1: this is not UTF-8"),
+        (b"[PAD]\r[UNK]\r", r"vocab.txt has no \[UNK\]"),
+    ],
+)
+def test_an_unusable_file_is_named(tmp_path, content, message):
+    (tmp_path / "vocab.txt").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        _ = Vocabulary.from_file(tmp_path / "vocab.txt").unk_id
+
+
+def test_casing_follows_the_tokens_and_is_logged(caplog):
+    with caplog.at_level("INFO", "absl"):
+        uncased, cased = Vocabulary.from_tokens(UNCASED), Vocabulary.from_tokens(CASED)
+    assert (uncased.lowercase, uncased.strip_accents) == (True, True)
+    assert (cased.lowercase, cased.strip_accents) == (False, False)
+    assert "looks uncased" in caplog.text
+    assert "looks cased" in caplog.text
+
+
+def test_lower_casing_a_cased_vocabulary_is_warned_about(caplog):
+    Vocabulary.from_tokens(UNCASED, lowercase=True)
+    assert "is cased" not in caplog.text
+    Vocabulary.from_tokens(CASED, lowercase=True)
+    assert "is cased" in caplog.text
+
+
+def test_many_unknown_tokens_are_warned_about(caplog):
+    vocabulary = Vocabulary.from_tokens(UNCASED)
+    vocabulary.warn_of_unknowns([])
+    vocabulary.warn_of_unknowns([1] + [7] * 99)
+    assert "[UNK]" not in caplog.text
+    vocabulary.warn_of_unknowns([1, 7, 7, 7])
+    assert "25% of the tokens are [UNK]" in caplog.text
+
+
+def test_the_argument_wins_over_the_folder_and_the_folder_over_the_tokens(tmp_path):
+    assert not has_vocabulary(tmp_path)
+    write(tmp_path, vocab=UNCASED, tokenizer_config={"do_lower_case": False})
+    assert has_vocabulary(tmp_path)
+    assert not Vocabulary.from_folder(tmp_path).lowercase
+    assert Vocabulary.from_folder(tmp_path, lowercase=True).lowercase
+
+
+def test_tokenizer_json_alone_is_enough(tmp_path):
+    vocabulary = Vocabulary((*CASED, "a-b"), False, True, False, added_tokens=("a-b",))
+    write(tmp_path, tokenizer=json.loads(peer_json(vocabulary)))
+    assert Vocabulary.from_folder(tmp_path) == vocabulary
+
+
+def test_added_tokens_follow_the_file_and_special_ones_stay_ordinary_text(tmp_path):
+    write(
+        tmp_path,
+        vocab=SPECIAL,
+        added_tokens={"[e1]": 6, "[abstract]": 5},
+        special_tokens_map={"additional_special_tokens": ["[e1]"]},
+    )
+    vocabulary = Vocabulary.from_folder(tmp_path)
+    assert vocabulary.tokens[5:] == ("[abstract]", "[e1]")
+    assert vocabulary.added_tokens == ("[abstract]",)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ({"tokenizer_config": {"tokenizer_class": "BertJapaneseTokenizer"}}, "BertJapanese"),
+        ({"tokenizer": {"model": {"type": "Unigram"}}}, "Unigram"),
+        ({"tokenizer_config": []}, "expected a JSON object"),
+        ({"tokenizer_config": {"do_lower_case": "false"}}, "do_lower_case"),
+        ({"added_tokens": {"a": 10**12}}, "ids don't count up"),
+    ],
+)
+def test_a_foreign_or_damaged_tokenizer_is_refused(tmp_path, contents, message):
+    with pytest.raises(InputError, match=message):
+        Vocabulary.from_folder(write(tmp_path, vocab=SPECIAL, **contents))
+
+
+def test_its_own_files_give_back_an_equal_vocabulary(tmp_path):
+    special = SpecialTokens(pad="<S>")
+    vocabulary = Vocabulary(UNCASED, True, False, False, special_tokens=special)
+    vocabulary = vocabulary.with_words(["New York", "Kinase", "[unused0]"])
+    for name, content in vocabulary.to_files().items():
+        (tmp_path / name).write_bytes(content)
+    assert Vocabulary.from_folder(tmp_path) == vocabulary
+    assert Vocabulary.from_folder(tmp_path).fingerprint == vocabulary.fingerprint
+
+
+def test_the_fingerprint_follows_tokens_and_settings():
+    vocabulary = Vocabulary(UNCASED, True, True)
+    changes = [{}, {"tokens": CASED}, {"lowercase": False}, {"strip_accents": False}]
+    assert len({dataclasses.replace(vocabulary, **change).fingerprint for change in changes}) == 4
+
+
+def test_words_are_appended_once_and_whole_ones_are_skipped():
+    words = ["Kinasé", "A", "", "COVID-19", "kinase", "covid-19", "[SEP]"]
+    vocabulary = Vocabulary.from_tokens(UNCASED).with_words(words)
+    assert vocabulary.tokens == (*UNCASED, "kinase", "COVID-19")
+    assert vocabulary.with_words(words) == vocabulary
+
+
+def test_a_vocabulary_needs_no_tensorflow():
+    code = "import sys, keras_bert.text.vocabulary; sys.exit('tensorflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
