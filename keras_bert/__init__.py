@@ -1,1 +1,77 @@
-"""BERT for TensorFlow and Keras 3."""
+"""BERT for TensorFlow and Keras 3.
+
+Each name loads on first use, so that importing the package is quick and needs no TensorFlow.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from keras_bert.errors import InputError
+from keras_bert.registry import announce_classes
+
+if TYPE_CHECKING:
+    from keras_bert import layers
+    from keras_bert.attention_page import show_attention
+    from keras_bert.config import BertConfig
+    from keras_bert.data.pretraining.for_fit import pretraining_dataset
+    from keras_bert.models.classifier import BertClassifier
+    from keras_bert.models.encoder import BertEncoder
+    from keras_bert.models.multiple_choice import BertMultipleChoice
+    from keras_bert.models.pretrainer import BertPretrainer
+    from keras_bert.models.question_answerer import BertQuestionAnswerer
+    from keras_bert.models.tagger import BertTagger
+    from keras_bert.pipelines.loading import load
+    from keras_bert.text.tokenizer import BertTokenizer
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "BertClassifier",
+    "BertConfig",
+    "BertEncoder",
+    "BertMultipleChoice",
+    "BertPretrainer",
+    "BertQuestionAnswerer",
+    "BertTagger",
+    "BertTokenizer",
+    "InputError",
+    "layers",
+    "load",
+    "pretraining_dataset",
+    "show_attention",
+]
+
+_HOMES = {
+    "BertClassifier": "models.classifier",
+    "BertConfig": "config",
+    "BertEncoder": "models.encoder",
+    "BertMultipleChoice": "models.multiple_choice",
+    "BertPretrainer": "models.pretrainer",
+    "BertQuestionAnswerer": "models.question_answerer",
+    "BertTagger": "models.tagger",
+    "BertTokenizer": "text.tokenizer",
+    "load": "pipelines.loading",
+    "pretraining_dataset": "data.pretraining.for_fit",
+    "show_attention": "attention_page",
+}
+
+# In a checkout, `tasks` and `export` lie beside this package; installed, they lie inside it.
+if not os.path.isdir(os.path.join(__path__[0], "tasks")):
+    __path__.append(os.path.dirname(__path__[0]))
+
+wrapt.register_post_import_hook(announce_classes, "keras")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in ("layers", "tasks", "export"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "export", "tasks"]

@@ -1,0 +1,1 @@
+"""Weight formats. Each reads into, and writes from, one `Checkpoint`."""

@@ -1,0 +1,111 @@
+"""The TF1 checkpoints of google-research/bert."""
+
+import os
+import re
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bert import files
+from keras_bert.checkpoints.checkpoint import Checkpoint, unnamed_labels
+from keras_bert.config import BertConfig
+from keras_bert.errors import InputError
+from keras_bert.settings import Settings
+from keras_bert.text.vocabulary import Vocabulary
+from keras_bert.text_files import read_json, write_json
+
+CONFIG = "bert_config.json"
+PREFIX = "bert_model.ckpt"
+
+# Google's names and ours, beside the encoder's, which follow a rule.
+_HEADS = {
+    "output_weights": "classifier.weight",
+    "output_bias": "classifier.bias",
+    "cls/squad/output_weights": "qa_outputs.weight",
+    "cls/squad/output_bias": "qa_outputs.bias",
+    "cls/predictions/output_bias": "cls.predictions.bias",
+    "cls/seq_relationship/output_weights": "cls.seq_relationship.weight",
+    "cls/seq_relationship/output_bias": "cls.seq_relationship.bias",
+}
+_TRAINING_STATE = re.compile(r"global_step|.*/(adam_[mv]|AdamWeightDecayOptimizer(_1)?)")
+
+
+def _our_name(name: str) -> str:
+    if name in _HEADS:
+        return _HEADS[name]
+    name = re.sub(r"/(kernel|gamma)$|(?<=_embeddings)$", "/weight", name)
+    return re.sub(r"/beta$", "/bias", name).replace("/layer_", "/layer/").replace("/", ".")
+
+
+def _google_name(name: str) -> str:
+    heads = {ours: theirs for theirs, ours in _HEADS.items()}
+    if name in heads:
+        return heads[name]
+    for ours, theirs in (
+        ("LayerNorm.weight", "LayerNorm.gamma"),
+        ("LayerNorm.bias", "LayerNorm.beta"),
+        ("_embeddings.weight", "_embeddings"),
+        (".weight", ".kernel"),
+        (".layer.", ".layer_"),
+    ):
+        name = name.replace(ours, theirs)
+    return name.replace(".", "/")
+
+
+def _transposed(google_name: str, tensor: np.ndarray) -> np.ndarray:
+    """A `kernel` is [in, out]; every `output_weights` is [out, in], as ours are."""
+    return np.ascontiguousarray(tensor.T) if google_name.endswith("/kernel") else tensor
+
+
+def _newest_prefix(folder: str) -> str:
+    """Released folders have one checkpoint and no `checkpoint` file; a run's have several."""
+    names = [name.removesuffix(".index") for name in files.list_folder(folder) if ".index" in name]
+    newest = max(names, key=lambda name: [int(step) for step in re.findall(r"-(\d+)$", name)])
+    return files.join(folder, newest)
+
+
+def read(path: str, config: BertConfig | None, vocabulary: Vocabulary | None) -> Checkpoint:
+    prefix = _newest_prefix(path) if files.is_folder(path) else path
+    config_path = files.join(os.path.dirname(prefix), CONFIG)
+    has_config = files.exists(config_path)
+    if config is None and not has_config:
+        raise InputError(f"{config_path} does not exist. Add it, or pass --bert_config_file.")
+    try:
+        reader = tf.train.load_checkpoint(prefix)
+        tensors = {
+            _our_name(name): _transposed(name, reader.get_tensor(name))
+            for name in reader.get_variable_to_shape_map()
+            if not _TRAINING_STATE.fullmatch(name)
+        }
+    except (tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"{prefix} is truncated or damaged ({error}). Copy its .index and .data files again."
+        ) from None
+
+    config = config or BertConfig.from_json_file(config_path)
+    stored = read_json(config_path).get("keras_bert") if has_config else None
+    if stored:
+        settings = Settings.from_dict(stored, config_path)
+    else:
+        count = len(tensors.get("classifier.bias", ()))
+        problem_type = "regression" if count == 1 else "single_label"
+        settings = Settings(labels=unnamed_labels(count)).replace(problem_type=problem_type)
+    return Checkpoint(
+        source=prefix, config=config, tensors=tensors, vocabulary=vocabulary, settings=settings
+    )
+
+
+def write(checkpoint: Checkpoint, folder: files.Path) -> None:
+    """Writes a folder like Google's releases. Its scripts pass over our key in the config."""
+    tensors = {_google_name(name): tensor for name, tensor in checkpoint.tensors.items()}
+    files.make_folder(folder)
+    tf.raw_ops.SaveV2(
+        prefix=files.join(folder, PREFIX),
+        tensor_names=list(tensors),
+        shape_and_slices=[""] * len(tensors),
+        tensors=[_transposed(name, tensor).astype(np.float32) for name, tensor in tensors.items()],
+    )
+    for name, content in checkpoint.required_vocabulary().to_files().items():
+        files.write_bytes(files.join(folder, name), content)
+    stored = checkpoint.config.to_dict() | {"keras_bert": checkpoint.settings.to_dict()}
+    write_json(files.join(folder, CONFIG), stored)

@@ -1,0 +1,98 @@
+"""The one way between a checkpoint's tensors and a model's weights."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+import keras
+import numpy as np
+from absl import logging
+
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """A weight and the checkpoint tensors that it is made of, side by side on its last axis."""
+
+    names: tuple[str, ...]
+    weight: keras.Variable
+
+    @property
+    def is_optional(self) -> bool:
+        """Heads and the pooler may start afresh; the rest of the encoder may not."""
+        return not self.names[0].startswith(("bert.embeddings.", "bert.encoder."))
+
+    def transposed(self, tensor: np.ndarray) -> np.ndarray:
+        """Keras's kernels are [in, out], and a checkpoint's [out, in]."""
+        return tensor.T if self.weight.name == "kernel" else tensor
+
+
+def slots_of(layer: keras.Layer, *scopes: str) -> list[Slot]:
+    """Returns the slots of a dense or LayerNorm layer, stored under one scope or several."""
+    return [
+        Slot(tuple(f"{scope}.{leaf}" for scope in scopes), weight)
+        for leaf, weight in zip(("weight", "bias"), layer.weights, strict=True)
+    ]
+
+
+@dataclasses.dataclass(frozen=True)
+class LoadReport:
+    """Names of the tensors that were loaded, that start from random values, and that were left."""
+
+    loaded: tuple[str, ...]
+    new: tuple[str, ...]
+    unused: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{len(self.loaded)} tensors loaded; new: {_brief(self.new)}; unused: " + _brief(
+            self.unused
+        )
+
+
+def _brief(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more or "none"
+
+
+def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
+    """Assigns every slot, and raises on a missing encoder tensor or any misshapen one."""
+    loaded: list[str] = []
+    new: list[str] = []
+    for slot in slots:
+        missing = [name for name in slot.names if name not in checkpoint.tensors]
+        if missing and not slot.is_optional:
+            raise InputError(
+                f"{checkpoint.source} lacks the tensor {missing[0]}. Check that its weights are "
+                "whole and belong to its config."
+            )
+        if missing:
+            new += slot.names
+            continue
+        parts = [slot.transposed(checkpoint.tensors[name]) for name in slot.names]
+        expected = (*slot.weight.shape[:-1], slot.weight.shape[-1] // len(parts))
+        for name, part in zip(slot.names, parts, strict=True):
+            if part.shape != expected:
+                raise InputError(
+                    f"{checkpoint.source}: {name} has the shape {part.shape}, but the config asks "
+                    f"for {expected}. Use the config that the weights were trained with."
+                )
+        slot.weight.assign(np.concatenate(parts, axis=-1))
+        loaded += slot.names
+
+    unused = sorted(checkpoint.tensors.keys() - set(loaded))
+    extra_layers = [name for name in unused if name.startswith("bert.encoder.")]
+    report = LoadReport(tuple(loaded), tuple(new), tuple(unused))
+    level = logging.WARNING if new or extra_layers else logging.INFO
+    logging.log(level, "%s: %s.", checkpoint.source, report)
+    return report
+
+
+def gather_weights(slots: Iterable[Slot]) -> dict[str, np.ndarray]:
+    """The inverse of `load_weights`."""
+    tensors = {}
+    for slot in slots:
+        parts = np.split(slot.weight.numpy().astype(np.float32), len(slot.names), axis=-1)
+        for name, part in zip(slot.names, parts, strict=True):
+            tensors[name] = np.ascontiguousarray(slot.transposed(part))
+    return tensors

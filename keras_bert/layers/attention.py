@@ -1,0 +1,144 @@
+"""Attention, as in Vaswani et al. 2017."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_bert.errors import InputError
+from keras_bert.layers.parts import Shape, Tensor, dense, flat, serializable, unflat
+
+# Added to a hidden key's score. It is finite, so that a row with every key hidden is too.
+_HIDDEN = -1e9
+
+
+@serializable
+class ScaledDotProductAttention(keras.Layer):
+    """softmax(QKᵀ / √d) V, with the softmax in float32 at any precision.
+
+    `query` is [..., queries, d], `key` [..., keys, d] and `value` [..., keys, width].
+    `attention_mask` broadcasts to [..., queries, keys], and is true where a query sees a key.
+    """
+
+    def __init__(self, *, dropout: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.built = True
+
+    def call(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        *,
+        attention_mask: Tensor | None = None,
+        use_causal_mask: bool = False,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        scores = ops.matmul(query * query.shape[-1] ** -0.5, ops.swapaxes(key, -1, -2))
+        scores = ops.cast(scores, "float32")  # [..., queries, keys]
+        if attention_mask is not None:
+            scores += (1.0 - ops.cast(attention_mask, "float32")) * _HIDDEN
+        if use_causal_mask:
+            queries, keys = ops.shape(scores)[-2:]
+            is_later = ops.arange(keys)[None, :] > ops.arange(queries)[:, None]
+            scores += ops.cast(is_later, "float32") * _HIDDEN
+        weights = ops.cast(ops.softmax(scores), self.compute_dtype)
+        outputs = ops.matmul(self.dropout(weights, training=training), value)
+        return (outputs, weights) if return_attention_scores else outputs
+
+
+@serializable
+class MultiHeadAttention(keras.Layer):
+    """Self-attention, or cross-attention to a `context` of the same width.
+
+    >>> attention = MultiHeadAttention(num_heads=4)
+    >>> tuple(attention(keras.ops.ones((2, 5, 32)), use_causal_mask=True).shape)
+    (2, 5, 32)
+
+    Call arguments:
+        inputs: [batch, queries, width]. With an `attention_mask`, which then gives the shape,
+            self-attention also takes [batch * queries, width].
+        context: [batch, keys, width].
+        attention_mask: [batch, keys] for padding, or [batch, queries, keys] for any pattern, such
+            as the blocks of packed rows. The default is the keys' Keras mask.
+        output_positions: [n] indices into batch * queries. The result is then [n, width].
+        return_attention_scores: also returns the weights, [batch, heads, queries, keys].
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        *,
+        dropout: float = 0.0,
+        initializer_range: float = 0.02,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = num_heads
+        self.initializer_range = initializer_range
+        self.attend = ScaledDotProductAttention(dropout=dropout, dtype=self.dtype_policy)
+        self.supports_masking = True
+
+    def build(self, inputs_shape: Shape) -> None:
+        width = inputs_shape[-1] or 0
+        if not width or width % self.num_heads:
+            raise InputError(f"A width of {width} doesn't divide into {self.num_heads} heads.")
+        stddev, dtype = self.initializer_range, self.dtype_policy
+        # Query, key and value side by side: one large multiplication beats three small ones.
+        self.qkv = dense(width, 3 * width, stddev, dtype=dtype, name="qkv")
+        self.projection = dense(width, width, stddev, dtype=dtype, name="projection")
+
+    def call(
+        self,
+        inputs: Tensor,
+        context: Tensor | None = None,
+        *,
+        attention_mask: Tensor | None = None,
+        use_causal_mask: bool = False,
+        output_positions: Tensor | None = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+        mask: Tensor | None = None,
+        context_mask: Tensor | None = None,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        if attention_mask is None:
+            attention_mask = mask if context is None else context_mask
+        if attention_mask is not None:  # To [batch, 1, queries or 1, keys].
+            axes = (1, 2) if len(attention_mask.shape) == 2 else 1
+            attention_mask = ops.expand_dims(attention_mask, axes)
+
+        if context is None:
+            is_flat = len(inputs.shape) == 2
+            rows = ops.shape(attention_mask)[::3] if is_flat else ops.shape(inputs)[:2]
+            query, key, value = self._split_heads(self.qkv(flat(inputs)), rows, 3)
+        else:
+            width = inputs.shape[-1]
+            kernel, bias = self.qkv.kernel, self.qkv.bias
+            query = ops.matmul(flat(inputs), kernel[:, :width]) + bias[:width]
+            key_value = ops.matmul(flat(context), kernel[:, width:]) + bias[width:]
+            (query,) = self._split_heads(query, ops.shape(inputs)[:2], 1)
+            key, value = self._split_heads(key_value, ops.shape(context)[:2], 2)
+
+        heads, weights = self.attend(
+            query,
+            key,
+            value,
+            attention_mask=attention_mask,
+            use_causal_mask=use_causal_mask,
+            return_attention_scores=True,
+            training=training,
+        )
+        joined = ops.reshape(ops.transpose(heads, (0, 2, 1, 3)), (-1, inputs.shape[-1]))
+        if output_positions is None:
+            outputs = unflat(self.projection(joined), inputs)
+        else:
+            outputs = self.projection(ops.take(joined, output_positions, axis=0))
+        return (outputs, weights) if return_attention_scores else outputs
+
+    def _split_heads(self, x: Tensor, rows: tuple[Any, Any], parts: int) -> list[Tensor]:
+        """[batch * length, parts * width] -> parts of [batch, heads, length, width / heads]."""
+        heads = parts * self.num_heads
+        x = ops.reshape(x, (*rows, heads, x.shape[-1] // heads))
+        return ops.split(ops.transpose(x, (0, 2, 1, 3)), parts, axis=1)

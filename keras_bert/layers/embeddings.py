@@ -1,0 +1,62 @@
+"""BERT's input representation."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_bert.layers.parts import Tensor, initializer, layer_norm, serializable
+
+
+@serializable
+class BertEmbeddings(keras.Layer):
+    """The sum of token, segment and position embeddings, then LayerNorm and dropout.
+
+    Ids of any shape give vectors of that shape plus [hidden_size]. Segments default to 0, and
+    positions count along the last axis.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        hidden_size: int,
+        *,
+        max_position_embeddings: int = 512,
+        type_vocab_size: int = 2,
+        dropout: float = 0.1,
+        layer_norm_eps: float = 1e-12,
+        initializer_range: float = 0.02,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+
+        def table(name: str, rows: int) -> keras.Variable:
+            # No autocast: mixed precision would copy the whole table to read a few rows.
+            shape, values = (rows, hidden_size), initializer(initializer_range)
+            return self.add_weight(name=name, shape=shape, initializer=values, autocast=False)
+
+        self.tokens = table("tokens", vocab_size)
+        self.segments = table("segments", type_vocab_size)
+        self.positions = table("positions", max_position_embeddings)
+        self.norm = layer_norm(hidden_size, layer_norm_eps, dtype=self.dtype_policy, name="norm")
+        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.built = True
+
+    def call(
+        self,
+        token_ids: Tensor,
+        *,
+        segment_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        training: bool | None = None,
+    ) -> Tensor:
+        if segment_ids is None:
+            segment_ids = ops.zeros_like(token_ids)
+        if position_ids is None:
+            position_ids = ops.arange(ops.shape(token_ids)[-1])
+        summed = (
+            ops.take(self.tokens, token_ids, axis=0)
+            + ops.take(self.segments, segment_ids, axis=0)
+            + ops.take(self.positions, position_ids, axis=0)
+        )
+        return self.dropout(self.norm(summed), training=training)

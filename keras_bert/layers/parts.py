@@ -1,0 +1,59 @@
+"""The small pieces that BERT's layers are made of."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_bert.config import TANH_GELUS
+
+Tensor = Any  # Of whichever backend Keras runs on.
+Shape = tuple[int | None, ...]
+
+serializable = keras.saving.register_keras_serializable("keras_bert")
+
+
+def initializer(stddev: float) -> keras.Initializer:
+    """Returns a new initializer: one that is shared would give every weight the same values."""
+    return keras.initializers.TruncatedNormal(stddev=stddev)
+
+
+def dense(width: int | None, units: int, stddev: float, **kwargs: Any) -> keras.layers.Dense:
+    """Returns a built dense layer from `width` to `units`."""
+    layer = keras.layers.Dense(units, kernel_initializer=initializer(stddev), **kwargs)
+    layer.build((None, width))
+    return layer
+
+
+def activation(name: str) -> Callable[[Tensor], Tensor]:
+    if name in TANH_GELUS:
+        return lambda x: ops.gelu(x, approximate=True)
+    return keras.activations.get(name)
+
+
+def flat(x: Tensor) -> Tensor:
+    """[..., width] -> [tokens, width]. Matrices take the fastest kernels in every runtime."""
+    return x if len(x.shape) == 2 else ops.reshape(x, (-1, x.shape[-1]))
+
+
+def unflat(x: Tensor, like: Tensor) -> Tensor:
+    """[tokens, units] -> [..., units], with the leading axes of `like`."""
+    return x if len(like.shape) == 2 else ops.reshape(x, (*ops.shape(like)[:-1], x.shape[-1]))
+
+
+class LayerNorm(keras.layers.LayerNormalization):
+    """Keras's layer, in half as many passes over the tensor. It computes in float32."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = ops.cast(inputs, self.variable_dtype)
+        centered = x - ops.mean(x, axis=-1, keepdims=True)
+        variance = ops.mean(ops.square(centered), axis=-1, keepdims=True)
+        normalized = centered * ops.rsqrt(variance + self.epsilon)
+        return ops.cast(ops.add(normalized * self.gamma, self.beta), self.compute_dtype)
+
+
+def layer_norm(width: int | None, epsilon: float, **kwargs: Any) -> LayerNorm:
+    layer = LayerNorm(epsilon=epsilon, **kwargs)
+    layer.build((None, width))
+    return layer

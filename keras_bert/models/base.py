@@ -1,0 +1,97 @@
+"""What every model shares: opening and writing pretrained weights."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import keras
+
+from keras_bert import files
+from keras_bert.checkpoints import huggingface
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.loader import LoadReport, Slot, gather_weights, load_weights
+from keras_bert.checkpoints.sources import read_checkpoint
+from keras_bert.config import BertConfig, check_vocabulary
+from keras_bert.errors import InputError
+from keras_bert.settings import Settings
+from keras_bert.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from keras_bert.text.tokenizer import BertTokenizer
+
+
+class PretrainedModel(keras.Model):
+    """A Keras model that is stored as a Hugging Face folder."""
+
+    config: BertConfig
+    vocabulary: Vocabulary | None
+    settings: Settings
+    load_report: LoadReport | None = None
+
+    @classmethod
+    def from_pretrained(cls, name: files.Path, **kwargs: Any) -> Self:
+        """Opens a hub name, a Hugging Face folder, a TF1 folder or prefix, or a KerasHub preset.
+
+        Keywords go to the constructor. `load_report` lists the loaded, new and unused tensors.
+        """
+        return cls._from_checkpoint(read_checkpoint(name), **kwargs)
+
+    def save_pretrained(self, path: files.Path, tokenizer: "BertTokenizer | None" = None) -> None:
+        """Writes a folder that `keras_bert.load` and `transformers` open.
+
+        `tokenizer` defaults to the vocabulary that the encoder came with.
+        """
+        vocabulary = self.vocabulary if tokenizer is None else tokenizer.vocabulary
+        if vocabulary is None:
+            raise InputError("The encoder came with no vocabulary. Pass tokenizer= as well.")
+        check_vocabulary(self.config, len(vocabulary))
+        settings = self.settings.updated(max_seq_length=tokenizer and tokenizer.max_length)
+        checkpoint = self._to_checkpoint()
+        huggingface.write(replace(checkpoint, vocabulary=vocabulary, settings=settings), path)
+
+    def _to_checkpoint(self) -> Checkpoint:
+        return Checkpoint(
+            source=self.name,
+            config=self.config,
+            tensors=gather_weights(self._slots()),
+            vocabulary=self.vocabulary,
+            settings=self.settings,
+        )
+
+    @classmethod
+    def _from_checkpoint(cls, checkpoint: Checkpoint, **kwargs: Any) -> Self:
+        """Builds the model. A checkpoint without tensors gives random weights."""
+        model, checkpoint = cls._shaped_like(checkpoint, **kwargs)
+        if checkpoint.tensors:
+            model.load_report = load_weights(model._slots(), checkpoint)
+        return model
+
+    @classmethod
+    def _from_trained(cls, checkpoint: Checkpoint, **kwargs: Any) -> Self:
+        """Builds a model to predict with, so one with no random weights."""
+        model, checkpoint = cls._shaped_like(checkpoint, **kwargs)
+        missing = [
+            name
+            for slot in model._needed_slots()
+            for name in slot.names
+            if slot.is_optional and name not in checkpoint.tensors
+        ]
+        if missing:
+            raise InputError(
+                f"{checkpoint.source} has no trained head for {model.settings.task} (it lacks "
+                f"{missing[0]}). Fine-tune it first, or choose a fine-tuned model."
+            )
+        model.load_report = load_weights(model._needed_slots(), checkpoint)
+        return model
+
+    def _needed_slots(self) -> list[Slot]:
+        """Returns the weights that the model's pipeline reads."""
+        return self._slots()
+
+    @classmethod
+    def _shaped_like(cls, checkpoint: Checkpoint, **kwargs: Any) -> tuple[Self, Checkpoint]:
+        """Returns a model with random weights, and the checkpoint as that model can use it."""
+        raise NotImplementedError
+
+    def _slots(self) -> list[Slot]:
+        """Returns the weights that the model uses, with their names in a checkpoint."""
+        raise NotImplementedError

@@ -1,0 +1,198 @@
+"""The BERT encoder."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from keras_bert import files
+from keras_bert.checkpoints.checkpoint import TOKEN_TABLE, Checkpoint
+from keras_bert.checkpoints.loader import Slot, slots_of
+from keras_bert.config import BertConfig, check_length
+from keras_bert.layers import BertEmbeddings, TransformerBlock
+from keras_bert.layers.parts import Tensor, dense, serializable
+from keras_bert.models.base import PretrainedModel
+from keras_bert.models.layout import Layout, as_inputs
+from keras_bert.models.recompute import recomputed
+from keras_bert.settings import Settings
+from keras_bert.text.vocabulary import Vocabulary, has_vocabulary
+
+
+class _WithMask(keras.Layer):
+    """Gives a tensor a Keras mask."""
+
+    def call(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
+        return inputs[0]
+
+    def compute_mask(self, inputs: tuple[Tensor, Tensor], previous_mask: Any) -> Tensor:
+        return ops.cast(inputs[1], "bool")
+
+
+@serializable
+class BertEncoder(PretrainedModel):
+    """Embeddings, a stack of Transformer blocks, and the pooler.
+
+    >>> encoder = BertEncoder(BertConfig.from_size("tiny"))
+    >>> outputs = encoder({"token_ids": keras.ops.ones((2, 5), "int32")})
+    >>> tuple(outputs["sequence_output"].shape), tuple(outputs["pooled_output"].shape)
+    ((2, 5, 128), (2, 128))
+
+    The inputs are `token_ids`, and optionally `segment_ids` and `padding_mask`, each
+    [batch, length]. `sequence_output` carries the padding mask as its Keras mask. On request,
+    `hidden_states` lists the embeddings and each block's output, and `attention_scores` each
+    block's [batch, heads, length, length] weights.
+
+    `recompute_activations` saves memory in training for a third more arithmetic.
+    """
+
+    def __init__(
+        self, config: BertConfig, *, recompute_activations: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.config = config
+        self.vocabulary = None
+        self.settings = Settings(task="embedding")
+        self.recompute_activations = recompute_activations
+        width, stddev, dtype = config.hidden_size, config.initializer_range, self.dtype_policy
+        shared = {
+            "dropout": config.hidden_dropout_prob,
+            "layer_norm_eps": config.layer_norm_eps,
+            "initializer_range": stddev,
+            "dtype": dtype,
+        }
+        self.embeddings = BertEmbeddings(
+            config.vocab_size,
+            width,
+            max_position_embeddings=config.max_position_embeddings,
+            type_vocab_size=config.type_vocab_size,
+            name="embeddings",
+            **shared,
+        )
+        self.blocks = [
+            TransformerBlock(
+                config.num_attention_heads,
+                config.intermediate_size,
+                activation=config.hidden_act,
+                attention_dropout=config.attention_probs_dropout_prob,
+                name=f"block_{index}",
+                **shared,
+            )
+            for index in range(config.num_hidden_layers)
+        ]
+        for block in self.blocks:
+            block.build((None, width))
+        self.pooler = dense(width, width, stddev, activation="tanh", dtype=dtype, name="pooler")
+        self._with_mask = _WithMask(dtype=dtype, name="mask")
+        self._with_mask.built = self.built = True
+        self.trainable = self.trainable  # Hands the constructor's `trainable` down.
+
+    def call(
+        self,
+        inputs: Mapping[str, Tensor] | Tensor,
+        training: bool | None = None,
+        return_hidden_states: bool = False,
+        return_attention_scores: bool = False,
+    ) -> dict[str, Any]:
+        inputs = as_inputs(inputs)
+        check_length(self.config, inputs["token_ids"].shape[-1] or 0)
+        layout = Layout.of(inputs)
+        x = self.embeddings(
+            layout.flatten(inputs["token_ids"]),
+            segment_ids=layout.flatten(inputs["segment_ids"]),
+            position_ids=layout.position_ids,
+            training=training,
+        )  # [tokens, width]
+
+        # A head that reads a few positions names them, [CLS] first, and the last block skips the rest.
+        positions = inputs.get("output_positions")  # [batch, n]
+        hidden_states, attention_scores = [x], []
+        for block in self.blocks:
+            arguments = {"attention_mask": layout.attention_mask, "training": training}
+            if positions is not None and block is self.blocks[-1]:
+                arguments["output_positions"] = layout.locate(positions)
+            if training and self.recompute_activations and not return_attention_scores:
+                x = recomputed(block, x, **arguments)
+            else:
+                x, weights = block(x, return_attention_scores=True, **arguments)
+                attention_scores.append(weights)
+            hidden_states.append(x)
+
+        if positions is None:
+            sequence = self._with_mask((layout.unflatten(x), inputs["padding_mask"]))
+        else:
+            sequence = ops.reshape(x, (*ops.shape(positions), x.shape[-1]))
+        outputs = {"sequence_output": sequence, "pooled_output": self.pooler(sequence[:, 0])}
+        if return_hidden_states:
+            outputs["hidden_states"] = [layout.unflatten(state) for state in hidden_states]
+        if return_attention_scores:
+            outputs["attention_scores"] = attention_scores
+        return outputs
+
+    def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Carries the mask in functional models too."""
+        outputs = super().compute_output_spec(inputs, *args, **kwargs)
+        if isinstance(inputs, Mapping) and "padding_mask" in inputs:
+            outputs["sequence_output"]._keras_mask = ops.cast(inputs["padding_mask"], "bool")
+        return outputs
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **layer_config(self),
+            "config": self.config.to_dict(),
+            "settings": self.settings.to_dict(),
+            "recompute_activations": self.recompute_activations,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        arguments = dict(config)
+        settings = Settings.from_dict(arguments.pop("settings"), "The Keras model")
+        encoder = cls(BertConfig.from_dict(arguments.pop("config")), **arguments)
+        encoder.settings = settings
+        return encoder
+
+    def save_assets(self, dir_path: str) -> None:
+        """Keras calls this to put the vocabulary into a `.keras` file."""
+        if self.vocabulary is not None:
+            for name, content in self.vocabulary.to_files().items():
+                files.write_bytes(files.join(dir_path, name), content)
+
+    def load_assets(self, dir_path: str | None) -> None:
+        if dir_path and has_vocabulary(dir_path):
+            self.vocabulary = Vocabulary.from_folder(dir_path)
+
+    @classmethod
+    def _shaped_like(cls, checkpoint: Checkpoint, **kwargs: Any) -> tuple[Self, Checkpoint]:
+        encoder = cls(checkpoint.config, **kwargs)
+        encoder.vocabulary = checkpoint.vocabulary
+        if checkpoint.task == "embedding":
+            encoder.settings = checkpoint.settings.replace(task="embedding")
+        return encoder, checkpoint
+
+    def _needed_slots(self) -> list[Slot]:
+        return self._slots(pooler=False)
+
+    def _slots(self, pooler: bool = True) -> list[Slot]:
+        embeddings = self.embeddings
+        slots = [
+            Slot((TOKEN_TABLE,), embeddings.tokens),
+            Slot(("bert.embeddings.token_type_embeddings.weight",), embeddings.segments),
+            Slot(("bert.embeddings.position_embeddings.weight",), embeddings.positions),
+            *slots_of(embeddings.norm, "bert.embeddings.LayerNorm"),
+        ]
+        for index, block in enumerate(self.blocks):
+            scope = f"bert.encoder.layer.{index}"
+            qkv = [f"{scope}.attention.self.{part}" for part in ("query", "key", "value")]
+            slots += slots_of(block.attention.qkv, *qkv)
+            slots += slots_of(block.attention.projection, f"{scope}.attention.output.dense")
+            slots += slots_of(block.attention_norm, f"{scope}.attention.output.LayerNorm")
+            slots += slots_of(block.expand, f"{scope}.intermediate.dense")
+            slots += slots_of(block.contract, f"{scope}.output.dense")
+            slots += slots_of(block.output_norm, f"{scope}.output.LayerNorm")
+        return slots + slots_of(self.pooler, "bert.pooler.dense") if pooler else slots
+
+
+def layer_config(model: keras.Model) -> dict[str, Any]:
+    """Returns the part of a config that every Keras layer has."""
+    return {"name": model.name, "trainable": model.trainable, "dtype": model.dtype_policy.name}

@@ -1,0 +1,77 @@
+"""Where each token of a batch sits while the encoder works on it.
+
+The encoder computes on rows. In a plain batch a row is one padded sequence. A packed batch has the
+same three inputs plus two index tensors from `keras_bert.data.packing`, and its rows hold real
+tokens only. For `a a a`, `b` and `c c`, padded to 3:
+
+    the batch    0:a 1:a 2:a     packed_tokens   0 1 2     token_slots   0 1 2
+                 3:b 4:- 5:-                     6 7 3                   5 0 0
+                 6:c 7:c 8:-                                             3 4 0
+
+Outputs come back in the batch's own shape, so heads and losses never see the difference.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+from keras import ops
+
+from keras_bert.errors import InputError
+from keras_bert.layers.parts import Tensor
+
+
+def as_inputs(inputs: Mapping[str, Tensor] | Tensor) -> dict[str, Tensor]:
+    """Fills in the optional inputs: one segment, and no padding."""
+    given = dict(inputs) if isinstance(inputs, Mapping) else {"token_ids": inputs}
+    if "token_ids" not in given or isinstance(inputs, list | tuple):
+        raise InputError(
+            "The inputs are a dict of token_ids, and optionally segment_ids and padding_mask, as "
+            "BertTokenizer returns it."
+        )
+    ids = ops.cast(given["token_ids"], "int32")
+    segments, mask = given.get("segment_ids"), given.get("padding_mask")
+    return given | {
+        "token_ids": ids,
+        "segment_ids": ops.zeros_like(ids) if segments is None else ops.cast(segments, "int32"),
+        "padding_mask": ops.ones_like(ids) if mask is None else mask,
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    shape: tuple[Any, Any]  # The batch's: sequences and length.
+    position_ids: Tensor  # [tokens]
+    attention_mask: Tensor  # [rows, width], or [rows, width, width] if packed
+    packed_tokens: Tensor | None = None  # [tokens]: the place in the batch; -1 for filler
+    token_slots: Tensor | None = None  # [sequences, length]: the place in the rows
+
+    @classmethod
+    def of(cls, inputs: Mapping[str, Tensor]) -> Self:
+        sequences, length = shape = ops.shape(inputs["token_ids"])
+        if "packed_tokens" not in inputs:
+            return cls(shape, ops.tile(ops.arange(length), [sequences]), inputs["padding_mask"])
+        packed = inputs["packed_tokens"]  # [rows, width]
+        owner = packed // length  # Filler belongs to sequence -1.
+        blocks = ops.equal(owner[:, :, None], owner[:, None, :])
+        packed = ops.reshape(packed, (-1,))
+        return cls(shape, packed % length, blocks, packed, inputs["token_slots"])
+
+    def flatten(self, ids: Tensor) -> Tensor:
+        """[sequences, length] -> [tokens]"""
+        ids = ops.reshape(ids, (-1,))
+        return ids if self.packed_tokens is None else ops.take(ids, self.packed_tokens, axis=0)
+
+    def unflatten(self, vectors: Tensor) -> Tensor:
+        """[tokens, width] -> [sequences, length, width]"""
+        if self.token_slots is None:
+            return ops.reshape(vectors, (*self.shape, vectors.shape[-1]))
+        return ops.take(vectors, self.token_slots, axis=0)
+
+    def locate(self, positions: Tensor) -> Tensor:
+        """[sequences, n] positions in each sequence -> [sequences * n] indices of tokens"""
+        sequences, length = self.shape
+        places = ops.reshape(positions + ops.arange(sequences)[:, None] * length, (-1,))
+        if self.token_slots is None:
+            return places
+        return ops.take(ops.reshape(self.token_slots, (-1,)), places, axis=0)

@@ -1,0 +1,38 @@
+"""Choosing the best of several endings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from keras import ops
+
+from keras_bert.checkpoints.loader import Slot, slots_of
+from keras_bert.layers.parts import Tensor, serializable
+from keras_bert.models.encoder import BertEncoder
+from keras_bert.models.layout import as_inputs
+from keras_bert.models.with_head import ModelWithHead
+
+
+@serializable
+class BertMultipleChoice(ModelWithHead):
+    """Scores each (context, ending) pair with a linear layer on its pooled vector.
+
+    Inputs of [batch, choices, length] give logits of [batch, choices]. Inputs of [pairs, length]
+    give [pairs, 1].
+    """
+
+    _task = "multiple_choice"
+
+    def __init__(self, encoder: BertEncoder, **kwargs: Any) -> None:
+        super().__init__(encoder, **kwargs)
+        self.head = self._linear_head(1, "head")
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> Tensor:
+        inputs = as_inputs(inputs)
+        shape = ops.shape(inputs["token_ids"])
+        for name in ("token_ids", "segment_ids", "padding_mask"):
+            inputs[name] = ops.reshape(inputs[name], (-1, shape[-1]))
+        logits = self.head(self._pooled(inputs, training), training=training)
+        return logits if len(shape) == 2 else ops.reshape(logits, shape[:2])
+
+    def _slots(self) -> list[Slot]:
+        return self.encoder._slots() + slots_of(self.head.dense, "classifier")

@@ -1,0 +1,35 @@
+"""Finding an answer's span in a passage."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from keras_bert.checkpoints.loader import Slot, slots_of
+from keras_bert.layers import SpanHead
+from keras_bert.layers.parts import Tensor, serializable
+from keras_bert.models.encoder import BertEncoder
+from keras_bert.models.with_head import ModelWithHead
+
+
+@serializable
+class BertQuestionAnswerer(ModelWithHead):
+    """Returns `start_logits` and `end_logits`, each [batch, length].
+
+    In `fit`, the targets are a dict with those keys and the answer's first and last positions.
+    """
+
+    _task = "question_answering"
+
+    def __init__(self, encoder: BertEncoder, **kwargs: Any) -> None:
+        super().__init__(encoder, **kwargs)
+        stddev = self.config.initializer_range
+        self.head = SpanHead(initializer_range=stddev, dtype=self.dtype_policy, name="head")
+        self.head.build((None, None, self.config.hidden_size))
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> dict[str, Tensor]:
+        return self.head(self.encoder(inputs, training=training)["sequence_output"])
+
+    def _default_loss(self) -> Any:
+        return {"start_logits": super()._default_loss(), "end_logits": super()._default_loss()}
+
+    def _slots(self) -> list[Slot]:
+        return self.encoder._slots(pooler=False) + slots_of(self.head.dense, "qa_outputs")

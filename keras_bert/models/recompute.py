@@ -1,0 +1,35 @@
+"""Trades arithmetic for memory: a layer's activations are computed again for its gradients."""
+
+from typing import Any
+
+import keras
+
+from keras_bert.layers.parts import Tensor
+
+
+def seed_states(layer: keras.Layer) -> list[keras.Variable]:
+    """Returns the state of each dropout layer's random generator."""
+    weights = {id(weight) for weight in layer.weights}
+    return [variable for variable in layer.variables if id(variable) not in weights]
+
+
+def recomputed(layer: keras.Layer, inputs: Tensor, **arguments: Any) -> Tensor:
+    """Returns `layer(inputs, **arguments)`, and keeps only `inputs` for the backward pass.
+
+    The second run must drop the same units as the first, so both get the dropout seeds as plain
+    values, and the layer's own seeds move on once.
+    """
+    states = [(seed, seed.value + 0) for seed in seed_states(layer)]
+
+    def run(x: Tensor, *weights: Tensor) -> Tensor:
+        with keras.StatelessScope([*zip(layer.weights, weights, strict=True), *states]):
+            return layer(x, **arguments)
+
+    weights = [
+        keras.ops.convert_to_tensor(weight, layer.variable_dtype) for weight in layer.weights
+    ]
+    outputs = keras.remat(run)(inputs, *weights)
+    for seed, state in states:
+        # A generator's state is (seed, count of draws), and no layer draws more than twice a call.
+        seed.assign(state + keras.ops.convert_to_tensor([0, 2], seed.dtype))
+    return outputs

@@ -1,0 +1,36 @@
+"""The files that an export carries beside its graph, so that `load` can rebuild its pipeline."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+
+from keras_bert import files
+from keras_bert.errors import InputError
+from keras_bert.settings import Settings
+from keras_bert.text.vocabulary import Vocabulary
+from keras_bert.text_files import parse_json
+
+# Where a SavedModel keeps them. A TFLite file has them in an appended zip.
+SAVED_MODEL_FOLDER = "assets.extra/keras_bert"
+NAMES = ("settings.json", "vocab.txt", "tokenizer_config.json")
+
+
+def to_files(vocabulary: Vocabulary, settings: Settings) -> dict[str, bytes]:
+    return {
+        **vocabulary.to_files(),
+        "settings.json": json.dumps(settings.to_dict(), indent=2).encode(),
+        "labels.txt": "".join(" ".join(x.splitlines()) + "\n" for x in settings.labels).encode(),
+    }
+
+
+def from_files(stored: Mapping[str, bytes], source: str) -> tuple[Vocabulary, Settings]:
+    if missing := [name for name in NAMES if name not in stored]:
+        raise InputError(
+            f"{source} has no {missing[0]} inside, so it is truncated or `keras-bert export` "
+            "didn't write it. Export the model again."
+        )
+    settings = Settings.from_dict(parse_json(stored["settings.json"].decode(), source), source)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in NAMES:
+            files.write_bytes(files.join(folder, name), stored[name])
+        return Vocabulary.from_folder(folder), settings

@@ -1,0 +1,83 @@
+"""The best of several endings for a text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bert import files
+from keras_bert.data.choices import Choice, iter_choices
+from keras_bert.errors import InputError
+from keras_bert.models.multiple_choice import BertMultipleChoice
+from keras_bert.options import TableOptions
+from keras_bert.pipelines import whole_texts
+from keras_bert.pipelines.batching import Tensors
+from keras_bert.pipelines.pipeline import Arrays, Evaluation, Pipeline, Prepared, Result, joined
+from keras_bert.text import strings
+
+
+class MultipleChoicePipeline(Pipeline):
+    task = "multiple_choice"
+    model_class = BertMultipleChoice
+    text_inputs = ("text", "endings")
+
+    def predict(self, texts: Any, text_pairs: Any = None) -> list[Result]:
+        """`text_pairs` holds a list of endings for each text, as many as that text has."""
+        texts = strings.to_tensor(texts).numpy()
+        endings = _as_lists(text_pairs, len(texts))
+        results: dict[int, Result] = {}
+        for count in sorted({len(row) for row in endings}):
+            rows = [index for index, row in enumerate(endings) if len(row) == count]
+            found = super().predict(texts[rows], [endings[index] for index in rows])
+            results.update(zip(rows, found, strict=True))
+        return [results[index] for index in range(len(texts))]
+
+    def to_tensors(self, texts: Any, text_pairs: Any) -> Tensors:
+        endings = strings.to_tensor([ending for row in text_pairs for ending in row])
+        return self.named([strings.to_tensor(texts), tf.reshape(endings, [len(text_pairs), -1])])
+
+    def text_specs(self) -> dict[str, tf.TensorSpec]:
+        return super().text_specs() | {"endings": tf.TensorSpec([None, None], tf.string, "endings")}
+
+    def prepare(self, texts: Tensors) -> Prepared:
+        rows, choices = tf.unstack(tf.shape(texts["endings"]))
+        owners = tf.range(rows * choices) // choices
+        # Cut before copying, so that a long text isn't held once for each ending.
+        contexts = tf.gather(self.tokenizer.encode(texts["text"])[:, : self.max_length], owners)
+        endings = self.tokenizer.encode(tf.reshape(texts["endings"], [-1]))
+        return whole_texts.prepare_pairs(self, contexts, endings)._replace(owners=owners)
+
+    def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
+        logits = tf.reshape(outputs["logits"], tf.shape(texts["endings"]))  # [texts, choices]
+        choice = tf.argmax(logits, axis=-1, output_type=tf.int32)
+        return {"_logits": logits, "choice": choice, "scores": tf.nn.softmax(logits)}
+
+    def to_results(self, decoded: Arrays) -> list[Result]:
+        rows = zip(decoded["choice"].tolist(), decoded["scores"].tolist(), strict=True)
+        return [{"choice": choice, "scores": scores} for choice, scores in rows]
+
+    def texts_of(self, examples: Sequence[Choice]) -> Tensors:
+        return self.to_tensors([e.context for e in examples], [e.endings for e in examples])
+
+    def score(self, examples: Sequence[Choice]) -> Evaluation:
+        logits = joined(self.run(self.texts_of(examples)), "_logits")
+        gold = np.array([example.label for example in examples])
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(gold, logits).numpy()
+        return Evaluation(
+            {
+                "eval_accuracy": float(np.mean(logits.argmax(axis=-1) == gold)),
+                "eval_loss": float(losses.mean(dtype=np.float64)),
+                "eval_examples": len(examples),
+            }
+        )
+
+    def evaluate_file(self, path: files.Path, options: TableOptions) -> Evaluation:
+        return self.score(list(iter_choices(path, options, labelled=True)))
+
+
+def _as_lists(endings: Any, count: int) -> list[Any]:
+    rows = [] if endings is None else list(endings.numpy() if tf.is_tensor(endings) else endings)
+    if len(rows) != count or any(isinstance(row, str | bytes) or not len(row) for row in rows):
+        raise InputError("Pass a list of endings for each text: predict(texts, [[a, b], ...]).")
+    return rows

@@ -1,0 +1,27 @@
+"""What a user may change about a stored model's handling of text."""
+
+import dataclasses
+
+from keras_bert.options import Options, option
+from keras_bert.settings import LongText, Pooling, Settings, Task
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PipelineOptions(Options):
+    """Each is a field of `Settings`, and defaults to what the model stores."""
+
+    task: Task | None = option(None, "The task. The default is the model's own.")
+    max_seq_length: int | None = option(None, "The most tokens in one pass of the model.", low=5)
+    long_text: LongText | None = option(
+        None, "What becomes of a longer text that is classified or embedded."
+    )
+    pairs: bool | None = option(None, "Whether a classifier reads pairs of texts.")
+    pooling: Pooling | None = option(None, "How an embedding is made from the tokens' vectors.")
+    normalize: bool | None = option(None, "Whether embeddings have length 1.")
+    null_threshold: float | None = option(
+        None, "Answer '' when no answer outscores the best span by more than this."
+    )
+
+    def applied_to(self, settings: Settings) -> Settings:
+        names = [field.name for field in dataclasses.fields(PipelineOptions)]
+        return settings.updated(**{name: getattr(self, name) for name in names})

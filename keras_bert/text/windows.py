@@ -1,0 +1,73 @@
+"""Texts longer than the model: overlapping windows, or head plus tail."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from keras_bert.text import sequences
+from keras_bert.text.vocabulary import Vocabulary
+
+
+class Windows(NamedTuple):
+    inputs: dict[str, tf.Tensor]  # The model's three, [windows, length].
+    owners: tf.Tensor  # [windows]: the text that each comes from
+    token_index: tf.Tensor  # [windows, length]: an index into all texts' tokens; -1 for others
+    is_best: tf.Tensor  # [windows, length]: no other window gives this token more context
+
+
+def sliding_windows(
+    vocabulary: Vocabulary,
+    ids: tf.RaggedTensor,
+    max_length: int,
+    stride: int,
+    prefix: tf.RaggedTensor | None = None,
+) -> Windows:
+    """Covers each text with `[CLS] window [SEP]`, or with `[CLS] prefix [SEP] window [SEP]`.
+
+    `stride` is the step between windows, and shrinks to their size so that no token is skipped. An
+    empty text gets one empty window.
+    """
+    sizes = tf.cast(ids.row_lengths(), tf.int32)  # [texts]
+    offsets = tf.ones_like(sizes) if prefix is None else tf.cast(prefix.row_lengths(), tf.int32) + 2
+    rooms = max_length - offsets - 1
+    steps = tf.minimum(stride, rooms)
+    numbers = tf.ragged.range(1 + (tf.maximum(sizes - rooms, 0) + steps - 1) // steps)
+    owners = tf.cast(numbers.value_rowids(), tf.int32)
+
+    skipped = numbers.values * tf.gather(steps, owners)  # [windows]
+    lengths = tf.minimum(tf.gather(rooms, owners), tf.gather(sizes, owners) - skipped)
+    starts = tf.gather(tf.cast(ids.row_starts(), tf.int32), owners) + skipped
+    pieces = tf.gather(ids.values, tf.ragged.range(starts, starts + lengths))
+    parts = (pieces,) if prefix is None else (tf.gather(prefix, owners), pieces)
+    inputs = sequences.join(vocabulary, *parts)
+
+    left = tf.range(tf.shape(inputs["token_ids"])[1]) - tf.gather(offsets, owners)[:, None]
+    right = lengths[:, None] - 1 - left  # [windows, length]: tokens on either side
+    token_index = tf.where((left >= 0) & (right >= 0), starts[:, None] + left, -1)
+    # The paper's min(left, right) + 0.01 * length, in whole numbers.
+    context = 100 * tf.minimum(left, right) + lengths[:, None]
+    return Windows(inputs, owners, token_index, _is_best(token_index, context, tf.size(ids.values)))
+
+
+def _is_best(token_index: tf.Tensor, context: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
+    """Marks one place for each token: that with the most context, or the first of equals."""
+    windows = tf.shape(token_index, tf.int64)[0]
+    rank = tf.cast(context, tf.int64) * windows - tf.range(windows)[:, None]
+    best = tf.math.unsorted_segment_max(rank, token_index + 1, tokens + 1)
+    return (token_index >= 0) & tf.equal(rank, tf.gather(best, token_index + 1))
+
+
+def best_places(windows: Windows) -> tf.Tensor:
+    """Returns each token's best (window, position), [tokens, 2], in the tokens' order."""
+    places = tf.where(windows.is_best)
+    return tf.gather(places, tf.math.invert_permutation(tf.gather_nd(windows.token_index, places)))
+
+
+def head_and_tail(ids: tf.RaggedTensor, budget: int) -> tf.RaggedTensor:
+    """Keeps a quarter from the start and the rest from the end, the best of Sun et al. 2019."""
+    sizes = ids.row_lengths()
+    positions = tf.ragged.range(tf.minimum(sizes, budget))
+    rows = positions.value_rowids()
+    dropped = tf.gather(tf.maximum(sizes - budget, 0), rows)
+    kept = positions.values + tf.where(positions.values < budget // 4, 0 * dropped, dropped)
+    return positions.with_values(tf.gather(ids.values, tf.gather(ids.row_starts(), rows) + kept))

@@ -1,0 +1,1 @@
+"""One training loop, on tf.distribute, for every task."""

@@ -1,0 +1,102 @@
+"""A run's checkpoints: `step-N.index` and `step-N.data-*`, made whole by `step-N.json`."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+from absl import logging
+
+from keras_bert import files
+from keras_bert.data.batches import Cursor
+from keras_bert.errors import InputError
+from keras_bert.settings import NewerFormatError, check_version
+from keras_bert.text_files import read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass
+class Position:
+    """How far a run has come. With the variables, it is all that a resume needs."""
+
+    step: int = 0
+    cursor: Cursor = (0, 0)
+    best_step: int | None = None
+    best_score: float | None = None
+    evaluations_since_best: int = 0
+
+
+class Checkpoints:
+    def __init__(self, folder: str, variables: Mapping[str, Any], keep: int) -> None:
+        """`variables` names each variable. The names are part of the format."""
+        self._folder, self._variables, self._keep = folder, variables, keep
+
+    def _prefix(self, step: int) -> str:
+        return files.join(self._folder, f"step-{step}")
+
+    def steps(self) -> list[int]:
+        found = (
+            re.fullmatch(r"step-(\d+)\.json", name) for name in files.list_folder(self._folder)
+        )
+        return sorted(int(match[1]) for match in found if match)
+
+    def save(self, position: Position) -> None:
+        prefix = self._prefix(position.step)
+        try:
+            files.make_folder(self._folder)
+            files.remove(prefix + ".json")
+            tf.raw_ops.SaveV2(
+                prefix=prefix,
+                tensor_names=list(self._variables),
+                shape_and_slices=[""] * len(self._variables),
+                tensors=[tf.convert_to_tensor(variable) for variable in self._variables.values()],
+            )
+            stored = {"format_version": FORMAT_VERSION, **dataclasses.asdict(position)}
+            write_json(prefix + ".json", stored)
+        except (OSError, tf.errors.OpError) as error:
+            self._prune(self.steps())
+            cause = re.sub(r"\{\{.*?\}\} ?| \[Op:.*", "", getattr(error, "message", str(error)))
+            raise InputError(
+                f"The checkpoint {prefix} could not be written ({cause.splitlines()[0]}). Make "
+                "room on that disk, and run the same command to go on from the last checkpoint."
+            ) from None
+        # Later steps can only be damaged checkpoints that this run fell back from.
+        earlier = [step for step in self.steps() if step <= position.step]
+        self._prune([*earlier[-self._keep :], position.best_step])
+
+    def _prune(self, kept: list[Any]) -> None:
+        """Removes other steps, and what an interrupted save left. Markers go first."""
+        for name in sorted(files.list_folder(self._folder), key=lambda n: not n.endswith(".json")):
+            match = re.match(r"\.?step-(\d+)\.", name)
+            if match and (int(match[1]) not in kept or name.endswith(".partial")):
+                files.remove(files.join(self._folder, name))
+
+    def restore(self, step: int) -> Position:
+        prefix = self._prefix(step)
+        stored = read_json(prefix + ".json")
+        check_version(stored, FORMAT_VERSION, prefix)
+        reader = tf.train.load_checkpoint(prefix)  # It checks each tensor's checksum.
+        for name, variable in self._variables.items():
+            if name.startswith("loss_scale/") and not reader.has_tensor(name):
+                continue  # The run changed to float16.
+            variable.assign(reader.get_tensor(name))
+        fields = {field.name: stored[field.name] for field in dataclasses.fields(Position)}
+        return Position(**fields | {"cursor": tuple(stored["cursor"])})
+
+    def restore_newest(self) -> Position:
+        """Restores the newest sound checkpoint, if there is any."""
+        steps = self.steps()
+        for step in reversed(steps):
+            try:
+                return self.restore(step)
+            except NewerFormatError:
+                raise
+            except (tf.errors.OpError, ValueError, IndexError, KeyError, RuntimeError):
+                logging.warning("%s is damaged; trying the one before.", self._prefix(step))
+        if steps:
+            raise InputError(
+                f"Every checkpoint in {self._folder} is damaged. Remove that folder to start again."
+            )
+        return Position()

@@ -1,0 +1,131 @@
+"""Chooses the strategy, the precision and the compiler for the hardware at hand."""
+
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+from numpy._core._multiarray_umath import __cpu_features__
+
+from keras_bert.errors import InputError
+from keras_bert.training.options import DeviceOptions
+
+# On a CPU, a narrower model spends more on casts than bfloat16 saves in multiplication.
+_BFLOAT16_CPU_WIDTH = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    name: str  # A value of --distribution_strategy.
+    strategy: tf.distribute.Strategy
+    kind: str  # "CPU", "GPU" or "TPU"
+    use_xla: bool
+
+    @property
+    def replicas(self) -> int:
+        return self.strategy.num_replicas_in_sync
+
+    @functools.cached_property
+    def local_replicas(self) -> list[int]:
+        """The numbers of the replicas that this process feeds."""
+        numbers: list[int] = []
+        self.strategy.experimental_distribute_values_from_function(
+            lambda context: numbers.append(context.replica_id_in_sync_group) or 0  # type: ignore[func-returns-value]
+        )
+        return numbers
+
+    @property
+    def is_chief(self) -> bool:
+        return self.local_replicas[0] == 0
+
+    def distribute(self, shares: Sequence[Any]) -> Any:
+        """Hands one value to each local replica."""
+        first = self.local_replicas[0]
+        return self.strategy.experimental_distribute_values_from_function(
+            lambda context: shares[context.replica_id_in_sync_group - first]
+        )
+
+    def from_chief(self, number: int) -> int:
+        """Waits for every worker, and returns the chief's number."""
+        if self.name != "multi_worker":
+            return number
+        shares = [tf.constant(number * (r == 0), tf.int64) for r in self.local_replicas]
+        return int(self.strategy.reduce("SUM", self.distribute(shares), axis=None))
+
+    def precision(self, asked: str, width: int) -> str:
+        if asked == "float16" and self.kind == "TPU":
+            raise InputError("A TPU has no float16. Use --precision=bfloat16.")
+        if asked != "auto":
+            return asked
+        if self.kind == "GPU":
+            details = tf.config.experimental.get_device_details(_gpus()[0])
+            generation = details.get("compute_capability", (0, 0))[0]
+            return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
+        is_fast_on_cpu = __cpu_features__.get("AVX512BF16") and width >= _BFLOAT16_CPU_WIDTH
+        return "bfloat16" if self.kind == "TPU" or is_fast_on_cpu else "float32"
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.replicas} {self.kind}" + (", XLA" if self.use_xla else "")
+
+
+def _gpus() -> list[Any]:
+    return tf.config.get_visible_devices("GPU")
+
+
+def _has_cluster() -> bool:
+    try:
+        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
+    except ValueError as error:
+        raise InputError(f"TF_CONFIG is not valid JSON ({error}). Mend or unset it.") from None
+    return sum(map(len, cluster.values())) > 1
+
+
+def _tpu_strategy(options: DeviceOptions) -> tf.distribute.Strategy:
+    name = options.tpu_name or options.master or "local"
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(
+            name, zone=options.tpu_zone, project=options.gcp_project
+        )
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+        return tf.distribute.TPUStrategy(resolver)
+    except (tf.errors.OpError, ImportError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"The TPU {name!r} can't be reached ({str(error).splitlines()[0]}). Check --tpu_name, "
+            "and that the tpu extra is installed."
+        ) from None
+
+
+@functools.cache  # A process can join its cluster only once.
+def _multi_worker_strategy(timeout: int) -> tf.distribute.Strategy:
+    if not _has_cluster():
+        raise InputError("multi_worker needs TF_CONFIG to list the workers. Set it on each one.")
+    communication = tf.distribute.experimental.CommunicationOptions(timeout_seconds=timeout)
+    return tf.distribute.MultiWorkerMirroredStrategy(communication_options=communication)
+
+
+def find_devices(options: DeviceOptions) -> Devices:
+    """Call this before any other TensorFlow work, as several workers require."""
+    name: str = options.distribution_strategy
+    if name == "auto":
+        if options.use_tpu or options.tpu_name:
+            name = "tpu"
+        elif _has_cluster():
+            name = "multi_worker"
+        else:
+            name = "mirrored" if len(_gpus()) > 1 else "one_device"
+
+    kind = "TPU" if name == "tpu" else "GPU" if _gpus() else "CPU"
+    if name == "tpu":
+        strategy = _tpu_strategy(options)
+    elif name == "multi_worker":
+        strategy = _multi_worker_strategy(options.worker_timeout)
+    elif name == "mirrored":
+        strategy = tf.distribute.MirroredStrategy(tf.config.list_logical_devices(kind))
+    else:
+        strategy = tf.distribute.get_strategy()
+    use_xla = kind == "TPU" or (kind == "GPU" if options.use_xla is None else options.use_xla)
+    return Devices(name, strategy, kind, use_xla)

@@ -1,0 +1,197 @@
+"""The training loop of every task."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import itertools
+import math
+import signal
+import statistics
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+import tensorflow as tf
+from absl import logging
+
+from keras_bert.data.batches import BatchSource, Cursor
+from keras_bert.errors import InputError
+from keras_bert.models.base import PretrainedModel
+from keras_bert.training.checkpoints import Checkpoints, Position
+from keras_bert.training.devices import Devices
+from keras_bert.training.optimizer import Optimizer, learning_rate
+from keras_bert.training.options import LoopOptions
+from keras_bert.training.passes import Splitter
+from keras_bert.training.progress import Progress
+from keras_bert.training.run_folder import RunFolder
+from keras_bert.training.step import Loss, Outcome, Step, StepRunner
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Objective:
+    """What a task brings to the loop, beside its model."""
+
+    data: BatchSource
+    loss: Loss
+    steps: int
+    warmup_steps: int
+    evaluate: Callable[[], Mapping[str, float]] | None = None
+    metric: str = ""  # The one that picks the best model: the highest, or the lowest if a loss.
+
+
+class Loop:
+    def __init__(
+        self, model: PretrainedModel, objective: Objective, options: LoopOptions, devices: Devices
+    ) -> None:
+        self.objective, self.options, self.devices = objective, options, devices
+        self.splitter = Splitter(
+            devices.replicas, options.gradient_accumulation_steps, options.random_seed
+        )
+        if devices.use_xla:
+            batches = objective.data.batches(options.train_batch_size, seed=options.random_seed)
+            self.splitter = self.splitter.with_fixed_rows(batch for batch, _ in batches)
+
+        weights = {slot.names[0]: slot.weight for slot in model._slots() if slot.weight.trainable}
+        example = next(self.calls(Position()))[0][0]
+        with devices.strategy.scope():
+            self.optimizer = Optimizer(weights, options, model.compute_dtype == "float16")
+            self.runner = StepRunner(model, objective.loss, self.optimizer, devices, example)
+        self.variables = {name: w.value for name, w in weights.items()} | self.optimizer.variables()
+
+    def calls(self, start: Position) -> Iterator[tuple[list[Step], Cursor]]:
+        """Yields the steps of each call to the devices, and the data's cursor after them."""
+        options, objective = self.options, self.objective
+        batches = objective.data.batches(
+            options.train_batch_size, seed=options.random_seed, cursor=start.cursor
+        )
+        steps = []
+        for step, (batch, cursor) in zip(range(start.step, objective.steps), batches, strict=False):
+            rate = learning_rate(options, step, objective.steps, objective.warmup_steps)
+            steps.append(Step(self.splitter.split(batch, step, self.devices.local_replicas), rate))
+            is_full = len(steps) == (options.iterations_per_loop if self.devices.use_xla else 1)
+            periods = (options.save_checkpoints_steps, options.eval_steps)
+            if is_full or any(self._is_due(step + 1, period) for period in periods):
+                yield steps, cursor
+                steps = []
+
+    def _is_due(self, step: int, period: int | None) -> bool:
+        return period is not None and (step % period == 0 or step == self.objective.steps)
+
+    def train(self, folder: RunFolder) -> int:
+        """Trains from the newest checkpoint to the end. Returns the step whose weights are kept."""
+        options, is_chief = self.options, self.devices.is_chief
+        checkpoints = Checkpoints(
+            folder / "checkpoints", self.variables, options.keep_checkpoint_max
+        )
+        position = self._resume(checkpoints)
+        progress = Progress(
+            folder / "tensorboard" if is_chief else None,
+            position.step,
+            self.objective.steps,
+            options.train_batch_size,
+        )
+        calls = () if self._is_out_of_patience(position) else _prefetched(self.calls(position))
+        with _caught_signals() as signals, progress:
+            for steps, position.cursor in calls:
+                outcomes = self._run(steps, bool(signals), position.step)
+                position.step += len(steps)
+                loss = statistics.fmean(outcome.loss for outcome in outcomes)
+                progress.advance(position.step, loss)
+                curves = {"loss": loss, "gradient_norm": outcomes[-1].gradient_norm}
+                progress.record(position.step, curves | {"learning_rate": steps[-1].learning_rate})
+
+                is_evaluated = self._is_due(position.step, options.eval_steps)
+                if is_evaluated:
+                    progress.record(position.step, self._evaluate(position))
+                is_stopping = outcomes[-1].stop_requests > 0
+                is_due = self._is_due(position.step, options.save_checkpoints_steps)
+                if is_chief and (is_due or is_evaluated or is_stopping):
+                    folder.check_owner()
+                    checkpoints.save(position)
+                if is_stopping:
+                    self.devices.from_chief(0)  # No worker leaves before the chief has saved.
+                    logging.warning("Saved step %d. The same command continues.", position.step)
+                    number = signals[0] if signals else signal.SIGTERM
+                    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+                if self._is_out_of_patience(position):
+                    logging.info("Stopping early, at step %d.", position.step)
+                    break
+
+        self.devices.from_chief(0)
+        if position.best_step is None or position.best_step == position.step:
+            return position.step
+        logging.info("Keeping the best model, of step %d.", position.best_step)
+        return checkpoints.restore(position.best_step).step
+
+    def _resume(self, checkpoints: Checkpoints) -> Position:
+        position = checkpoints.restore_newest() if self.devices.is_chief else Position()
+        step = self.devices.from_chief(position.step)
+        if step:
+            logging.info("Resuming from step %d.", step)
+        return position if step == position.step else checkpoints.restore(step)
+
+    def _run(self, steps: list[Step], wants_stop: bool, first_step: int) -> list[Outcome]:
+        try:
+            outcomes = self.runner.run(steps, wants_stop)
+        except tf.errors.ResourceExhaustedError:
+            raise InputError(
+                "The device ran out of memory. Raise --gradient_accumulation_steps or pass "
+                "--recompute_activations, which train the same model; or lower --max_seq_length."
+            ) from None
+        for step, outcome in enumerate(outcomes, first_step + 1):
+            may_overflow = self.optimizer.scales_loss  # Such a step is skipped, by design.
+            if not math.isfinite(outcome.loss + (0 if may_overflow else outcome.gradient_norm)):
+                raise InputError(
+                    f"The loss or its gradient is NaN or infinite at step {step}. The last "
+                    "checkpoint is kept. Lower --learning_rate, or use --precision=float32."
+                )
+        return outcomes
+
+    def _evaluate(self, position: Position) -> Mapping[str, float]:
+        assert self.objective.evaluate is not None
+        metrics = self.objective.evaluate()
+        name = self.options.best_metric or self.objective.metric
+        if name not in metrics:
+            raise InputError(f"--best_metric={name} is not one of {', '.join(metrics)}.")
+        score = -metrics[name] if name.endswith("loss") else metrics[name]
+        position.evaluations_since_best += 1
+        if position.best_score is None or score > position.best_score:
+            position.best_step, position.best_score = position.step, score
+            position.evaluations_since_best = 0
+        logging.info("step %d  %s = %.4f", position.step, name, metrics[name])
+        return metrics
+
+    def _is_out_of_patience(self, position: Position) -> bool:
+        return position.evaluations_since_best >= (self.options.early_stopping_patience or math.inf)
+
+
+def _prefetched(items: Iterator[T]) -> Iterator[T]:
+    """Prepares the next item while the devices work on this one."""
+    with concurrent.futures.ThreadPoolExecutor(1) as executor:
+        futures = (executor.submit(next, items, None) for _ in itertools.count())
+        for future, _ in itertools.pairwise(futures):
+            if (item := future.result()) is None:
+                return
+            yield item
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Lists SIGTERM and Ctrl-C as they arrive. A second Ctrl-C doesn't wait for the save."""
+    received: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if is_main else ()
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,60 @@
+"""The options of the training loop."""
+
+import dataclasses
+from typing import Literal
+
+from keras_bert.errors import InputError
+from keras_bert.options import Options, option, required
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeviceOptions(Options):
+    distribution_strategy: Literal["auto", "one_device", "mirrored", "multi_worker", "tpu"] = (
+        option("auto", "Where to run. auto follows the TPU flags, TF_CONFIG and the GPUs found.")
+    )
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
+        "auto", "The arithmetic of training; weights stay float32. auto follows the hardware."
+    )
+    use_xla: bool | None = option(None, "Compile with XLA. The default is on for GPU and TPU.")
+    worker_timeout: int = option(300, "Seconds to wait for a silent worker, then stop.", low=1)
+    use_tpu: bool = option(False, "Run on a TPU.")
+    tpu_name: str | None = option(None, "The TPU's name or address; 'local' on a TPU VM.")
+    tpu_zone: str | None = option(None, "The TPU's zone.")
+    gcp_project: str | None = option(None, "The TPU's project.")
+    master: str | None = option(None, "The TPU's grpc:// address, in place of --tpu_name.")
+    num_tpu_cores: int = option(8, "Accepted for Google's scripts; every core found is used.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LoopOptions(DeviceOptions):
+    output_dir: str = required("The folder for the model, its checkpoints and the results.")
+    overwrite: bool = option(False, "Replace another run's model and results in --output_dir.")
+    random_seed: int = option(12345, "Fixes new weights, data order, masks and dropout.", low=0)
+    train_batch_size: int = option(32, "Examples in a step, over all devices.", low=1)
+    learning_rate: float = option(5e-5, "The peak learning rate.", low=0)
+    optimizer: Literal["adamw", "lamb", "google"] = option(
+        "adamw", "lamb suits large batches. google is AdamW with Google's schedule, uncorrected."
+    )
+    weight_decay: float = option(0.01, "Decay of all weights but biases and LayerNorm.", low=0)
+    max_grad_norm: float = option(1.0, "Clip gradients to this global norm; 0 is off.", low=0)
+    gradient_accumulation_steps: int = option(
+        1, "Passes that a step's batch is split into, to save memory.", low=1
+    )
+    recompute_activations: bool = option(False, "Save memory for a third more arithmetic.")
+    iterations_per_loop: int = option(20, "Steps in one call to the device, under XLA.", low=1)
+    save_checkpoints_steps: int = option(1000, "Steps between checkpoints.", low=1)
+    keep_checkpoint_max: int = option(2, "How many of the newest checkpoints to keep.", low=1)
+    eval_steps: int | None = option(
+        None, "Evaluate this often during training, and keep the best model.", low=1
+    )
+    best_metric: str | None = option(
+        None, "The key of eval_results.txt that picks the best model. The default is the task's."
+    )
+    early_stopping_patience: int | None = option(
+        None, "Stop after this many evaluations in a row without a new best.", low=1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.eval_steps is None and (self.early_stopping_patience or self.best_metric):
+            raise InputError("--early_stopping_patience and --best_metric need --eval_steps.")

@@ -1,0 +1,80 @@
+"""Cuts a step's global batch into packed passes: one or more for each replica."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+
+from keras_bert.data.batches import Batch
+from keras_bert.data.packing import Rows, pack, rows_needed
+
+# Fixed rows hold the fullest of this many batches, so about one later step in as many overflows.
+_SAMPLED_BATCHES = 20
+
+
+def normalized(batch: Batch) -> Batch:
+    """Divides each loss's weights by their count, so that the passes' sums add up to its mean."""
+    return batch | {
+        key: (weights / max(np.count_nonzero(weights), 1)).astype(np.float32)
+        for key, weights in batch.items()
+        if key.endswith("weights")
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class Splitter:
+    replicas: int
+    accumulation: int
+    seed: int
+    rows: Rows | None = None  # The shape of every pass under XLA; otherwise each has its own.
+
+    def with_fixed_rows(self, batches: Iterable[Batch]) -> Self:
+        count = 1
+        for batch in itertools.islice(batches, _SAMPLED_BATCHES):
+            mask = batch["padding_mask"]
+            width = 8 * math.ceil(mask.shape[-1] / 8)  # Tensor cores want multiples of 8.
+            count = max(count, math.prod(mask.shape[1:-1]))  # Any one example must fit.
+            for part in np.array_split(mask.sum(axis=-1), self.replicas * self.accumulation):
+                count = max(count, rows_needed(part.ravel(), width))
+        return dataclasses.replace(self, rows=Rows(count, width))
+
+    def split(self, batch: Batch, step: int, replicas: Sequence[int]) -> list[list[Batch]]:
+        """Returns [pass][replica]. A replica with fewer passes than another gets empty ones."""
+        batch = normalized(batch)
+        lengths = batch["padding_mask"].sum(axis=-1)
+        parts = np.array_split(np.arange(len(lengths)), self.replicas * self.accumulation)
+        groups = [
+            [
+                group
+                for part in parts[replica :: self.replicas]
+                for group in self._groups_that_fit(part, lengths)
+            ]
+            for replica in replicas
+        ]
+        return [
+            [
+                self._packed(batch, group, len(parts[0]), [self.seed, step, replica, index])
+                for replica, group in zip(replicas, shares, strict=True)
+            ]
+            for index, shares in enumerate(itertools.zip_longest(*groups, fillvalue=parts[0][:0]))
+        ]
+
+    def _groups_that_fit(self, examples: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+        rows = self.rows
+        if rows is None or rows_needed(lengths[examples].ravel(), rows.width) <= rows.count:
+            return [examples]
+        halves = np.array_split(examples, 2)
+        return [group for half in halves for group in self._groups_that_fit(half, lengths)]
+
+    def _packed(self, batch: Batch, examples: np.ndarray, size: int, place: list[int]) -> Batch:
+        """Returns `examples`, filled up to `size` with examples of no tokens and no weight."""
+        part = {}
+        for key, array in batch.items():
+            dtype = np.float32 if array.dtype.kind == "f" else np.int32
+            part[key] = np.zeros((size, *array.shape[1:]), dtype)
+            part[key][: len(examples)] = array[examples]
+        part["dropout_seed"] = np.random.default_rng(place).integers(2**30, size=2, dtype=np.int32)
+        return part | pack(part["padding_mask"], self.rows)

@@ -1,0 +1,166 @@
+"""The training step: gradients on each replica, their sum, then clipping and the update."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_bert.data.batches import Batch
+from keras_bert.models.recompute import seed_states
+from keras_bert.training.devices import Devices
+from keras_bert.training.optimizer import Optimizer
+
+Tensors = dict[str, tf.Tensor]
+
+# From a model's outputs and their batch to the sum of weighted losses.
+Loss = Callable[[Any, Tensors], tf.Tensor]
+
+_MODEL_INPUTS = (
+    "token_ids",
+    "segment_ids",
+    "padding_mask",
+    "mask_positions",
+    "packed_tokens",
+    "token_slots",
+)
+
+
+class Step(NamedTuple):
+    passes: list[list[Batch]]  # [pass][local replica]
+    learning_rate: float
+
+
+class Outcome(NamedTuple):
+    loss: float
+    gradient_norm: float
+    stop_requests: float  # Summed with the gradients, so that all workers stop at one step.
+
+
+class StepRunner:
+    """Runs steps. Make it in the strategy's scope."""
+
+    def __init__(
+        self, model: keras.Model, loss: Loss, optimizer: Optimizer, devices: Devices, example: Step
+    ) -> None:
+        self._model, self._loss, self._optimizer, self._devices = model, loss, optimizer, devices
+        self._sums: list[tf.Variable] = []
+        if devices.use_xla or len(example.passes) > 1:
+            local = {"synchronization": tf.VariableSynchronization.ON_READ, "trainable": False}
+            shapes = [(), *(weight.shape for weight in optimizer.weights)]
+            self._sums = [tf.Variable(tf.zeros(shape), **local) for shape in shapes]
+
+        def graph(function: Callable[..., Any], *signature: Any) -> Callable[..., Any]:
+            return tf.function(function, input_signature=signature, autograph=False)
+
+        specs = {
+            key: tf.TensorSpec(array.shape, array.dtype)
+            for key, array in example.passes[0][0].items()
+        }
+        replicas, scalar = len(devices.local_replicas), tf.TensorSpec([])
+        self.add_gradients, self.update = self._add_gradients, optimizer.apply
+        if devices.use_xla:
+            self.add_gradients = tf.function(self._add_gradients, jit_compile=True, autograph=False)
+            self.update = tf.function(optimizer.apply, jit_compile=True, autograph=False)
+            stacked = {k: tf.TensorSpec([None, *s.shape], s.dtype) for k, s in specs.items()}
+            ends, rates = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None])
+            self._many = graph(self._many_steps, [stacked] * replicas, ends, rates, scalar)
+        else:
+            specs["packed_tokens"] = tf.TensorSpec([None, None], tf.int32)
+            self._whole = graph(self._whole_step, [specs] * replicas, scalar, scalar)
+            self._pass = graph(self._one_pass, [specs] * replicas)
+            self._finish = graph(self._finish_step, scalar, scalar)
+
+    def run(self, steps: Sequence[Step], wants_stop: bool) -> list[Outcome]:
+        stop = np.float32(wants_stop)
+        if self._devices.use_xla:
+            passes = [shares for step in steps for shares in step.passes]
+            stacked = [
+                {key: np.stack([share[key] for share in shares]) for key in shares[0]}
+                for shares in zip(*passes, strict=True)
+            ]
+            ends = np.cumsum([0, *(len(step.passes) for step in steps)], dtype=np.int32)
+            rates = np.array([step.learning_rate for step in steps], np.float32)
+            outcomes = self._many(stacked, ends, rates, stop)
+        else:
+            outcomes = [self._run_plain(step, stop) for step in steps]
+        return [Outcome(*outcome) for outcome in np.asarray(outcomes).tolist()]
+
+    def _run_plain(self, step: Step, stop: np.float32) -> tf.Tensor:
+        rate = np.float32(step.learning_rate)
+        if not self._sums:
+            return self._whole(step.passes[0], rate, stop)
+        for shares in step.passes:
+            self._pass(shares)
+        return self._finish(rate, stop)
+
+    # Across replicas.
+
+    def _on_replicas(self, function: Callable[..., tf.Tensor], *args: Any) -> tf.Tensor:
+        strategy = self._devices.strategy
+        return strategy.experimental_local_results(strategy.run(function, args))[0]
+
+    def _whole_step(self, shares: list[Tensors], rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+        def step(batch: Tensors) -> tf.Tensor:
+            return self._apply(self.gradients(batch), rate, stop)
+
+        return self._on_replicas(step, self._devices.distribute(shares))
+
+    def _one_pass(self, shares: list[Tensors]) -> None:
+        self._devices.strategy.run(self.add_gradients, (self._devices.distribute(shares),))
+
+    def _finish_step(self, rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+        def finish(rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+            outcome = self._apply([total.read_value() for total in self._sums], rate, stop)
+            for total in self._sums:
+                total.assign(tf.zeros(total.shape))
+            return outcome
+
+        return self._on_replicas(finish, rate, stop)
+
+    def _many_steps(
+        self, stacked: list[Tensors], ends: tf.Tensor, rates: tf.Tensor, stop: tf.Tensor
+    ) -> tf.Tensor:
+        """Step `i` is made of the passes from `ends[i]` up to `ends[i + 1]`."""
+
+        def one_pass(index: tf.Tensor) -> list[tf.Tensor]:
+            self._one_pass(tf.nest.map_structure(lambda passes: passes[index], stacked))
+            return [index + 1]
+
+        def one_step(step: tf.Tensor, outcomes: tf.TensorArray) -> tuple[Any, Any]:
+            end = ends[step + 1]
+            tf.while_loop(lambda index: index < end, one_pass, [ends[step]], parallel_iterations=1)
+            return step + 1, outcomes.write(step, self._finish_step(rates[step], stop))
+
+        count = tf.size(rates)
+        start = (0, tf.TensorArray(tf.float32, count))
+        _, outcomes = tf.while_loop(lambda i, _: i < count, one_step, start, parallel_iterations=1)
+        return outcomes.stack()
+
+    # On one replica.
+
+    def gradients(self, batch: Tensors) -> list[tf.Tensor]:
+        """Returns a pass's loss, then each weight's scaled gradient."""
+        weights = [weight.value for weight in self._optimizer.weights]
+        # Each dropout layer's seed comes from the batch, so it needs no state.
+        seeds = [
+            (state, tf.cast(batch["dropout_seed"] + [index, 0], state.dtype))
+            for index, state in enumerate(seed_states(self._model))
+        ]
+        inputs = {key: batch[key] for key in _MODEL_INPUTS if key in batch}
+        with tf.GradientTape() as tape, keras.StatelessScope(seeds):
+            loss = self._loss(self._model(inputs, training=True), batch)
+            scaled = loss * self._optimizer.loss_scale
+        gradients = tape.gradient(scaled, weights, unconnected_gradients="zero")
+        return [loss, *map(tf.convert_to_tensor, gradients)]
+
+    def _add_gradients(self, batch: Tensors) -> None:
+        for total, part in zip(self._sums, self.gradients(batch), strict=True):
+            total.assign_add(part)
+
+    def _apply(self, sums: list[tf.Tensor], rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+        if self._devices.replicas > 1:
+            stop, *sums = tf.distribute.get_replica_context().all_reduce("SUM", [stop, *sums])
+        loss, *gradients = sums
+        return tf.stack([loss, self.update(gradients, rate), stop])

@@ -1,0 +1,26 @@
+"""A module for each command. Its `run` takes the command's flags as keywords.
+
+keras_bert.tasks.classification.run(train_file="train.csv", init_checkpoint=..., output_dir=...)
+"""
+
+import importlib
+from types import ModuleType
+
+__all__ = [
+    "attention",
+    "classification",
+    "features",
+    "multiple_choice",
+    "prediction",
+    "pretraining",
+    "pretraining_data",
+    "question_answering",
+    "tagging",
+    "vocabulary",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

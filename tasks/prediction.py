@@ -1,0 +1,115 @@
+"""Answers one text, or every text of a file."""
+
+import contextlib
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_bert import files
+from keras_bert.data.choices import iter_choices
+from keras_bert.data.squad import read_questions
+from keras_bert.data.tables import extension
+from keras_bert.data.texts import Example, iter_texts
+from keras_bert.errors import InputError
+from keras_bert.options import keywords
+from keras_bert.pipelines.loading import open_pipeline
+from keras_bert.pipelines.pipeline import CHUNK_BYTES, CHUNK_TEXTS, Pipeline, Result
+
+from .options import PredictOptions
+
+__all__ = ["run"]
+
+
+@keywords(PredictOptions)
+def run(options: PredictOptions) -> None:
+    """Does what `keras-bert predict` does. For results in Python, use `keras_bert.load`."""
+    if (options.text is None) == (options.input_file is None):
+        raise InputError("Pass either --text or --input_file.")
+    if options.input_file:
+        files.reading(options.input_file).close()
+    output = options.output_file
+    if output:
+        files.refuse_existing(output, options.overwrite)
+    pipeline = open_pipeline(options.model, options)
+    for _ in _examples(pipeline, options):
+        pass  # A bad row is reported before the long work.
+
+    results = _results(pipeline, _examples(pipeline, options))
+    if output and extension(output) == ".npy":
+        if pipeline.task != "embedding":
+            raise InputError(
+                f"{output} would hold vectors. Pass --task=embedding, or write .jsonl."
+            )
+        _write_vectors(output, (result["embedding"] for result in results))
+        return
+    with files.writing(output) if output else contextlib.nullcontext() as file:
+        for result in results:
+            line = json.dumps(result, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+            if file:
+                file.write(line)
+            else:
+                sys.stdout.write(line.decode())
+
+
+def with_ids(examples: Sequence[Any], results: Iterable[Result]) -> Iterator[Result]:
+    for example, result in zip(examples, results, strict=True):
+        yield result if example.id is None else {"id": example.id} | result
+
+
+def _examples(pipeline: Pipeline, options: PredictOptions) -> Iterable[Example]:
+    """For multiple choice, an example's `text_pair` is its endings."""
+    path, is_choice = options.input_file, pipeline.task == "multiple_choice"
+    if path is None:
+        second: Any = options.text_pair
+        if is_choice and second:
+            second = second.split(" ||| ")
+        return [Example(str(options.text), second, None, None, 1)]
+    if is_choice:
+        columns = options.ending_columns.split(",") if options.ending_columns else None
+        rows: Any = iter_choices(path, options, labelled=False, ending_columns=columns)
+        return (Example(row.context, row.endings, None, row.id, row.line) for row in rows)
+    if pipeline.task == "question_answering":
+        if extension(path) == ".json" and not options.text_column:
+            questions = read_questions(path, training=False, encoding=options.encoding)
+            return (Example(q.question, q.context, None, q.id, 0) for q in questions)
+        return iter_texts(path, options, pair=True, names=("question", "context"))
+    pair = pipeline.settings.pairs if pipeline.task == "classification" else False
+    return iter_texts(path, options, pair=pair)
+
+
+def _results(pipeline: Pipeline, examples: Iterable[Example]) -> Iterator[Result]:
+    for chunk in _chunks(examples):
+        pairs = [example.text_pair for example in chunk]
+        texts = [example.text for example in chunk]
+        yield from with_ids(chunk, pipeline.predict(texts, None if None in pairs else pairs))
+
+
+def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    chunk, size = [], 0
+    for example in examples:
+        chunk.append(example)
+        size += len(example.text) + len(example.text_pair or "")
+        if len(chunk) == CHUNK_TEXTS or size > CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _write_vectors(path: str, vectors: Iterator[list[float]]) -> None:
+    """Streams through a temporary file, as the header needs the number of rows."""
+    shape = (0, 0)
+    with tempfile.TemporaryFile() as rows, files.writing(path) as file:
+        for count, vector in enumerate(vectors, 1):
+            rows.write(np.array(vector, "<f4").tobytes())
+            shape = (count, len(vector))
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+        )
+        rows.seek(0)
+        shutil.copyfileobj(rows, file)

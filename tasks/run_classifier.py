@@ -1,0 +1,17 @@
+"""`keras-bert run_classifier`."""
+
+import sys
+
+from keras_bert.command_line import Binary
+
+from .options import ClassifierOptions
+
+main = Binary(
+    "run_classifier",
+    "Fine-tune a classifier on GLUE or on your own table.",
+    ClassifierOptions,
+    "keras_bert.tasks.classification.run",
+)
+
+if __name__ == "__main__":
+    sys.exit(main())

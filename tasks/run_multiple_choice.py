@@ -1,0 +1,17 @@
+"""`keras-bert run_multiple_choice`."""
+
+import sys
+
+from keras_bert.command_line import Binary
+
+from .options import MultipleChoiceOptions
+
+main = Binary(
+    "run_multiple_choice",
+    "Fine-tune a chooser of endings on SWAG or on your own table.",
+    MultipleChoiceOptions,
+    "keras_bert.tasks.multiple_choice.run",
+)
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,17 @@
+"""`keras-bert run_pretraining`."""
+
+import sys
+
+from keras_bert.command_line import Binary
+
+from .options import PretrainingOptions
+
+main = Binary(
+    "run_pretraining",
+    "Pre-train from random weights, or go on from a checkpoint.",
+    PretrainingOptions,
+    "keras_bert.tasks.pretraining.run",
+)
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,17 @@
+"""`keras-bert run_tagger`."""
+
+import sys
+
+from keras_bert.command_line import Binary
+
+from .options import TaggerOptions
+
+main = Binary(
+    "run_tagger",
+    "Fine-tune a tagger on CoNLL columns or JSON Lines.",
+    TaggerOptions,
+    "keras_bert.tasks.tagging.run",
+)
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,17 @@
+"""`keras-bert show_attention`."""
+
+import sys
+
+from keras_bert.command_line import Binary
+
+from .options import AttentionOptions
+
+main = Binary(
+    "show_attention",
+    "Write a page that shows every layer's and head's attention.",
+    AttentionOptions,
+    "keras_bert.tasks.attention.run",
+)
+
+if __name__ == "__main__":
+    sys.exit(main())
