@@ -178,7 +178,9 @@ class BertTokenizer:
         if len(parts) == 1:
             inputs = sequences.join(self.vocabulary, sequences.truncate(parts[0], budget))
         else:
-            inputs = sequences.join(self.vocabulary, *sequences.truncate_pair(*parts, budget))
+            inputs = sequences.join(
+                self.vocabulary, *sequences.truncate_pair(parts[0], parts[1], budget)
+            )
         paddings = [[0, 0], [0, tf.maximum(min_length - tf.shape(inputs["token_ids"])[1], 0)]]
         fill = {"token_ids": self.vocabulary.pad_id}
         return {

@@ -20,8 +20,11 @@ from keras_bert.text.vocabulary import (
 # Single characters may take this much of a vocabulary; Chinese and Korean have thousands.
 _ALPHABET_SHARE = 0.75
 
-# The learner's time grows with the distinct words, and rarer ones hardly change its choice.
-_MAX_WORDS = 500_000
+# The learner is plain Python, and its time grows with the distinct words, with the square of their
+# length and with its passes. So it sees only the commonest words, and no freakishly long ones.
+_WORDS_FOR_EACH_PIECE = 8
+_MAX_PIECE_CHARACTERS = 24
+_PASSES = 2
 
 # The learner only gets near a size. It aims this far over, and its rarest pieces are dropped.
 _OVERSHOOT = 1.25
@@ -45,7 +48,7 @@ def _alphabet(words: dict[str, int], normalizer: characters.Normalizer, room: fl
 
 def _longer_pieces(words: dict[str, int], room: int) -> list[str]:
     """Returns up to `room` pieces of two characters or more, the commonest first."""
-    words = {word: count for word, count in words.items() if len(word) > 1}
+    words = {word: count for word, count in words.items() if 1 < len(word) <= _MAX_PIECE_CHARACTERS}
     if not words:
         return []
     alphabet = set("".join(words))
@@ -53,10 +56,12 @@ def _longer_pieces(words: dict[str, int], room: int) -> list[str]:
         words,
         vocab_size=2 * len(alphabet) + math.ceil(room * _OVERSHOOT),
         reserved_tokens=[],
-        # It searches for the count that earns a piece its place; words have under two on average.
-        upper_thresh=max(2, 2 * sum(words.values()) // room),
+        # It searches for the count that earns a piece its place, which is far below the mean count.
+        upper_thresh=max(2, sum(words.values()) // (2 * room)),
         lower_thresh=1,
-        max_input_tokens=_MAX_WORDS,
+        num_iterations=_PASSES,
+        max_input_tokens=_WORDS_FOR_EACH_PIECE * room,
+        max_token_length=_MAX_PIECE_CHARACTERS,
         max_unique_chars=len(alphabet),
         slack_ratio=room * (_OVERSHOOT - 1) / (2 * len(alphabet) + room * _OVERSHOOT),
     )

@@ -6,7 +6,7 @@ import pytest
 from keras_bert.errors import InputError
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary_training import learn_vocabulary
-from tests.text.peer_tokenizers import SPECIAL, peer_ids
+from tests.text.peer_tokenizers import SPECIAL, peer_ids, real_texts
 
 
 def corpus():
@@ -38,8 +38,7 @@ def test_a_corpus_without_words_is_refused():
 @pytest.mark.real_data
 @pytest.mark.parametrize("lowercase", [True, False])
 def test_held_out_korean_has_under_one_percent_unknown(real_data, lowercase):
-    lines = (real_data / "nsmc/ratings_test.txt").read_text("utf-8").splitlines()
-    vocabulary = learn_vocabulary(lines[:20_000], vocab_size=8000, lowercase=lowercase)
+    lines = real_texts(real_data, ["nsmc/*"])
+    vocabulary = learn_vocabulary(lines[:-5000], vocab_size=8000, lowercase=lowercase)
     ids = BertTokenizer(vocabulary).encode(lines[-5000:]).values.numpy()
-    print(len(vocabulary), np.mean(ids == vocabulary.unk_id))
     assert np.mean(ids == vocabulary.unk_id) < 0.01
