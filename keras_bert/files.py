@@ -67,6 +67,7 @@ def make_folder(path: Path) -> None:
 def remove(path: Path) -> None:
     """Removes a file or a whole folder, if it is there."""
     if is_folder(path):
+        make_folder(path)  # In a bucket a folder may exist only through the files in it.
         (_gfile().rmtree if is_remote(path) else shutil.rmtree)(path)
     elif exists(path):
         (_gfile().remove if is_remote(path) else os.remove)(path)

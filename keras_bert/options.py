@@ -1,4 +1,4 @@
-"""Options as frozen dataclasses: one definition gives a function's keywords and a binary's flags."""
+"""Options as frozen dataclasses: one definition gives both keywords and flags."""
 
 import dataclasses
 import functools
@@ -64,6 +64,20 @@ def keywords(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P
             return_annotation=returns
         )
         return call
+
+    return decorate
+
+
+def accepts(options: type[Options]) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Spells out a function's `**options` in its signature, for `help` and for editors."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        fields = inspect.signature(options).parameters
+        added = [field for name, field in fields.items() if name not in signature.parameters]
+        function.__dict__["__signature__"] = signature.replace(parameters=own + added)
+        return function
 
     return decorate
 

@@ -157,8 +157,7 @@ def run(options: ClassifierOptions) -> dict[str, float]:
     metrics = job.report(_score(pipeline, eval_sets)) if "eval" in job.stages else {}
     job.set_batch_size(pipeline, options.predict_batch_size)
     for index, (end, examples) in enumerate(test_sets.items()):
-        texts = pipeline.texts_of(examples)
-        results = [row for decoded in pipeline.run(texts) for row in pipeline.to_results(decoded)]
+        results = pipeline.results(pipeline.texts_of(examples))
         order = data.task.labels if isinstance(data, _Glue) else pipeline.labels
         job.write(f"test_results{end}.tsv", "".join(_scores_line(row, order) for row in results))
         if isinstance(data, _Glue):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
+import tensorflow as tf
 from absl import logging
 
 from keras_bert.data.batches import Batch, Examples, concatenate
@@ -13,9 +14,7 @@ from keras_bert.training.loop import Objective
 from keras_bert.training.step import Loss
 
 from .options import FineTuningOptions
-
-# A vocabulary that suits its text leaves far fewer tokens unknown.
-_MOST_UNKNOWN = 0.05
+from .starting_point import warn_if_unknown
 
 
 def lacking_files(options: FineTuningOptions) -> dict[str, str | None]:
@@ -41,13 +40,7 @@ def objective(
 ) -> Objective:
     examples = Examples(concatenate(list(chunks)))
     ids = examples.arrays["token_ids"][examples.arrays["padding_mask"] > 0]
-    unknown = np.mean(ids == vocabulary.unk_id)
-    if unknown > _MOST_UNKNOWN:
-        logging.warning(
-            "%.0f%% of the training tokens are [UNK]. Check --do_lower_case, and that the model "
-            "knows this language.",
-            100 * unknown,
-        )
+    warn_if_unknown(float(np.mean(ids == vocabulary.unk_id)))
     by_epochs = int(len(examples) / options.train_batch_size * options.num_train_epochs)
     steps = options.num_train_steps or max(by_epochs, 1)
     logging.info("%d examples, %d steps.", len(examples), steps)
@@ -59,6 +52,11 @@ def objective(
         evaluate=evaluate,
         metric=metric,
     )
+
+
+def cross_entropy(logits: tf.Tensor, batch: Tensors) -> tf.Tensor:
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["labels"], logits)
+    return tf.reduce_sum(batch["weights"] * losses)
 
 
 def class_weights(flag: str | None, labels: Sequence[str], counts: np.ndarray) -> np.ndarray:

@@ -46,10 +46,17 @@ _ROWS_A_REPLICA = 32  # In distributed evaluation, by default.
 
 
 class Job(Generic[P]):
-    """`lacking` names the flag that each of "train", "eval" and "predict" still needs, or None."""
+    """`lacking` names the flag that each of "train", "eval" and "predict" still needs, or None.
+
+    `arguments` go to the constructor of every model that the job opens.
+    """
 
     def __init__(
-        self, pipeline_class: type[P], options: TrainerOptions, lacking: Mapping[str, str | None]
+        self,
+        pipeline_class: type[P],
+        options: TrainerOptions,
+        lacking: Mapping[str, str | None],
+        **arguments: Any,
     ) -> None:
         asked = {stage: getattr(options, f"do_{stage}") for stage in lacking}
         for stage, flag in lacking.items():
@@ -66,6 +73,7 @@ class Job(Generic[P]):
         self.folder = RunFolder(options.output_dir, options.overwrite)
         self.devices = find_devices(options)
         self.global_step = 0
+        self._arguments = arguments
         self._source: dict[str, Any] = {}
 
     @property
@@ -78,7 +86,7 @@ class Job(Generic[P]):
 
     def start(self, default_length: int, settings: Mapping[str, Any], **arguments: Any) -> P:
         """Returns the pipeline of the model to train. `arguments` go to its constructor."""
-        options = self.options
+        options, arguments = self.options, self._arguments | arguments
         checkpoint = starting_checkpoint(options)
         config = checkpoint.config
         length = options.max_seq_length or min(default_length, config.max_position_embeddings)
@@ -88,7 +96,7 @@ class Job(Generic[P]):
                 f"--freeze_layers={options.freeze_layers} is over the model's "
                 f"{config.num_hidden_layers} layers."
             )
-        self._source = {"model": _fingerprint(checkpoint), "head": arguments}
+        self._source = {"model": _fingerprint(checkpoint), **arguments}
 
         precision = self.devices.precision(options.precision, config.hidden_size)
         logging.info("Training with %s, in %s.", self.devices, precision)
@@ -106,7 +114,9 @@ class Job(Generic[P]):
             block.trainable = False
         return self._pipeline_of(model)
 
-    def train(self, pipeline: P, objective: Objective) -> P:
+    def train(
+        self, pipeline: P, objective: Objective, recipe: Mapping[str, Any] | None = None
+    ) -> P:
         """Trains, or finds the run finished. Returns the saved model's pipeline, in float32."""
         model, is_chief = pipeline.model, self.devices.is_chief
         identity = {
@@ -118,6 +128,7 @@ class Job(Generic[P]):
             "number of steps": objective.steps,
             "number of warm-up steps": objective.warmup_steps,
             **{f"--{name}": getattr(self.options, name) for name in _RECIPE},
+            **(recipe or {}),
         }
         vocabulary = pipeline.vocabulary.to_files()["vocab.txt"]
         with self.folder.claimed(identity, vocabulary) if is_chief else contextlib.nullcontext():
@@ -156,7 +167,9 @@ class Job(Generic[P]):
 
     def _open(self, checkpoint: Checkpoint) -> P:
         with self.devices.strategy.scope():
-            model = self.pipeline_class.model_class._from_trained(checkpoint, dtype="float32")
+            model = self.pipeline_class.model_class._from_trained(
+                checkpoint, dtype="float32", **self._arguments
+            )
         return self._pipeline_of(model)
 
     def _pipeline_of(self, model: Any) -> P:

@@ -104,7 +104,9 @@ class CorpusOptions(Options):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MaskingOptions(Options):
     max_predictions_per_seq: int | None = option(
-        None, "The most masked tokens in a sequence. The default is 20 for every 128.", low=1
+        None,
+        "The most masked tokens in a sequence. The default is 20, or enough for the length.",
+        low=1,
     )
     masked_lm_prob: float = option(0.15, "The share of tokens to predict.", low=0, high=1)
     short_seq_prob: float = option(0.1, "The share of sequences made shorter.", low=0, high=1)

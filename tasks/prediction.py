@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from keras_bert import files
-from keras_bert.data.choices import iter_choices
-from keras_bert.data.squad import read_questions
+from keras_bert.data.any_task import iter_inputs
 from keras_bert.data.tables import extension
-from keras_bert.data.texts import Example, iter_texts
+from keras_bert.data.texts import Example
 from keras_bert.errors import InputError
 from keras_bert.options import keywords
 from keras_bert.pipelines.loading import open_pipeline
@@ -62,24 +61,13 @@ def with_ids(examples: Sequence[Any], results: Iterable[Result]) -> Iterator[Res
 
 
 def _examples(pipeline: Pipeline, options: PredictOptions) -> Iterable[Example]:
-    """For multiple choice, an example's `text_pair` is its endings."""
-    path, is_choice = options.input_file, pipeline.task == "multiple_choice"
-    if path is None:
-        second: Any = options.text_pair
-        if is_choice and second:
-            second = second.split(" ||| ")
-        return [Example(str(options.text), second, None, None, 1)]
-    if is_choice:
+    if options.input_file:
         columns = options.ending_columns.split(",") if options.ending_columns else None
-        rows: Any = iter_choices(path, options, labelled=False, ending_columns=columns)
-        return (Example(row.context, row.endings, None, row.id, row.line) for row in rows)
-    if pipeline.task == "question_answering":
-        if extension(path) == ".json" and not options.text_column:
-            questions = read_questions(path, training=False, encoding=options.encoding)
-            return (Example(q.question, q.context, None, q.id, 0) for q in questions)
-        return iter_texts(path, options, pair=True, names=("question", "context"))
-    pair = pipeline.settings.pairs if pipeline.task == "classification" else False
-    return iter_texts(path, options, pair=pair)
+        return iter_inputs(options.input_file, options, pipeline.settings, columns)
+    second: Any = options.text_pair
+    if second and pipeline.task == "multiple_choice":
+        second = second.split(" ||| ")
+    return [Example(str(options.text), second, None, None, 1)]
 
 
 def _results(pipeline: Pipeline, examples: Iterable[Example]) -> Iterator[Result]:

@@ -26,7 +26,7 @@ from keras_bert.text_files import read_json, write_json
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 
-# The first architecture of a task is the one that is written.
+# A task's first architecture is the one that is written.
 _TASKS: dict[str, Task] = {
     "BertForSequenceClassification": "classification",
     "BertForQuestionAnswering": "question_answering",
@@ -132,10 +132,18 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
     write_json(files.join(folder, CONFIG), _config_json(checkpoint))
 
 
+def rewrite_settings(folder: str, settings: Settings) -> None:
+    path = files.join(folder, CONFIG)
+    write_json(path, read_json(path) | {"keras_bert": _our_key(settings)})
+
+
+def _our_key(settings: Settings) -> dict[str, Any]:
+    """Labels and problem type are stored once, under the keys that transformers reads."""
+    return {k: v for k, v in settings.to_dict().items() if k not in ("labels", "problem_type")}
+
+
 def _config_json(checkpoint: Checkpoint) -> dict[str, Any]:
     settings = checkpoint.settings
-    ours = settings.to_dict()
-    del ours["labels"], ours["problem_type"]  # Stored once, under transformers' keys.
     stored = {"architectures": [_architecture(checkpoint)], "model_type": "bert"}
     stored |= checkpoint.config.to_dict()
     extra: dict[str, Any] = {}
@@ -146,7 +154,7 @@ def _config_json(checkpoint: Checkpoint) -> dict[str, Any]:
         extra["label2id"] = {label: index for index, label in enumerate(settings.labels)}
     if settings.task == "classification":
         extra["problem_type"] = {v: k for k, v in _PROBLEM_TYPES.items()}[settings.problem_type]
-    return stored | extra | {"keras_bert": ours}
+    return stored | extra | {"keras_bert": _our_key(settings)}
 
 
 def _architecture(checkpoint: Checkpoint) -> str:

@@ -56,7 +56,8 @@ def _locate(name: files.Path, patterns: list[str]) -> tuple[str, str]:
     names = files.list_folder(path)
     if "model.safetensors" not in names and any(name.endswith(".index") for name in names):
         return "google", path
-    if "config.json" in names and "metadata.json" in names and "assets" in names:
+    is_preset = "assets" in names or "model.weights.h5" in names  # It may have no tokenizer.
+    if "config.json" in names and "metadata.json" in names and is_preset:
         return "keras_hub", path
     return "huggingface", path
 

@@ -104,7 +104,7 @@ class BertEncoder(PretrainedModel):
             training=training,
         )  # [tokens, width]
 
-        # A head that reads a few positions names them, [CLS] first, and the last block skips the rest.
+        # A head that reads few positions names them, [CLS] first. The last block skips the rest.
         positions = inputs.get("output_positions")  # [batch, n]
         hidden_states, attention_scores = [x], []
         for block in self.blocks:

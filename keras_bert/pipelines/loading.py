@@ -1,7 +1,6 @@
 """Opens a model folder, a SavedModel or a TFLite file as a pipeline."""
 
 import dataclasses
-import inspect
 import io
 import os
 import zipfile
@@ -13,6 +12,7 @@ from keras_bert import files
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.errors import InputError
+from keras_bert.options import accepts
 from keras_bert.pipelines import bundle
 from keras_bert.pipelines.batching import Engine, Tensors
 from keras_bert.pipelines.classification import ClassificationPipeline
@@ -37,6 +37,7 @@ PIPELINES: dict[str | None, type[Pipeline]] = {
 }
 
 
+@accepts(PipelineOptions)
 def load(path: files.Path, **options: Any) -> Pipeline:
     """Opens a hub name, a model folder, a SavedModel or a `.tflite` file.
 
@@ -44,12 +45,6 @@ def load(path: files.Path, **options: Any) -> Pipeline:
     `task` and `max_seq_length`, override what the model stores.
     """
     return open_pipeline(path, PipelineOptions(**options))
-
-
-_PATH = inspect.signature(load).parameters["path"]
-load.__dict__["__signature__"] = inspect.signature(load).replace(
-    parameters=[_PATH, *inspect.signature(PipelineOptions).parameters.values()]
-)
 
 
 def is_export(path: files.Path) -> bool:
@@ -97,7 +92,7 @@ def _open_export(path: str, options: PipelineOptions) -> Pipeline:
         if new > old if name == "max_seq_length" else new != old:
             raise InputError(f"{path} was exported with {name}={old}. Export it again with {new}.")
     try:
-        engine = _saved_model_engine(path) if is_saved_model else _lite_engine(content)
+        engine = SavedModelEngine(path) if is_saved_model else _lite_engine(content)
     except (tf.errors.OpError, OSError, ValueError, IndexError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"{path} is damaged ({cause}). Export the model again.") from None
@@ -112,13 +107,13 @@ def _appended_files(content: bytes) -> dict[str, bytes]:
         return {}
 
 
-def _saved_model_engine(path: str) -> Engine:
-    loaded = tf.saved_model.load(path)
+class SavedModelEngine:
+    def __init__(self, path: str) -> None:
+        self._loaded = tf.saved_model.load(path)  # It owns the variables.
+        self.signatures = self._loaded.signatures
 
-    def engine(inputs: Tensors) -> Tensors:
-        return loaded.signatures["serving_token_ids"](**inputs)
-
-    return engine
+    def __call__(self, inputs: Tensors) -> Tensors:
+        return self.signatures["serving_token_ids"](**inputs)
 
 
 def _lite_engine(content: bytes) -> Engine:

@@ -101,11 +101,7 @@ class Pipeline:
 
     def predict(self, texts: Any, text_pairs: Any = None) -> list[Result]:
         """Returns one result for each text, in order."""
-        return [
-            result
-            for decoded in self.run(self.to_tensors(texts, text_pairs))
-            for result in self.to_results(decoded)
-        ]
+        return self.results(self.to_tensors(texts, text_pairs))
 
     def evaluate(self, path: files.Path, **table_options: Any) -> dict[str, float]:
         """Returns the task's metrics on a labelled file.
@@ -146,6 +142,9 @@ class Pipeline:
         for chunk, prepared in self.prepared_chunks(texts):
             decoded = self._decode(chunk, prepared, self.compute(prepared.inputs))
             yield {name: tensor.numpy() for name, tensor in decoded.items()}
+
+    def results(self, texts: Tensors) -> list[Result]:
+        return [result for decoded in self.run(texts) for result in self.to_results(decoded)]
 
     def compute(self, inputs: Tensors) -> Tensors:
         return in_sorted_batches(

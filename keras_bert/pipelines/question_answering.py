@@ -12,7 +12,7 @@ from keras_bert.errors import InputError
 from keras_bert.metrics import squad
 from keras_bert.models.question_answerer import BertQuestionAnswerer
 from keras_bert.options import TableOptions
-from keras_bert.pipelines.batching import Tensors, resized
+from keras_bert.pipelines.batching import Tensors, resized, traced_once
 from keras_bert.pipelines.pipeline import Arrays, Evaluation, Pipeline, Prepared, Result
 from keras_bert.text import sequences, strings
 from keras_bert.text.tokenizer import tokenize
@@ -31,7 +31,6 @@ class Candidate(NamedTuple):
 class Answers(NamedTuple):
     """All that is known about one question."""
 
-    text: str  # "" for no answer.
     null_odds: float
     null: Candidate
     spans: list[Candidate]  # Best first, each text once.
@@ -40,7 +39,7 @@ class Answers(NamedTuple):
 def best_spans(
     start_logits: tf.Tensor, end_logits: tf.Tensor, max_length: int, count: int
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns the scores, first and last positions of each window's best spans, [windows, count]."""
+    """Returns the score, first and last position of each window's best spans: [windows, count]."""
     windows, length = tf.unstack(tf.shape(start_logits))
     lasts = tf.range(length)[:, None] + tf.range(max_length)  # [first, size]
     end_logits = tf.pad(end_logits, [[0, 0], [0, max_length]], constant_values=_IMPOSSIBLE)
@@ -56,7 +55,7 @@ class QuestionAnsweringPipeline(Pipeline):
     model_class = BertQuestionAnswerer
     text_inputs = ("question", "context")
     default_length = 384
-    candidates = 1  # Spans kept from each window. Set it before the first call.
+    _candidates = 1  # Spans kept from each window.
 
     @staticmethod
     def forward(model: Any, inputs: Tensors) -> Tensors:
@@ -98,7 +97,7 @@ class QuestionAnsweringPipeline(Pipeline):
             tf.where(notes["may_start"], start_logits, _IMPOSSIBLE),
             tf.where(is_context, end_logits, _IMPOSSIBLE),
             self.settings.max_answer_length,
-            self.candidates,
+            self._candidates,
         )
         starts = tf.gather(notes["starts"], firsts, batch_dims=1)  # [windows, candidates]
         ends = tf.gather(notes["ends"], lasts, batch_dims=1)
@@ -145,7 +144,9 @@ class QuestionAnsweringPipeline(Pipeline):
     def texts_of(self, questions: Sequence[Question]) -> Tensors:
         return self.to_tensors([q.question for q in questions], [q.context for q in questions])
 
-    def answer(self, questions: Sequence[Question]) -> dict[str, Answers]:
+    def answer(self, questions: Sequence[Question], candidates: int = 1) -> dict[str, Answers]:
+        if candidates != self._candidates:
+            self._candidates, self._decode = candidates, traced_once(self.decode)
         found: list[Answers] = []
         for decoded in self.run(self.texts_of(questions)):
             found += list(_answers(decoded, questions[len(found) :]))
@@ -153,19 +154,25 @@ class QuestionAnsweringPipeline(Pipeline):
 
     def evaluate_file(self, path: files.Path, options: TableOptions) -> Evaluation:
         questions = read_questions(path, training=False, encoding=options.encoding)
-        metrics = answer_metrics(questions, self.answer(questions))
+        metrics = answer_metrics(questions, self.answer(questions), self.settings.null_threshold)
         if not metrics:
             raise InputError(f"{path} has no answers to compare with. Name a labelled file.")
         return Evaluation(metrics)
 
 
-def answer_metrics(questions: Sequence[Question], found: dict[str, Answers]) -> dict[str, float]:
+def answer_text(answers: Answers, threshold: float | None) -> str:
+    is_answered = answers.spans and (threshold is None or answers.null_odds <= threshold)
+    return answers.spans[0].text if is_answered else ""
+
+
+def answer_metrics(
+    questions: Sequence[Question], found: dict[str, Answers], threshold: float | None
+) -> dict[str, float]:
     """Returns SQuAD's scores, or nothing if no answer is known."""
-    metrics = squad.squad_metrics(questions, {id: answers.text for id, answers in found.items()})
+    texts = {id: answer_text(answers, threshold) for id, answers in found.items()}
+    metrics = squad.squad_metrics(questions, texts)
     if has_unanswerable(questions):
-        spans = {
-            id: answers.spans[0].text if answers.spans else "" for id, answers in found.items()
-        }
+        spans = {id: answer_text(answers, None) for id, answers in found.items()}
         odds = {id: answers.null_odds for id, answers in found.items()}
         metrics |= squad.best_null_threshold(questions, spans, odds)
     return metrics and metrics | {"eval_examples": len(questions)}
@@ -180,7 +187,7 @@ def _first_best(scores: tf.Tensor, owners: tf.Tensor) -> tf.Tensor:
 
 def _answers(decoded: Arrays, questions: Sequence[Question]) -> Iterator[Answers]:
     bounds = np.searchsorted(decoded["_owners"], np.arange(len(decoded["answer"]) + 1))
-    for row, answer in enumerate(decoded["answer"]):
+    for row, null_odds in enumerate(decoded["_null_odds"].tolist()):
         windows = slice(bounds[row], bounds[row + 1])
         names = ("_starts", "_ends", "_start_logits", "_end_logits")
         columns = (decoded[name][windows][decoded["_is_span"][windows]].tolist() for name in names)
@@ -189,4 +196,4 @@ def _answers(decoded: Arrays, questions: Sequence[Question]) -> Iterator[Answers
             text = questions[row].context[start:end]
             spans.setdefault(text, Candidate(text, *logits))
         null = Candidate("", *decoded["_null"][row].tolist())
-        yield Answers(answer.decode(), float(decoded["_null_odds"][row]), null, [*spans.values()])
+        yield Answers(null_odds, null, list(spans.values()))

@@ -61,7 +61,7 @@ class TaggingPipeline(Pipeline):
             for column in zip(*entities.split_tags(self.labels), strict=True)
         )
 
-        # A word goes on with the entity before it as in `metrics.entities`: I- or E- after B- or I-.
+        # As in `metrics.entities`, an entity goes on with I- or E- after B- or I- of its type.
         def before(values: tf.Tensor) -> tf.Tensor:
             return tf.concat([tf.zeros([1], values.dtype), values], 0)[:-1]
 
@@ -97,10 +97,8 @@ class TaggingPipeline(Pipeline):
             for row, count in enumerate(decoded["count"])
         ]
 
-    def word_windows(
-        self, sentences: Sequence[Sentence]
-    ) -> Iterator[tuple[Sequence[Sentence], Windows, np.ndarray]]:
-        """Yields chunks of sentences, their windows, and each word's (window, position)."""
+    def word_windows(self, sentences: Sequence[Sentence]) -> Iterator[tuple[Windows, np.ndarray]]:
+        """Yields, for a chunk of sentences, their windows and each word's (window, position)."""
         for start in range(0, len(sentences), CHUNK_TEXTS):
             chunk = sentences[start : start + CHUNK_TEXTS]
             pieces = self.tokenizer.encode([word for sentence in chunk for word in sentence.words])
@@ -115,14 +113,14 @@ class TaggingPipeline(Pipeline):
                 pieces.values, tf.gather(pieces.row_splits, bounds)
             )
             windows = self._windows(ids)
-            yield chunk, windows, tf.gather(best_places(windows), pieces.row_starts()).numpy()
+            yield windows, tf.gather(best_places(windows), pieces.row_starts()).numpy()
 
     def tag(self, sentences: Sequence[Sentence]) -> tuple[list[list[str]], np.ndarray]:
         """Returns each sentence's tags, and all words' logits."""
         logits = np.concatenate(
             [
                 self.compute(windows.inputs)["logits"].numpy()[tuple(places.T)]
-                for _, windows, places in self.word_windows(sentences)
+                for windows, places in self.word_windows(sentences)
             ]
         )
         tags = map(self.labels.__getitem__, logits.argmax(axis=-1))

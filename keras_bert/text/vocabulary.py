@@ -145,7 +145,7 @@ class Vocabulary:
         content = [self.tokens, self.added_tokens, self.special_tokens, settings]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
-    def _looks_cased(self) -> bool:
+    def looks_cased(self) -> bool:
         skipped = {*self.special_tokens, *self.added_tokens}
         words = [token for token in self.tokens if token not in skipped and token[:1] not in "[<"]
         # Counted among tokens that have a case, so that Korean or Chinese ones don't dilute it.
@@ -154,7 +154,7 @@ class Vocabulary:
 
     def with_casing(self, lowercase: bool | None, strip_accents: bool | None = None) -> Self:
         """Returns a copy with these settings; for `None`, see `from_tokens`."""
-        cased = self._looks_cased()
+        cased = self.looks_cased()
         if lowercase is None:
             lowercase = not cased
             logging.info(

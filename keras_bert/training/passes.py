@@ -16,7 +16,11 @@ _SAMPLED_BATCHES = 20
 
 
 def normalized(batch: Batch) -> Batch:
-    """Divides each loss's weights by their count, so that the passes' sums add up to its mean."""
+    """Divides each loss's weights by their count, so that the passes' sums add up to its mean.
+
+    `example_weights` is added, for a loss that counts every example alike.
+    """
+    batch = batch | {"example_weights": np.ones(len(batch["token_ids"]))}
     return batch | {
         key: (weights / max(np.count_nonzero(weights), 1)).astype(np.float32)
         for key, weights in batch.items()

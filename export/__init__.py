@@ -1,0 +1,15 @@
+"""Exports for production. Each function takes the flags of `keras-bert export` as keywords."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .formats import run, to_saved_model, to_tflite
+
+__all__ = ["run", "to_saved_model", "to_tflite"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:  # On first use, so that `--help` needn't load TensorFlow.
+        return getattr(importlib.import_module(f"{__name__}.formats"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,40 @@
+"""The options of an export."""
+
+import dataclasses
+from typing import Literal
+
+from keras_bert.limits import SERVING_TEXT_BYTES, SERVING_WINDOWS
+from keras_bert.options import TableOptions, option, required
+from keras_bert.pipelines.options import PipelineOptions
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CommonOptions(PipelineOptions, TableOptions):
+    model: str = required("A model folder, or whatever else from_pretrained takes.")
+    output: str = required("Where to write, exactly: such as serving/tickets/1 or model.tflite.")
+    overwrite: bool = option(False, "Replace --output.")
+    check_file: str | None = option(
+        None, "Texts to check the export on, in place of built-in ones."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SavedModelOptions(CommonOptions):
+    max_text_bytes: int = option(SERVING_TEXT_BYTES, "A SavedModel refuses a larger text.", low=1)
+    max_windows: int = option(
+        SERVING_WINDOWS, "A SavedModel refuses a row that needs more windows or choices.", low=1
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TFLiteOptions(CommonOptions):
+    quantize: Literal["none", "float16", "int8"] = option("none", "How TFLite stores its weights.")
+    tflite_length: int | None = option(None, "Fix TFLite's inputs at [1, length].", low=5)
+    mediapipe: bool = option(False, "Write the TFLite form that MediaPipe's TextClassifier loads.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportOptions(SavedModelOptions, TFLiteOptions):
+    format: Literal["saved_model", "tflite", "huggingface", "google", "keras_hub"] | None = option(
+        None, "What to write. The default is tflite for such an --output, and else saved_model."
+    )

@@ -1,0 +1,103 @@
+"""A SavedModel for TF Serving: strings in, finished results out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from keras_bert import files
+from keras_bert.pipelines import bundle
+from keras_bert.pipelines.batching import Tensors
+from keras_bert.pipelines.pipeline import Pipeline
+
+from .options import SavedModelOptions
+
+_WARMUP = "assets.extra/tf_serving_warmup_requests"
+
+
+def write(pipeline: Pipeline, folder: str, options: SavedModelOptions, samples: Tensors) -> None:
+    # Tracking the Keras model would store the weights twice, and fail in the server's loader.
+    module = tf.Module()
+    module.weights = [slot.weight.value for slot in pipeline.model._needed_slots()]
+    id_specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in pipeline.id_inputs}
+    signatures = {
+        "serving_default": signature(lambda x: serve(pipeline, x, options), pipeline.text_specs()),
+        "serving_token_ids": signature(pipeline.engine, id_specs),
+    }
+    no_gradients = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, folder, signatures, no_gradients)
+
+    for name, content in bundle.to_files(pipeline.vocabulary, pipeline.settings).items():
+        files.write_bytes(files.join(folder, bundle.SAVED_MODEL_FOLDER, name), content)
+    with tf.io.TFRecordWriter(files.join(folder, _WARMUP)) as writer:
+        for rows in (1, 4):
+            writer.write(
+                _warmup_request("serving_default", {k: x[:rows] for k, x in samples.items()})
+            )
+        inputs = pipeline.prepare({name: texts[:1] for name, texts in samples.items()}).inputs
+        writer.write(_warmup_request("serving_token_ids", inputs))
+
+
+def signature(function: Callable[[Tensors], Tensors], specs: dict[str, tf.TensorSpec]) -> Any:
+    return tf.function(lambda **inputs: function(inputs), autograph=False).get_concrete_function(
+        **specs
+    )
+
+
+def _warmup_request(signature_name: str, inputs: Tensors) -> bytes:
+    log = prediction_log_pb2.PredictionLog()
+    request = log.predict_log.request
+    request.model_spec.signature_name = signature_name
+    for name, tensor in inputs.items():
+        request.inputs[name].CopyFrom(tf.make_tensor_proto(tensor.numpy(), tensor.dtype))
+    return log.SerializeToString()
+
+
+def serve(pipeline: Pipeline, texts: Tensors, options: SavedModelOptions) -> Tensors:
+    """Runs the pipeline. A row past a limit is run as empty text, and gets a `status`."""
+    rows = tf.shape(next(iter(texts.values())))[0]
+    same_rows = [
+        tf.debugging.assert_equal(
+            tf.shape(part)[0], rows, "Every input needs the same number of rows."
+        )
+        for part in texts.values()
+    ]
+    with tf.control_dependencies(same_rows):
+        texts = {name: _at_least_one(part) for name, part in texts.items()}
+
+    sizes = sum(tf.reduce_sum(_as_matrix(tf.strings.length(x)), axis=1) for x in texts.values())
+    is_large = sizes > options.max_text_bytes
+    texts = _emptied(texts, is_large)
+    prepared = pipeline.prepare(texts)
+    is_long = tf.math.bincount(prepared.owners) > options.max_windows
+    texts = _emptied(texts, is_long)
+    prepared = tf.cond(tf.reduce_any(is_long), lambda: pipeline.prepare(texts), lambda: prepared)
+
+    decoded = pipeline.decode(texts, prepared, pipeline.compute(prepared.inputs))
+    status = tf.where(is_long, f"Refused: the row needs over {options.max_windows} windows.", "")
+    status = tf.where(
+        is_large, f"Refused: the row has over {options.max_text_bytes} bytes.", status
+    )
+    served = {name: tensor for name, tensor in decoded.items() if not name.startswith("_")}
+    return {name: tensor[:rows] for name, tensor in (served | {"status": status}).items()}
+
+
+def _at_least_one(texts: tf.Tensor) -> tf.Tensor:
+    """An empty request runs on one empty text, whose row is dropped again."""
+    return tf.pad(
+        texts,
+        [[0, tf.maximum(1 - size, 0)] for size in tf.unstack(tf.shape(texts))],
+        constant_values="",
+    )
+
+
+def _as_matrix(values: tf.Tensor) -> tf.Tensor:
+    return values if values.shape.rank == 2 else values[:, None]
+
+
+def _emptied(texts: Tensors, is_refused: tf.Tensor) -> Tensors:
+    return {
+        name: tf.where(is_refused if part.shape.rank == 1 else is_refused[:, None], "", part)
+        for name, part in texts.items()
+    }

@@ -1,0 +1,49 @@
+"""One self-contained TFLite file: the graph, with a zip of its vocabulary and settings appended."""
+
+import zipfile
+
+import tensorflow as tf
+
+from keras_bert import files
+from keras_bert.pipelines import bundle
+from keras_bert.pipelines.batching import Tensors
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.quiet import silenced
+from keras_bert.text.portable import portable_files
+
+from . import mediapipe
+from .options import TFLiteOptions
+from .saved_model import signature
+
+
+def write(pipeline: Pipeline, path: str, options: TFLiteOptions) -> None:
+    def forward(inputs: Tensors) -> Tensors:
+        outputs = pipeline.forward(pipeline.model, inputs)
+        return {"probability": tf.nn.softmax(outputs["logits"])} if options.mediapipe else outputs
+
+    is_fixed = options.mediapipe or options.tflite_length
+    shape = [1, pipeline.max_length] if is_fixed else [None, None]
+    specs = {name: tf.TensorSpec(shape, tf.int32, name) for name in pipeline.id_inputs}
+    if "mask_positions" in specs and is_fixed:
+        specs["mask_positions"] = tf.TensorSpec([1, None], tf.int32, "mask_positions")
+
+    module = tf.Module()
+    module.weights = [slot.weight.value for slot in pipeline.model._needed_slots()]
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([signature(forward, specs)], module)
+    if options.quantize != "none":
+        # int8 weights with a scale for each unit. Activations are quantised token by token.
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if options.quantize == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    with silenced():
+        content = converter.convert()
+
+    files.write_bytes(path, mediapipe.with_metadata(content) if options.mediapipe else content)
+    packed = bundle.to_files(pipeline.vocabulary, pipeline.settings) | portable_files(
+        pipeline.tokenizer
+    )
+    # MediaPipe maps its files straight from the disk, so it needs them uncompressed.
+    compression = zipfile.ZIP_STORED if options.mediapipe else zipfile.ZIP_DEFLATED
+    with zipfile.ZipFile(path, "a") as archive:
+        for name, data in packed.items():
+            archive.writestr(zipfile.ZipInfo(name), data, compression)

@@ -1,0 +1,95 @@
+"""Writes each token's hidden states, in the format of Google's `extract_features.py`."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bert import files
+from keras_bert.config import check_length
+from keras_bert.errors import InputError
+from keras_bert.models.encoder import BertEncoder
+from keras_bert.options import keywords
+from keras_bert.pipelines.batching import Tensors
+from keras_bert.text import sequences
+from keras_bert.text.tokenizer import BertTokenizer
+from keras_bert.text_files import read_lines
+from keras_bert.training.devices import find_devices
+from keras_bert.training.distributed_engine import distributed_engine
+
+from .options import FeatureOptions
+from .starting_point import stored_checkpoint
+
+__all__ = ["run"]
+
+
+@keywords(FeatureOptions)
+def run(options: FeatureOptions) -> None:
+    """Does what `keras-bert extract_features` does."""
+    devices = find_devices(options)
+    files.refuse_existing(options.output_file, options.overwrite)
+    for _ in read_lines(options.input_file, encoding=options.encoding):
+        pass  # A bad line is reported before the long work.
+    checkpoint = stored_checkpoint(options)
+    config, vocabulary = checkpoint.config, checkpoint.required_vocabulary()
+    layers = _layers(options.layers, config.num_hidden_layers)
+    length = options.max_seq_length or min(128, config.max_position_embeddings)
+    check_length(config, length)
+    with devices.strategy.scope():
+        encoder = BertEncoder._from_trained(checkpoint, dtype="float32")
+
+    def forward(inputs: Tensors) -> Tensors:
+        blocks = encoder(inputs, training=False, return_hidden_states=True)["hidden_states"][1:]
+        return {"states": tf.stack([blocks[index] for index in layers], axis=2)}
+
+    engine = distributed_engine(forward, devices, options.batch_size, length)
+    numbers = itertools.count()
+    with (
+        files.writing(options.output_file) if devices.is_chief else contextlib.nullcontext() as file
+    ):
+        for inputs in _batches(options, BertTokenizer(vocabulary), length):
+            states = engine(inputs)["states"].numpy()  # [batch, length, layers, width]
+            for ids, mask, vectors in zip(*(inputs[k].numpy() for k in _KEYS), states, strict=True):
+                features = [
+                    {"token": vocabulary.tokens[id], "layers": _values(layers, token_vectors)}
+                    for id, token_vectors in zip(ids[mask > 0], vectors, strict=False)
+                ]
+                line = json.dumps({"linex_index": next(numbers), "features": features})
+                if file:
+                    file.write(line.encode() + b"\n")
+
+
+_KEYS = ("token_ids", "padding_mask")
+
+
+def _values(layers: list[int], vectors: np.ndarray) -> list[dict[str, object]]:
+    rounded = vectors.astype(np.float64).round(6).tolist()
+    return [{"index": index, "values": row} for index, row in zip(layers, rounded, strict=True)]
+
+
+def _layers(flag: str, count: int) -> list[int]:
+    names = [name.strip() for name in flag.split(",")]
+    if not set(names) <= set(map(str, range(-count, count))):
+        raise InputError(
+            f"--layers={flag} doesn't fit this model's {count} layers. List numbers from {-count} "
+            f"to {count - 1}."
+        )
+    return [int(name) for name in names]
+
+
+def _batches(options: FeatureOptions, tokenizer: BertTokenizer, length: int) -> Iterator[Tensors]:
+    """A batch may mix single texts with pairs."""
+    lines = (line.strip() for _, line in read_lines(options.input_file, encoding=options.encoding))
+    while batch := list(itertools.islice(lines, options.batch_size)):
+        parts = [line.rsplit(" ||| ", 1) for line in batch]
+        is_pair = np.array([len(part) == 2 for part in parts])
+        first = tokenizer.encode([part[0] for part in parts])
+        second = tokenizer.encode(["".join(part[1:]) for part in parts])
+        cut = sequences.truncate_pair(first, second, length - 2 - is_pair)
+        inputs = sequences.join(tokenizer.vocabulary, *cut)
+        # A single text has no second segment, so its second [SEP] becomes padding.
+        inputs["padding_mask"] -= inputs["segment_ids"] * ~is_pair[:, None]
+        yield {name: tensor[:, :length] for name, tensor in inputs.items()}

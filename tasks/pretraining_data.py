@@ -1,0 +1,38 @@
+"""Tokenizes a corpus once, into shards for pre-training."""
+
+import dataclasses
+
+from absl import logging
+
+from keras_bert.data.pretraining.shards import write_shards
+from keras_bert.options import keywords
+from keras_bert.text.tokenizer import BertTokenizer
+
+from .options import MaskingOptions, ShardOptions
+from .starting_point import open_vocabulary, warn_if_unknown
+
+__all__ = ["run"]
+
+
+@keywords(ShardOptions)
+def run(options: ShardOptions) -> dict[str, int]:
+    """Does what `keras-bert create_pretraining_data` does, and returns what it counted."""
+    masking = [
+        f.name for f in dataclasses.fields(MaskingOptions) if getattr(options, f.name) != f.default
+    ]
+    if masking:
+        flags = ", ".join(f"--{name}" for name in masking)
+        logging.warning("Shards are unmasked. Pass %s to run_pretraining instead.", flags)
+    counts = write_shards(
+        options.input_file,
+        options.output_file.split(","),
+        BertTokenizer(open_vocabulary(options.vocab_file, options.do_lower_case)),
+        encoding=options.encoding,
+        text_column=options.text_column,
+        part=options.part,
+        num_parts=options.num_parts,
+        overwrite=options.overwrite,
+    )
+    warn_if_unknown(counts.unknown_tokens / max(counts.tokens, 1))
+    print(*(f"{name} = {count}" for name, count in dataclasses.asdict(counts).items()), sep="\n")
+    return dataclasses.asdict(counts)
