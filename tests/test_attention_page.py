@@ -1,0 +1,195 @@
+import base64
+import dataclasses
+import json
+import re
+import shutil
+import zlib
+
+import numpy as np
+import pytest
+
+import keras_bert
+from keras_bert import BertClassifier, BertConfig, BertEncoder, BertTokenizer, InputError
+from keras_bert.attention_page.page import Attention, render
+from keras_bert.text.vocabulary import Vocabulary
+
+TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "cat", "sat", "##s"]
+CONFIG = BertConfig(
+    vocab_size=len(TOKENS),
+    hidden_size=12,
+    num_hidden_layers=2,
+    num_attention_heads=3,
+    intermediate_size=8,
+    initializer_range=0.5,
+)
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    model = BertEncoder(CONFIG)
+    model.vocabulary = Vocabulary.from_tokens(TOKENS)
+    return model
+
+
+def data_of(html):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', html)[1])
+
+
+def test_the_page_holds_the_models_own_weights(encoder):
+    model = BertClassifier(encoder, ["a", "b"])
+    data = data_of(keras_bert.show_attention(model, "The cats", text_pair="[MASK] sat").html)
+    assert data["tokens"] == ["[CLS]", "the", "cat", "##s", "[SEP]", "[MASK]", "sat", "[SEP]"]
+    assert data["segments"] == [0, 0, 0, 0, 0, 1, 1, 1]
+    ids = np.array([[2, 5, 6, 8, 3, 4, 7, 3]])
+    inputs = {"token_ids": ids, "segment_ids": np.array([data["segments"]])}
+    expected = encoder(inputs, return_attention_scores=True)["attention_scores"]
+    levels = np.frombuffer(zlib.decompress(base64.b64decode(data["levels"])), np.uint8)
+    np.testing.assert_allclose((levels / 255) ** 2, np.ravel(expected), atol=0.004)
+
+
+def test_a_long_pair_is_cut_to_128_tokens(encoder):
+    data = data_of(keras_bert.show_attention(encoder, "cat " * 300, text_pair="sat").html)
+    assert (len(data["tokens"]), data["uncutLength"]) == (128, 304)
+    assert data["tokens"][-3:] == ["[SEP]", "sat", "[SEP]"]
+
+
+def test_the_command_writes_a_page_and_replaces_none_unasked(encoder, tmp_path):
+    encoder.save_pretrained(tmp_path / "model", BertTokenizer(TOKENS))
+    flags = {"model": tmp_path / "model", "text": "", "output": tmp_path / "page.html"}
+    keras_bert.tasks.attention.run(**flags)
+    assert data_of(flags["output"].read_text("utf-8"))["tokens"] == ["[CLS]", "[SEP]"]
+    with pytest.raises(InputError, match="--overwrite"):
+        keras_bert.tasks.attention.run(**flags)
+
+
+def test_what_cannot_be_shown_is_refused(encoder):
+    with pytest.raises(InputError, match="as strings"):
+        keras_bert.show_attention(encoder, ["the", "cat"])
+    with pytest.raises(InputError, match="A dict has no attention"):
+        keras_bert.show_attention({}, "cat")
+    bare = BertEncoder(dataclasses.replace(CONFIG, type_vocab_size=1))
+    with pytest.raises(InputError, match="no vocabulary"):
+        keras_bert.show_attention(bare, "cat")
+    bare.vocabulary = encoder.vocabulary
+    with pytest.raises(InputError, match="one segment"):
+        keras_bert.show_attention(bare, "cat", text_pair="sat")
+
+
+def shifting_page(tokens=("a", "b", "c", "d", "e", "f"), **changes):
+    """In the nth of 2 x 3 heads, counted from 0, each token attends to the one n places on."""
+    eye = np.eye(len(tokens))
+    weights = np.stack([np.roll(eye, n, axis=1) for n in range(6)]).reshape(2, 3, *eye.shape)
+    attention = Attention(
+        model="shifts",
+        texts=["first", "second"],
+        tokens=tokens,
+        segments=[0] * (len(tokens) - 2) + [1, 1],
+        uncut_length=len(tokens),
+        weights=weights,
+    )
+    return render(dataclasses.replace(attention, **changes))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        pytest.skip("chromium is not on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a saved page, which must raise no error and ask for no other file."""
+    tab = browser.new_page(viewport={"width": 1400, "height": 900})
+    problems, path = [], tmp_path / "page.html"
+    tab.on("pageerror", lambda error: problems.append(error))
+    tab.on("console", lambda message: problems.append(message.text))
+    tab.on("request", lambda x: x.url == path.as_uri() or problems.append(x.url))
+
+    def open_page(page):
+        page.save(path)
+        tab.goto(path.as_uri())
+        tab.wait_for_selector("[aria-checked=true]")
+        return tab
+
+    yield open_page
+    tab.close()
+    assert problems == []
+
+
+def pixels(tab, canvas):
+    read = "c => [c.height, c.getContext('2d').getImageData(0, 0, c.width, c.height).data.join()]"
+    height, values = tab.eval_on_selector(canvas, read)
+    return np.array(values.split(","), int).reshape(height, -1, 4)
+
+
+def rows_at_the_ends(tab, canvas):
+    """Returns the tokens that lines touch on the left, and on the right."""
+    opacity = pixels(tab, canvas)[..., 3]
+    return [set(np.flatnonzero(opacity[:, x]) * 6 // len(opacity)) for x in (3, -4)]
+
+
+def test_a_click_shows_a_head_and_the_pointer_follows_a_token(visit):
+    tab = visit(shifting_page())
+    assert tab.get_by_role("radio").count() == 6
+    assert not tab.is_visible("#cut")
+    tab.get_by_title("Layer 1, head 3").click()
+    heat = pixels(tab, "#heat")
+    np.testing.assert_array_equal(heat[..., 3], 255 * np.roll(np.eye(6), 2, axis=1))
+    np.testing.assert_array_equal(pixels(tab, "[aria-checked=true] canvas"), heat)
+    assert heat[0, 2].tolist() == heat[1, 3].tolist() != heat[2, 4].tolist()  # Two segments.
+
+    tab.hover("#queries [title=b]")
+    assert tab.inner_text("#readout").startswith("b attends to d 100%")
+    assert rows_at_the_ends(tab, "#lines") == [{0, 1, 2, 3, 4, 5}] * 2
+    assert rows_at_the_ends(tab, "#followed-lines") == [{1}, {3}]
+    tab.hover("#keys [title=b]")
+    assert tab.inner_text("#readout").startswith("b gets attention from f 100%")
+    tab.hover("#heat", position={"x": 3, "y": 3})
+    assert tab.inner_text("#readout") == "a attends to a 0%"
+
+
+def test_the_keyboard_reaches_heads_and_tokens(visit):
+    tab = visit(shifting_page())
+    for key in ("Tab", "ArrowDown", "ArrowDown", "ArrowRight", "Tab", "ArrowDown", "ArrowDown"):
+        tab.keyboard.press(key)
+    assert tab.inner_text("#chosen") == "Layer 2, head 2"
+    assert tab.inner_text("#readout").startswith("b attends to f 100%")
+    tab.keyboard.press("ArrowRight")
+    assert tab.inner_text("#readout").startswith("b gets attention from d 100%")
+    tab.keyboard.press("Escape")
+    assert tab.locator(".followed").count() == 0
+
+
+def test_text_stays_text_in_any_script_and_a_cut_is_visible(visit):
+    tokens = ["</script><h3>", "<!--<script>", "$script &amp;", "שלום", "##مرحبا", "你好😀"]
+    text = " ".join(tokens)
+    tab = visit(shifting_page(tokens, model=text, texts=[text, "שלום!"], uncut_length=300))
+    assert tab.locator("#queries .token").all_inner_texts() == tokens
+    assert tab.inner_text("#model") == tab.inner_text("#texts .segment-0 bdi") == text
+    assert tab.locator("h3").count() == 0
+    assert tab.locator("#queries bdi:dir(rtl), #texts bdi:dir(rtl)").count() == 3
+    assert tab.is_visible("#cut")
+    assert "6 of 300 tokens" in tab.inner_text("#cut")
+
+
+def test_in_a_notebook_the_page_works_inside_a_sandbox(browser):
+    tab = browser.new_page()
+    tab.set_content(shifting_page(model='"></iframe>')._repr_html_())
+    frame = tab.frame_locator("iframe")
+    frame.get_by_title("Layer 2, head 1").click()
+    assert frame.locator("#chosen").inner_text() == "Layer 2, head 1"
+    assert frame.locator("#model").inner_text() == '"></iframe>'
+    assert tab.eval_on_selector("iframe", "frame => frame.contentDocument") is None
+    tab.close()
