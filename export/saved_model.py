@@ -17,16 +17,13 @@ _WARMUP = "assets.extra/tf_serving_warmup_requests"
 
 
 def write(pipeline: Pipeline, folder: str, options: SavedModelOptions, samples: Tensors) -> None:
-    # Tracking the Keras model would store the weights twice, and fail in the server's loader.
-    module = tf.Module()
-    module.weights = [slot.weight.value for slot in pipeline.model._needed_slots()]
     id_specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in pipeline.id_inputs}
     signatures = {
         "serving_default": signature(lambda x: serve(pipeline, x, options), pipeline.text_specs()),
         "serving_token_ids": signature(pipeline.engine, id_specs),
     }
     no_gradients = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(module, folder, signatures, no_gradients)
+    tf.saved_model.save(weights_of(pipeline), folder, signatures, no_gradients)
 
     for name, content in bundle.to_files(pipeline.vocabulary, pipeline.settings).items():
         files.write_bytes(files.join(folder, bundle.SAVED_MODEL_FOLDER, name), content)
@@ -37,6 +34,13 @@ def write(pipeline: Pipeline, folder: str, options: SavedModelOptions, samples: 
             )
         inputs = pipeline.prepare({name: texts[:1] for name, texts in samples.items()}).inputs
         writer.write(_warmup_request("serving_token_ids", inputs))
+
+
+def weights_of(pipeline: Pipeline) -> tf.Module:
+    """Tracking the Keras model would store its weights twice, and fail in the server's loader."""
+    module = tf.Module()
+    module.weights = [weight.value for weight in pipeline.model.weights]
+    return module
 
 
 def signature(function: Callable[[Tensors], Tensors], specs: dict[str, tf.TensorSpec]) -> Any:

@@ -13,7 +13,7 @@ from keras_bert.text.portable import portable_files
 
 from . import mediapipe
 from .options import TFLiteOptions
-from .saved_model import signature
+from .saved_model import signature, weights_of
 
 
 def write(pipeline: Pipeline, path: str, options: TFLiteOptions) -> None:
@@ -27,9 +27,8 @@ def write(pipeline: Pipeline, path: str, options: TFLiteOptions) -> None:
     if "mask_positions" in specs and is_fixed:
         specs["mask_positions"] = tf.TensorSpec([1, None], tf.int32, "mask_positions")
 
-    module = tf.Module()
-    module.weights = [slot.weight.value for slot in pipeline.model._needed_slots()]
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([signature(forward, specs)], module)
+    function = signature(forward, specs)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], weights_of(pipeline))
     if options.quantize != "none":
         # int8 weights with a scale for each unit. Activations are quantised token by token.
         converter.optimizations = [tf.lite.Optimize.DEFAULT]

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import logging
 import os
+import platform
 import sys
 import textwrap
 import typing
@@ -43,7 +44,7 @@ class Binary:
             values = self._parse(arguments)
             self.options(**values)
             module, _, function = self.function.rpartition(".")
-            _start_quietly()
+            start_quietly()
             getattr(importlib.import_module(module), function)(**values)
         except BrokenPipeError:  # As in `keras-bert predict ... | head`.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -96,10 +97,12 @@ class _Lines(logging.Handler):
         print(prefix + record.getMessage(), file=sys.stderr)
 
 
-def _start_quietly() -> None:
+def start_quietly() -> None:
     """Imports TensorFlow without its chatter, and logs our own messages as plain lines."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if platform.machine() == "x86_64":  # TensorFlow leaves it off with AVX2, where it is faster too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -14,7 +14,6 @@ from keras_bert.training.loop import Objective
 from keras_bert.training.step import Loss
 
 from .options import FineTuningOptions
-from .starting_point import warn_if_unknown
 
 
 def lacking_files(options: FineTuningOptions) -> dict[str, str | None]:
@@ -40,7 +39,7 @@ def objective(
 ) -> Objective:
     examples = Examples(concatenate(list(chunks)))
     ids = examples.arrays["token_ids"][examples.arrays["padding_mask"] > 0]
-    warn_if_unknown(float(np.mean(ids == vocabulary.unk_id)))
+    vocabulary.warn_of_unknowns(np.mean(ids == vocabulary.unk_id))
     by_epochs = int(len(examples) / options.train_batch_size * options.num_train_epochs)
     steps = options.num_train_steps or max(by_epochs, 1)
     logging.info("%d examples, %d steps.", len(examples), steps)

@@ -76,6 +76,11 @@ def run(options: PretrainingOptions) -> dict[str, float]:
     return job.report(Evaluation(evaluate())) if "eval" in job.stages else {}
 
 
+@tf.function(jit_compile=True, autograph=False)  # A whole vocabulary's logits are worth fusing.
+def _weighted_loss(logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(weights * tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+
+
 def _loss(outputs: dict[str, tf.Tensor], batch: dict[str, tf.Tensor]) -> tf.Tensor:
     """The mean over masked tokens, plus the mean over sentence pairs."""
     targets = {
@@ -85,7 +90,5 @@ def _loss(outputs: dict[str, tf.Tensor], batch: dict[str, tf.Tensor]) -> tf.Tens
     total = 0.0
     for name, logits in outputs.items():
         labels, weights = (batch[key] for key in targets[name])
-        total += tf.reduce_sum(
-            weights * tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        )
+        total += _weighted_loss(logits, labels, weights)
     return total

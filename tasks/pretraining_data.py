@@ -9,7 +9,7 @@ from keras_bert.options import keywords
 from keras_bert.text.tokenizer import BertTokenizer
 
 from .options import MaskingOptions, ShardOptions
-from .starting_point import open_vocabulary, warn_if_unknown
+from .starting_point import open_vocabulary
 
 __all__ = ["run"]
 
@@ -23,16 +23,17 @@ def run(options: ShardOptions) -> dict[str, int]:
     if masking:
         flags = ", ".join(f"--{name}" for name in masking)
         logging.warning("Shards are unmasked. Pass %s to run_pretraining instead.", flags)
+    vocabulary = open_vocabulary(options.vocab_file, options.do_lower_case)
     counts = write_shards(
         options.input_file,
         options.output_file.split(","),
-        BertTokenizer(open_vocabulary(options.vocab_file, options.do_lower_case)),
+        BertTokenizer(vocabulary),
         encoding=options.encoding,
         text_column=options.text_column,
         part=options.part,
         num_parts=options.num_parts,
         overwrite=options.overwrite,
     )
-    warn_if_unknown(counts.unknown_tokens / max(counts.tokens, 1))
+    vocabulary.warn_of_unknowns(counts.unknown_tokens / max(counts.tokens, 1))
     print(*(f"{name} = {count}" for name, count in dataclasses.asdict(counts).items()), sep="\n")
     return dataclasses.asdict(counts)

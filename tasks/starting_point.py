@@ -17,18 +17,6 @@ from keras_bert.text_files import read_lines
 
 from .options import ModelOptions, TrainerOptions
 
-# A vocabulary that suits its text leaves far fewer tokens unknown.
-_MOST_UNKNOWN = 0.05
-
-
-def warn_if_unknown(share: float) -> None:
-    if share > _MOST_UNKNOWN:
-        logging.warning(
-            "%.0f%% of the tokens are [UNK]. Check --do_lower_case, and that the vocabulary is "
-            "for this language.",
-            100 * share,
-        )
-
 
 def open_vocabulary(name: str, lowercase: bool | None) -> Vocabulary:
     """Reads a `vocab.txt`, or the vocabulary of a model."""

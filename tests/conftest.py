@@ -1,11 +1,13 @@
 """Fixtures that every test may use."""
 
+import functools
 import os
 from pathlib import Path
 
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+pytest.register_assert_rewrite("tests.support")
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +25,47 @@ def peer_python():
     if "PEER_PYTHON" not in os.environ:
         pytest.skip("PEER_PYTHON is not set")
     return os.environ["PEER_PYTHON"]
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    """A function from a task, and changes to the config, to a tiny model's folder."""
+    import keras_bert
+    from tests import support
+
+    tokenizer = keras_bert.BertTokenizer(support.TOKENS)
+
+    @functools.cache
+    def folder(task="embedding", **changes):
+        path = tmp_path_factory.mktemp(task)
+        support.tiny_model(task, **changes).save_pretrained(path, tokenizer)
+        return str(path)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pipelines(folders):
+    """A function from a task to the pipeline of its tiny model."""
+    import keras_bert
+
+    return functools.cache(lambda task: keras_bert.load(folders(task)))
+
+
+@pytest.fixture
+def recipe(folders, tmp_path):
+    """The options of a short classification run."""
+    from tests import support
+
+    return {
+        "init_checkpoint": folders(),
+        "train_file": support.write_csv(
+            tmp_path / "train.csv", ["text", "label"], support.reviews(96)
+        ),
+        "eval_file": support.write_csv(
+            tmp_path / "dev.csv", ["text", "label"], support.reviews(23, 1)
+        ),
+        "output_dir": str(tmp_path / "out"),
+        "num_train_steps": 10,
+        "learning_rate": 1e-3,
+    }

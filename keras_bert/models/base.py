@@ -28,12 +28,12 @@ class PretrainedModel(keras.Model):
     load_report: LoadReport | None = None
 
     @classmethod
-    def from_pretrained(cls, name: files.Path, **kwargs: Any) -> Self:
+    def from_pretrained(cls, name_or_path: files.Path, **kwargs: Any) -> Self:
         """Opens a hub name, a Hugging Face folder, a TF1 folder or prefix, or a KerasHub preset.
 
         Keywords go to the constructor. `load_report` lists the loaded, new and unused tensors.
         """
-        return cls._from_checkpoint(read_checkpoint(name), **kwargs)
+        return cls._from_checkpoint(read_checkpoint(name_or_path), **kwargs)
 
     def save_pretrained(self, path: files.Path, tokenizer: "BertTokenizer | None" = None) -> None:
         """Writes a folder that `keras_bert.load` and `transformers` open.
@@ -68,10 +68,10 @@ class PretrainedModel(keras.Model):
     @classmethod
     def _from_trained(cls, checkpoint: Checkpoint, **kwargs: Any) -> Self:
         """Builds a model to predict with, so one with no random weights."""
-        model, checkpoint = cls._shaped_like(checkpoint, **kwargs)
+        model, checkpoint = cls._shaped_like(checkpoint, pooler=cls._reads_pooler(kwargs), **kwargs)
         missing = [
             name
-            for slot in model._needed_slots()
+            for slot in model._slots()
             for name in slot.names
             if slot.is_optional and name not in checkpoint.tensors
         ]
@@ -80,12 +80,13 @@ class PretrainedModel(keras.Model):
                 f"{checkpoint.source} has no trained head for {model.settings.task} (it lacks "
                 f"{missing[0]}). Fine-tune it first, or choose a fine-tuned model."
             )
-        model.load_report = load_weights(model._needed_slots(), checkpoint)
+        model.load_report = load_weights(model._slots(), checkpoint)
         return model
 
-    def _needed_slots(self) -> list[Slot]:
-        """Returns the weights that the model's pipeline reads."""
-        return self._slots()
+    @classmethod
+    def _reads_pooler(cls, arguments: dict[str, Any]) -> bool:
+        """Whether predictions depend on the pooler, given the constructor's arguments."""
+        return False
 
     @classmethod
     def _shaped_like(cls, checkpoint: Checkpoint, **kwargs: Any) -> tuple[Self, Checkpoint]:

@@ -68,5 +68,9 @@ class BertClassifier(ModelWithHead):
         is_same_head = sorted(labels) == sorted(stored.labels)
         return {"labels": labels} | ({"problem_type": stored.problem_type} if is_same_head else {})
 
+    @classmethod
+    def _reads_pooler(cls, arguments: dict[str, Any]) -> bool:
+        return True
+
     def _slots(self) -> list[Slot]:
         return self.encoder._slots() + slots_of(self.head.dense, "classifier")

@@ -43,11 +43,17 @@ class BertEncoder(PretrainedModel):
     `hidden_states` lists the embeddings and each block's output, and `attention_scores` each
     block's [batch, heads, length, length] weights.
 
-    `recompute_activations` saves memory in training for a third more arithmetic.
+    `pooler=False` leaves out `pooled_output`. `recompute_activations` saves memory in training
+    for a third more arithmetic.
     """
 
     def __init__(
-        self, config: BertConfig, *, recompute_activations: bool = False, **kwargs: Any
+        self,
+        config: BertConfig,
+        *,
+        pooler: bool = True,
+        recompute_activations: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.config = config
@@ -82,7 +88,9 @@ class BertEncoder(PretrainedModel):
         ]
         for block in self.blocks:
             block.build((None, width))
-        self.pooler = dense(width, width, stddev, activation="tanh", dtype=dtype, name="pooler")
+        self.pooler = None
+        if pooler:
+            self.pooler = dense(width, width, stddev, activation="tanh", dtype=dtype, name="pooler")
         self._with_mask = _WithMask(dtype=dtype, name="mask")
         self._with_mask.built = self.built = True
         self.trainable = self.trainable  # Hands the constructor's `trainable` down.
@@ -122,7 +130,9 @@ class BertEncoder(PretrainedModel):
             sequence = self._with_mask((layout.unflatten(x), inputs["padding_mask"]))
         else:
             sequence = ops.reshape(x, (*ops.shape(positions), x.shape[-1]))
-        outputs = {"sequence_output": sequence, "pooled_output": self.pooler(sequence[:, 0])}
+        outputs = {"sequence_output": sequence}
+        if self.pooler is not None:
+            outputs["pooled_output"] = self.pooler(sequence[:, 0])
         if return_hidden_states:
             outputs["hidden_states"] = [layout.unflatten(state) for state in hidden_states]
         if return_attention_scores:
@@ -141,6 +151,7 @@ class BertEncoder(PretrainedModel):
             **layer_config(self),
             "config": self.config.to_dict(),
             "settings": self.settings.to_dict(),
+            "pooler": self.pooler is not None,
             "recompute_activations": self.recompute_activations,
         }
 
@@ -170,9 +181,6 @@ class BertEncoder(PretrainedModel):
             encoder.settings = checkpoint.settings.replace(task="embedding")
         return encoder, checkpoint
 
-    def _needed_slots(self) -> list[Slot]:
-        return self._slots(pooler=False)
-
     def _slots(self, pooler: bool = True) -> list[Slot]:
         embeddings = self.embeddings
         slots = [
@@ -190,7 +198,9 @@ class BertEncoder(PretrainedModel):
             slots += slots_of(block.expand, f"{scope}.intermediate.dense")
             slots += slots_of(block.contract, f"{scope}.output.dense")
             slots += slots_of(block.output_norm, f"{scope}.output.LayerNorm")
-        return slots + slots_of(self.pooler, "bert.pooler.dense") if pooler else slots
+        if pooler and self.pooler is not None:
+            slots += slots_of(self.pooler, "bert.pooler.dense")
+        return slots
 
 
 def layer_config(model: keras.Model) -> dict[str, Any]:

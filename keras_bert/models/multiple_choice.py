@@ -34,5 +34,9 @@ class BertMultipleChoice(ModelWithHead):
         logits = self.head(self._pooled(inputs, training), training=training)
         return logits if len(shape) == 2 else ops.reshape(logits, shape[:2])
 
+    @classmethod
+    def _reads_pooler(cls, arguments: dict[str, Any]) -> bool:
+        return True
+
     def _slots(self) -> list[Slot]:
         return self.encoder._slots() + slots_of(self.head.dense, "classifier")

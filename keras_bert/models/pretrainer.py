@@ -96,9 +96,9 @@ class BertPretrainer(ModelWithHead):
             )
         return {}
 
-    def _needed_slots(self) -> list[Slot]:
-        has_pooler = self.next_sentence_head is not None
-        return [slot for slot in self._slots() if has_pooler or "pooler" not in slot.names[0]]
+    @classmethod
+    def _reads_pooler(cls, arguments: dict[str, Any]) -> bool:
+        return arguments.get("next_sentence", True)
 
     def _slots(self) -> list[Slot]:
         slots = self.encoder._slots()

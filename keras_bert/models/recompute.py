@@ -25,10 +25,8 @@ def recomputed(layer: keras.Layer, inputs: Tensor, **arguments: Any) -> Tensor:
         with keras.StatelessScope([*zip(layer.weights, weights, strict=True), *states]):
             return layer(x, **arguments)
 
-    weights = [
-        keras.ops.convert_to_tensor(weight, layer.variable_dtype) for weight in layer.weights
-    ]
-    outputs = keras.remat(run)(inputs, *weights)
+    # Tensors, not variables, whose gradients TensorFlow would count twice.
+    outputs = keras.remat(run)(inputs, *(keras.ops.copy(weight.value) for weight in layer.weights))
     for seed, state in states:
         # A generator's state is (seed, count of draws), and no layer draws more than twice a call.
         seed.assign(state + keras.ops.convert_to_tensor([0, 2], seed.dtype))

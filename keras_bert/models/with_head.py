@@ -32,15 +32,22 @@ class ModelWithHead(PretrainedModel):
     def vocabulary(self) -> Any:
         return self.encoder.vocabulary
 
+    @property
+    def trainable_weights(self) -> list[keras.Variable]:
+        """Leaves out a pooler that the head doesn't read, which `fit` would warn about."""
+        unused = {*map(id, self.encoder.weights)} - {id(slot.weight) for slot in self._slots()}
+        return [weight for weight in super().trainable_weights if id(weight) not in unused]
+
     def compile(self, optimizer: Any = "adam", loss: Any = None, **kwargs: Any) -> None:
         """Keras's `compile`. `loss` defaults to the task's own, on logits."""
         super().compile(optimizer, self._default_loss() if loss is None else loss, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
+        encoder = keras.saving.serialize_keras_object(self.encoder)
         return {
             **layer_config(self),
             **self._arguments(),
-            "encoder": keras.saving.serialize_keras_object(self.encoder),
+            "encoder": encoder | {"shared_object_id": id(self.encoder)},  # Heads may share one.
             "settings": self.settings.to_dict(),
         }
 
@@ -101,7 +108,7 @@ class ModelWithHead(PretrainedModel):
         return {}
 
 
-_ENCODER_KEYWORDS = {"dtype", "recompute_activations"}
+_ENCODER_KEYWORDS = {"dtype", "pooler", "recompute_activations"}
 
 
 def label_names(labels: Sequence[str]) -> tuple[str, ...]:

@@ -83,7 +83,7 @@ class BertTokenizer:
     @classmethod
     def from_pretrained(
         cls,
-        name: files.Path,
+        name_or_path: files.Path,
         *,
         lowercase: bool | None = None,
         max_length: int | None = None,
@@ -92,7 +92,7 @@ class BertTokenizer:
         """Loads the tokenizer of a hub model, a model folder or a KerasHub preset."""
         from keras_bert.checkpoints import sources
 
-        vocabulary = sources.read_vocabulary(name, lowercase=lowercase)
+        vocabulary = sources.read_vocabulary(name_or_path, lowercase=lowercase)
         return cls(vocabulary, max_length=max_length, padding=padding)
 
     def save_pretrained(self, path: files.Path) -> None:

@@ -7,8 +7,6 @@ import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-import numpy.typing as npt
 from absl import logging
 
 from keras_bert import files
@@ -171,10 +169,8 @@ class Vocabulary:
         strip_accents = lowercase if strip_accents is None else strip_accents
         return dataclasses.replace(self, lowercase=lowercase, strip_accents=strip_accents)
 
-    def warn_of_unknowns(self, ids: npt.ArrayLike) -> None:
-        """Warns if many of a data set's `ids`, given flat and without padding, are [UNK]."""
-        ids = np.asarray(ids)
-        share = np.count_nonzero(ids == self.unk_id) / max(ids.size, 1)
+    def warn_of_unknowns(self, share: float) -> None:
+        """Warns if the share of a data set's tokens that are [UNK] is high."""
         if share > HIGH_UNKNOWN_SHARE:
             logging.warning(
                 "%.0f%% of the tokens are [UNK]. %s may be for another language or casing: check "

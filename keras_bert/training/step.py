@@ -161,6 +161,7 @@ class StepRunner:
 
     def _apply(self, sums: list[tf.Tensor], rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
         if self._devices.replicas > 1:
-            stop, *sums = tf.distribute.get_replica_context().all_reduce("SUM", [stop, *sums])
+            local = [tf.identity(stop), *sums]  # The copy is on this replica's device.
+            stop, *sums = tf.distribute.get_replica_context().all_reduce("SUM", local)
         loss, *gradients = sums
         return tf.stack([loss, self.update(gradients, rate), stop])

@@ -62,10 +62,9 @@ def test_lower_casing_a_cased_vocabulary_is_warned_about(caplog):
 
 def test_many_unknown_tokens_are_warned_about(caplog):
     vocabulary = Vocabulary.from_tokens(UNCASED)
-    vocabulary.warn_of_unknowns([])
-    vocabulary.warn_of_unknowns([1] + [7] * 99)
+    vocabulary.warn_of_unknowns(0.01)
     assert "[UNK]" not in caplog.text
-    vocabulary.warn_of_unknowns([1, 7, 7, 7])
+    vocabulary.warn_of_unknowns(0.25)
     assert "25% of the tokens are [UNK]" in caplog.text
 
 

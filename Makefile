@@ -1,0 +1,47 @@
+# Each target makes the environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+OLD ?= .venv-tf2.20
+PYTEST = -m pytest -n 2 --dist loadfile
+
+.PHONY: demo install test test-all test-tf2.20 lint benchmark
+
+demo: install
+	$(VENV)/bin/python examples/demo.py
+
+install: $(VENV)/installed
+
+test: install
+	$(VENV)/bin/python $(PYTEST)
+
+# Adds the slow tests, and those that need the hub, the peers, or public data sets in BERT_DATA.
+test-all: install $(PEERS)/installed
+	PEER_PYTHON=$(abspath $(PEERS))/bin/python $(VENV)/bin/python $(PYTEST) -m ""
+
+test-tf2.20: $(OLD)/installed
+	$(OLD)/bin/python $(PYTEST)
+
+lint: install
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+# BERT_DATA names the public data sets; see docs/benchmarks.md.
+benchmark: install $(PEERS)/installed
+	$(VENV)/bin/python -m benchmarks.run --data_dir=$(BERT_DATA) --peer_python=$(PEERS)/bin/python $(FLAGS)
+
+$(VENV)/installed: setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(OLD)/installed: setup.py
+	$(PYTHON) -m venv $(OLD)
+	$(OLD)/bin/pip install --quiet --editable ".[dev]" "tensorflow==2.20.*" "tensorflow-text==2.20.*"
+	touch $@
+
+$(PEERS)/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $<
+	touch $@

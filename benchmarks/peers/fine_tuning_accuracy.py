@@ -1,0 +1,162 @@
+"""Fine-tunes with transformers, for the scores that stand beside ours in the manual.
+
+    python -m benchmarks.peers.fine_tuning_accuracy squad TRAIN DEV --epochs=2 --learning_rate=5e-4
+
+Tokenizing, windows, labels, training and decoding are done here, with transformers and PyTorch.
+Only the file readers and the scorers are ours.
+"""
+
+import argparse
+
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.peers.torch_training import DEVICE, optimize
+from keras_bert.data.choices import iter_choices
+from keras_bert.data.squad import has_unanswerable, read_questions
+from keras_bert.data.tagged import read_sentences
+from keras_bert.metrics.entities import entity_metrics
+from keras_bert.metrics.squad import squad_metrics
+from keras_bert.options import TableOptions
+
+PADDED = {"padding": True, "return_tensors": "pt"}
+
+
+def train(model, tensors, arguments):
+    count = len(tensors["input_ids"])
+    order = torch.cat([torch.randperm(count) for _ in range(int(arguments.epochs) + 1)])
+    rows = order.split(32)[: int(count / 32 * arguments.epochs)]
+    batches = ({key: x[chosen].to(DEVICE) for key, x in tensors.items()} for chosen in rows)
+    optimize(
+        model.to(DEVICE), (model(**x).loss for x in batches), len(rows), arguments.learning_rate
+    )
+
+
+@torch.no_grad()
+def infer(model, tensors, name):
+    parts = torch.arange(len(tensors["input_ids"])).split(256)
+    batches = ({key: x[rows].to(DEVICE) for key, x in tensors.items()} for rows in parts)
+    return torch.cat([model(**batch)[name].cpu() for batch in batches]).numpy()
+
+
+def squad(tokenizer, arguments):
+    def windows(questions):
+        """The step of 128 is an overlap of about 240 in transformers' terms."""
+        encoded = tokenizer(
+            [q.question for q in questions],
+            [q.context for q in questions],
+            truncation="only_second",
+            max_length=384,
+            stride=240,
+            return_overflowing_tokens=True,
+            return_offsets_mapping=True,
+            **PADDED,
+        )
+        owners, offsets = (
+            encoded.pop(k).numpy() for k in ("overflow_to_sample_mapping", "offset_mapping")
+        )
+        is_context = np.array(
+            [[x == 1 for x in encoded.sequence_ids(i)] for i in range(len(owners))]
+        )
+        return dict(encoded), zip(
+            map(questions.__getitem__, owners), offsets, is_context, strict=True
+        )
+
+    tensors, rows = windows(read_questions(arguments.train, training=True))
+    positions = []
+    for question, offsets, is_context in rows:
+        answer = question.answers[0] if question.answers else None
+        start, end = (answer.start, answer.start + len(answer.text)) if answer else (-1, -1)
+        inside = np.flatnonzero(is_context & (offsets[:, 1] > start) & (offsets[:, 0] < end))
+        is_whole = len(inside) and offsets[inside[0], 0] <= start and offsets[inside[-1], 1] >= end
+        positions.append((inside[0], inside[-1]) if is_whole else (0, 0))
+    tensors["start_positions"], tensors["end_positions"] = torch.tensor(positions).T
+    model = transformers.AutoModelForQuestionAnswering.from_pretrained(arguments.model)
+    train(model, tensors, arguments)
+
+    questions = read_questions(arguments.dev, training=False)
+    tensors, rows = windows(questions)
+    logits = (infer(model, tensors, name) for name in ("start_logits", "end_logits"))
+    best, null = {}, {}
+    for (question, offsets, is_context), starts, ends in zip(rows, *logits, strict=True):
+        allowed = np.triu(np.tril(np.outer(is_context, is_context), 29))
+        scores = np.where(allowed, starts[:, None] + ends, -np.inf)
+        first, last = np.unravel_index(scores.argmax(), scores.shape)
+        found = scores.max(), question.context[offsets[first, 0] : offsets[last, 1]]
+        best[question.id] = max(found, best.get(question.id, found))
+        null[question.id] = min(starts[0] + ends[0], null.get(question.id, np.inf))
+    may_abstain = has_unanswerable(questions)
+    answers = {
+        id: "" if may_abstain and null[id] > score else text for id, (score, text) in best.items()
+    }
+    return squad_metrics(questions, answers)
+
+
+def tagging(tokenizer, arguments):
+    def encode(path):
+        sentences = read_sentences(path, TableOptions(), tagged=True)
+        words = [[w if tokenizer.tokenize(w) else "[UNK]" for w in s.words] for s in sentences]
+        encoded = tokenizer(words, is_split_into_words=True, **PADDED)
+        firsts = [
+            [encoded.word_ids(i).index(w) for w in range(len(s))] for i, s in enumerate(words)
+        ]
+        return [sentence.tags for sentence in sentences], dict(encoded), firsts
+
+    gold, tensors, firsts = encode(arguments.train)
+    labels = sorted({tag for tags in gold for tag in tags})
+    tensors["labels"] = torch.full_like(tensors["input_ids"], -100)
+    for row, tags in enumerate(gold):
+        tensors["labels"][row, firsts[row]] = torch.tensor([labels.index(tag) for tag in tags])
+    model = transformers.AutoModelForTokenClassification.from_pretrained(
+        arguments.model, num_labels=len(labels)
+    )
+    train(model, tensors, arguments)
+    gold, tensors, firsts = encode(arguments.dev)
+    best = infer(model, tensors, "logits").argmax(axis=-1)
+    return entity_metrics(
+        gold, [[labels[i] for i in best[row, at]] for row, at in enumerate(firsts)]
+    )
+
+
+def multiple_choice(tokenizer, arguments):
+    def encode(path):
+        rows = list(iter_choices(path, TableOptions(), labelled=True))
+        pairs = [(row.context, ending) for row in rows for ending in row.endings]
+        encoded = tokenizer(pairs, truncation=True, max_length=128, **PADDED)
+        tensors = {key: x.reshape(len(rows), -1, x.shape[-1]) for key, x in encoded.items()}
+        return tensors | {"labels": torch.tensor([row.label for row in rows])}
+
+    model = transformers.AutoModelForMultipleChoice.from_pretrained(arguments.model)
+    train(model, encode(arguments.train), arguments)
+    tensors = encode(arguments.dev)
+    return {
+        "eval_accuracy": np.mean(
+            infer(model, tensors, "logits").argmax(1) == tensors["labels"].numpy()
+        )
+    }
+
+
+def main():
+    tasks = {task.__name__: task for task in (squad, tagging, multiple_choice)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=tasks)
+    parser.add_argument("train")
+    parser.add_argument("dev")
+    parser.add_argument("--model", default="google/bert_uncased_L-2_H-128_A-2")
+    parser.add_argument("--epochs", type=float, required=True)
+    parser.add_argument("--learning_rate", type=float, required=True)
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    transformers.logging.set_verbosity_error()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
+    for seed in range(arguments.seeds):
+        torch.manual_seed(seed)
+        metrics = tasks[arguments.task](tokenizer, arguments)
+        print(
+            arguments.dev, seed, {key: round(float(x), 4) for key, x in metrics.items()}, flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()

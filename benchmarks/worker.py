@@ -1,0 +1,62 @@
+"""Runs each contender in a process of its own, and lets them take turns.
+
+A contender is a function of `tick` and keywords. It calls `tick(count)` after each round of work,
+and sleeps in that call while the others run. The first round warms up.
+"""
+
+import importlib
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+
+
+def take_turns(contenders, rounds):
+    """From {name: (command prefix, function, keywords)} to {name: [a record for each round]}."""
+    processes, records = {}, {name: [] for name in contenders}
+    try:
+        for _ in range(1 + rounds):
+            for name, (prefix, function, keywords) in contenders.items():
+                if name in processes:
+                    print(file=processes[name].stdin, flush=True)
+                else:
+                    arguments = [function, json.dumps(keywords), str(time.time())]
+                    command = [*prefix, "-m", "benchmarks.worker", *arguments]
+                    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+                    processes[name] = subprocess.Popen(command, **pipes)
+                line = processes[name].stdout.readline()
+                if not line:
+                    raise SystemExit(f"{name} failed; its error is above.")
+                records[name].append(json.loads(line))
+                print(name, line.strip(), file=sys.stderr)
+    finally:
+        for process in processes.values():
+            process.kill()
+    return records
+
+
+def main(function, keywords, started):
+    replies, started = os.fdopen(os.dup(1), "w"), float(started)
+    os.dup2(2, 1)  # Whatever the contender prints stays out of the replies.
+
+    def tick(count, accuracy=None):
+        nonlocal started
+        record = {
+            "seconds": time.time() - started,
+            "count": int(count),
+            "accuracy": accuracy,
+            "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+        }
+        print(json.dumps(record), file=replies, flush=True)
+        if not sys.stdin.readline():
+            os._exit(0)
+        started = time.time()
+
+    module, _, name = function.rpartition(".")
+    getattr(importlib.import_module(module), name)(tick, **json.loads(keywords))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,204 @@
+import concurrent.futures
+import functools
+import json
+import random
+import shutil
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import predict_pb2
+
+import keras_bert
+from keras_bert import InputError
+from tests import support
+from tests.export import session_server
+from tests.export.session_server import Server, to_arrays, to_request
+from tests.support import TASKS, assert_same_results, requests
+
+OUTPUTS = {
+    "classification": {"label", "scores", "class_names"},
+    "question_answering": {"answer", "start", "end", "score"},
+    "tagging": {"count", "label", "text", "start", "end", "score"},
+    "multiple_choice": {"choice", "scores"},
+    "fill_mask": {"count", "token", "score"},
+    "embedding": {"embedding"},
+}
+
+# The stock server links TensorFlow's own kernels and `@org_tensorflow_text//tensorflow_text:ops_lib`
+# (SUPPORTED_TENSORFLOW_OPS in tensorflow/serving, tensorflow_serving/model_servers/BUILD). These
+# text ops have been in that library since Serving 2.12.1.
+TEXT_OPS = {
+    "FastWordpieceTokenizeWithOffsets",
+    "TFText>FastWordpieceTokenizeWithOffsets",
+    "RegexSplitWithOffsets",
+}
+PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+@pytest.fixture(scope="module")
+def exported(folders, tmp_path_factory):
+    @functools.cache
+    def export(task):
+        first, moved = (tmp_path_factory.mktemp(task) / "1" for _ in range(2))
+        report = keras_bert.export.to_saved_model(
+            folders(task), first, max_text_bytes=9000, max_windows=30
+        )
+        assert report.agreement == 1
+        return first.rename(moved)
+
+    return export
+
+
+def request_for(pipeline, arguments):
+    return to_request(
+        {name: x.numpy() for name, x in pipeline.to_tensors(*(*arguments, None)[:2]).items()}
+    )
+
+
+def test_the_session_loader_gives_the_folders_answers(exported, pipelines):
+    for task in TASKS:
+        with tf.io.TFRecordWriter(f"{exported(task)}.requests") as writer:
+            writer.write(request_for(pipelines(task), requests(task, 60)).SerializeToString())
+    status, _, errors = support.run_python(session_server.__file__, *map(exported, TASKS))
+    assert status == 0, errors
+    for task in TASKS:
+        [record] = tf.data.TFRecordDataset(f"{exported(task)}.responses")
+        outputs = to_arrays(predict_pb2.PredictResponse.FromString(record.numpy()))
+        assert outputs.keys() == OUTPUTS[task] | {"status"}
+        assert list(outputs["status"]) == [b""] * 60
+        # REST's row format: a row for each input, in types that JSON has.
+        assert {len(array) for array in outputs.values()} == {60}
+        assert {array.dtype.name for array in outputs.values()} <= {"object", "float32", "int32"}
+        assert_same_results(
+            pipelines(task).to_results(outputs), pipelines(task).predict(*requests(task, 60))
+        )
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_refused_or_broken_row_leaves_its_neighbours_alone(exported, pipelines, task):
+    pipeline, loaded = pipelines(task), keras_bert.load(exported(task))
+    arguments = [list(part) for part in requests(task, 6)]
+    texts = arguments[task == "question_answering"]
+    texts[3:] = ["a " * 5000, "a " * 2000, b"\xff good \xe4\xbd"]
+    inputs = pipeline.to_tensors(*(*arguments, None)[:2])
+    serve = loaded.engine.signatures["serving_default"]
+    outputs = {name: tensor.numpy() for name, tensor in serve(**inputs).items()}
+    assert b"9000 bytes" in outputs["status"][3]
+    assert (b"30 windows" in outputs["status"][4]) == (
+        task in ("question_answering", "tagging", "fill_mask")
+    )
+    assert list(outputs["status"][[0, 1, 2, 5]]) == [b""] * 4
+    kept = [[part[row] for row in (0, 1, 2, 5)] for part in arguments]
+    found = pipeline.to_results(outputs)
+    assert_same_results([*found[:3], found[5]], pipeline.predict(*kept))
+    assert_same_results(loaded.predict(*kept), pipeline.predict(*kept))
+    assert {
+        len(x) for x in serve(**{name: part[:0] for name, part in inputs.items()}).values()
+    } == {0}
+
+
+def test_only_ops_that_the_stock_server_links_are_used(exported):
+    code = "import tensorflow as tf; print(*dir(tf.raw_ops))"
+    allowed = set(support.run_python("-c", code)[1].split()) - PYTHON_OPS | TEXT_OPS
+    for task in TASKS:
+        content = (exported(task) / "saved_model.pb").read_bytes()
+        graph = saved_model_pb2.SavedModel.FromString(content).meta_graphs[0].graph_def
+        nodes = [
+            *graph.node,
+            *(node for function in graph.library.function for node in function.node_def),
+        ]
+        assert {node.op for node in nodes} <= allowed
+        assert not any(node.attr["_XlaMustCompile"].b for node in nodes)
+
+
+def test_weights_are_stored_once(folders, tmp_path):
+    folder = folders("fill_mask", hidden_size=128, intermediate_size=512)
+    keras_bert.export.to_saved_model(folder, tmp_path / "1")
+    stored = sum(path.stat().st_size for path in tmp_path.glob("1/variables/*"))
+    assert stored <= 1.05 * sum(tensor.nbytes for tensor in support.weights_of(folder).values())
+    assert (tmp_path / "1/saved_model.pb").stat().st_size < stored
+
+
+def test_a_pair_model_takes_a_text_pair(folders, pipelines, tmp_path):
+    keras_bert.export.to_saved_model(folders("classification"), tmp_path / "1", pairs=True)
+    outputs = to_arrays(
+        Server(str(tmp_path / "1")).predict(to_request({"text": ["a"], "text_pair": ["b"]}))
+    )
+    pipeline = pipelines("classification")
+    assert_same_results(pipeline.to_results(outputs), pipeline.predict(["a"], ["b"]))
+
+
+def resident_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
+
+
+@pytest.mark.parametrize("count", [200, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_eight_threads_get_the_answers_of_one_in_flat_memory(exported, count):
+    server, rng = Server(str(exported("tagging"))), random.Random(0)
+    texts = [text.encode() for text in requests("tagging", 30)[0]] + [b"\xff\xfe", b"a " * 600_000]
+    mixed = [to_request({"text": rng.choices(texts, k=rng.choice([1, 2, 9]))}) for _ in range(40)]
+    alone = [server.predict(request) for request in mixed]
+
+    def is_same(index):
+        return server.predict(mixed[index % 40]) == alone[index % 40]
+
+    with concurrent.futures.ThreadPoolExecutor(8) as executor:
+        assert all(executor.map(is_same, range(count // 2)))
+        halfway = resident_megabytes()
+        assert all(executor.map(is_same, range(count // 2)))
+    print(f"{halfway:.0f} MB halfway, {resident_megabytes():.0f} MB at the end")
+    assert resident_megabytes() < halfway + 100
+
+
+def test_nothing_is_replaced_or_left_behind_by_a_mistake(folders, exported, tmp_path):
+    (tmp_path / "1").mkdir()
+    (tmp_path / "1/notes.txt").write_text("mine")
+    mistakes = {
+        "already exists": (folders(), tmp_path / "1", {}),
+        "not a model": (tmp_path / "1", tmp_path / "2", {}),
+        "not a model folder": (exported("embedding"), tmp_path / "2", {}),
+        "no trained head": (folders(), tmp_path / "2", {"task": "tagging"}),
+        "would replace the model": (folders(), folders(), {"overwrite": True}),
+    }
+    for message, (model, output, options) in mistakes.items():
+        with pytest.raises(InputError, match=message):
+            keras_bert.export.to_saved_model(model, output, **options)
+    assert [path.name for path in tmp_path.rglob("*")] == ["1", "notes.txt"]
+
+
+@pytest.mark.skipif(
+    not shutil.which("tensorflow_model_server"), reason="TF Serving is not installed"
+)
+def test_the_real_server_answers_over_rest(exported, pipelines):
+    with socket.socket() as first, socket.socket() as second:
+        for listener in (first, second):
+            listener.bind(("127.0.0.1", 0))
+        grpc_port, port = first.getsockname()[1], second.getsockname()[1]
+    options = {"port": grpc_port, "rest_api_port": port, "model_name": "bert"}
+    options["model_base_path"] = exported("classification").parent
+    [texts] = requests("classification")
+
+    def is_listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(["tensorflow_model_server", *support.flags(options)]) as server:
+        try:
+            support.wait_for(is_listening)
+            body = json.dumps({"instances": [{"text": text} for text in texts]}).encode()
+            with urllib.request.urlopen(
+                f"http://127.0.0.1:{port}/v1/models/bert:predict", body
+            ) as reply:
+                rows = json.load(reply)["predictions"]
+        finally:
+            server.kill()
+    expected = [
+        list(result["scores"].values()) for result in pipelines("classification").predict(texts)
+    ]
+    np.testing.assert_allclose([row["scores"] for row in rows], expected, atol=1e-4)

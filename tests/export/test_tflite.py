@@ -1,0 +1,123 @@
+import json
+import os
+import subprocess
+import zipfile
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+import keras_bert
+from keras_bert import InputError
+from keras_bert.export import tflite, to_tflite
+from tests import support
+from tests.support import TASKS, assert_same_results, random_inputs, requests
+
+WIDE = {"hidden_size": 128, "intermediate_size": 512, "initializer_range": 0.05}
+
+
+@pytest.mark.parametrize("length", [None, 16])
+@pytest.mark.parametrize("task", TASKS)
+def test_every_head_gives_the_folders_answers_with_built_in_ops(folders, tmp_path, task, length):
+    folder = folders(task, hidden_act="gelu_new") if length else folders(task)
+    path = tmp_path / "model.tflite"
+    to_tflite(folder, path, tflite_length=length)
+    expected = keras_bert.load(folder, max_seq_length=length).predict(*requests(task))
+    assert_same_results(keras_bert.load(path).predict(*requests(task)), expected)
+
+    interpreter = Interpreter(str(path))
+    assert list(interpreter.get_signature_list()) == ["serving_default"]
+    assert b"Flex" not in path.read_bytes()
+    if length:
+        assert np.int64 not in {tensor["dtype"] for tensor in interpreter.get_tensor_details()}
+
+
+def test_one_interpreter_takes_any_shape_and_the_file_holds_its_own_text_files(
+    folders, pipelines, tmp_path
+):
+    to_tflite(folders("classification"), tmp_path / "model.tflite")
+    run = Interpreter(str(tmp_path / "model.tflite")).get_signature_runner()
+    for inputs in map(random_inputs, ([8], [32, 20], [8])):
+        np.testing.assert_allclose(
+            run(**inputs)["logits"], pipelines("classification").model(inputs), atol=1e-4
+        )
+    with zipfile.ZipFile(tmp_path / "model.tflite") as archive:
+        assert archive.read("labels.txt") == b"no\nyes\nmaybe\n"
+        assert archive.read("vocab.txt").decode().splitlines() == support.TOKENS
+        assert json.loads(archive.read("settings.json"))["max_seq_length"] == 32
+
+
+@pytest.mark.parametrize(
+    ("quantize", "share", "tolerance"), [("float16", 0.55, 0.005), ("int8", 0.35, 0.05)]
+)
+def test_quantised_files_are_smaller_and_close(folders, tmp_path, quantize, share, tolerance):
+    folder = folders("embedding", **WIDE)
+    report = to_tflite(folder, tmp_path / "model.tflite", quantize=quantize, normalize=True)
+    assert report.size_bytes < share * os.path.getsize(f"{folder}/model.safetensors")
+    expected = keras_bert.load(folder, normalize=True).predict(*requests("embedding"))
+    assert_same_results(
+        keras_bert.load(tmp_path / "model.tflite").predict(*requests("embedding")),
+        expected,
+        tolerance,
+    )
+
+
+def test_an_export_that_disagrees_fails_and_leaves_nothing(folders, tmp_path, monkeypatch):
+    write, other = tflite.write, keras_bert.load(folders("classification", seed=1))
+    monkeypatch.setattr(tflite, "write", lambda _, *arguments: write(other, *arguments))
+    with pytest.raises(InputError, match="disagrees with its source"):
+        to_tflite(folders("classification"), tmp_path / "model.tflite", quantize="int8")
+    assert not list(tmp_path.iterdir())
+
+
+def test_foreign_truncated_and_newer_files_are_refused(folders, tmp_path):
+    path, texts = tmp_path / "model.tflite", tmp_path / "texts.txt"
+    texts.write_text("good\nbad\n")
+    assert to_tflite(folders(), path, check_file=texts).texts == 2
+    with zipfile.ZipFile(path) as archive:
+        packed = {name: archive.read(name) for name in archive.namelist()}
+    graph = path.read_bytes().partition(b"PK\x03\x04")[0]
+    newer = packed | {"settings.json": b'{"format_version": 2}'}
+    for content, appended, message in [
+        (graph, {}, "truncated or"),
+        (graph[:999], packed, "damaged"),
+        (graph, newer, "version 2"),
+    ]:
+        path.write_bytes(content)
+        with zipfile.ZipFile(path, "a") as archive:
+            for name, data in appended.items():
+                archive.writestr(name, data)
+        with pytest.raises(InputError, match=rf"model\.tflite.*{message}"):
+            keras_bert.load(path)
+
+
+def test_mediapipes_form_is_for_classifiers_and_still_loads(folders, pipelines, tmp_path):
+    path = tmp_path / "model.tflite"
+    with pytest.raises(InputError, match="single-label"):
+        to_tflite(folders("tagging"), path, mediapipe=True)
+    to_tflite(folders("classification"), path, mediapipe=True)
+    texts = requests("classification")
+    assert_same_results(
+        keras_bert.load(path).predict(*texts), pipelines("classification").predict(*texts)
+    )
+
+
+IN_MEDIAPIPE = """
+import json, sys
+from mediapipe.tasks.python.text import TextClassifier
+with TextClassifier.create_from_model_path(sys.argv[1]) as classifier:
+    found = [classifier.classify(text).classifications[0].categories for text in json.load(sys.stdin)]
+print(json.dumps([{category.category_name: category.score for category in row} for row in found]))
+"""
+
+
+@pytest.mark.peer
+def test_mediapipe_gives_our_scores(folders, pipelines, tmp_path, peer_python):
+    to_tflite(folders("classification"), tmp_path / "model.tflite", mediapipe=True)
+    texts = [text for text, _ in support.reviews(50)]
+    command = ["unshare", "-rn", peer_python, "-c", IN_MEDIAPIPE, tmp_path / "model.tflite"]
+    output = subprocess.run(
+        command, input=json.dumps(texts), capture_output=True, text=True, check=True
+    )
+    expected = [result["scores"] for result in pipelines("classification").predict(texts)]
+    assert_same_results(json.loads(output.stdout), expected)

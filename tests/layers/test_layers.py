@@ -1,0 +1,101 @@
+import keras
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from keras_bert import InputError, layers
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.normal(size=shape).astype(np.float32)
+
+
+def reference_attention(layer, inputs, context, mask):
+    """Vaswani et al.'s formulas, a head at a time."""
+    kernels = np.split(layer.qkv.kernel.numpy(), 3, axis=1)
+    biases = np.split(layer.qkv.bias.numpy(), 3)
+    projected = [
+        x @ w + b for x, w, b in zip((inputs, context, context), kernels, biases, strict=True)
+    ]
+    heads = []
+    for q, k, v in zip(*(np.split(x, layer.num_heads, axis=-1) for x in projected), strict=True):
+        scores = q @ k.swapaxes(1, 2) / np.sqrt(q.shape[-1])
+        heads.append(softmax(np.where(mask, scores, -np.inf), axis=-1) @ v)
+    return (
+        np.concatenate(heads, -1) @ layer.projection.kernel.numpy() + layer.projection.bias.numpy()
+    )
+
+
+@pytest.fixture
+def attention():
+    layer = layers.MultiHeadAttention(2)
+    layer.build((None, None, 8))
+    layer.set_weights([normal(*weight.shape) * 0.5 for weight in layer.weights])
+    return layer
+
+
+PADDING = np.array([[1, 1, 1, 1], [1, 1, 0, 0]])
+BLOCKS = (
+    np.array([[0, 0, 1, 1], [0, 1, 1, 1]])[:, :, None]
+    == np.array([[0, 0, 1, 1], [0, 1, 1, 1]])[:, None]
+)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "visible"),
+    [
+        ({}, True),
+        ({"attention_mask": PADDING}, PADDING[:, None]),
+        ({"attention_mask": BLOCKS}, BLOCKS),
+        ({"use_causal_mask": True}, np.tri(4)),
+        ({"use_causal_mask": True, "attention_mask": PADDING}, np.tri(4) * PADDING[:, None]),
+    ],
+)
+def test_self_attention_follows_the_formula(attention, arguments, visible):
+    x = normal(2, 4, 8)
+    expected = reference_attention(attention, x, x, visible)
+    np.testing.assert_allclose(attention(x, **arguments), expected, atol=1e-5)
+
+
+def test_cross_attention_follows_the_formula(attention):
+    x, context = normal(2, 3, 8), normal(2, 4, 8)
+    expected = reference_attention(attention, x, context, PADDING[:, None])
+    np.testing.assert_allclose(attention(x, context, attention_mask=PADDING), expected, atol=1e-5)
+
+
+def test_a_block_honours_the_keras_mask():
+    embed, block = keras.layers.Embedding(9, 8, mask_zero=True), layers.TransformerBlock(2, 16)
+    short, padded = (block(embed(np.array([ids]))) for ids in ([1, 2], [1, 2, 0, 0]))
+    np.testing.assert_allclose(padded[:, :2], short, atol=1e-5)
+
+
+def test_query_key_and_value_start_different():
+    layer = layers.MultiHeadAttention(2)
+    layer.build((None, None, 8))
+    kernels = [*np.split(layer.qkv.kernel.numpy(), 3, axis=1), layer.projection.kernel.numpy()]
+    assert len({kernel.tobytes() for kernel in kernels}) == 4
+
+
+def test_a_width_that_the_heads_cannot_share_is_refused():
+    with pytest.raises(InputError, match=r"8.*3 heads"):
+        layers.MultiHeadAttention(3).build((None, None, 8))
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("cls", -1), ("mean", -2), ("max", -1)])
+def test_pooling_leaves_out_padding(mode, expected):
+    x = np.array([[[-1.0], [-3.0], [50.0]]])
+    assert layers.BertPooling(mode)(x, mask=np.array([[1, 1, 0]])).numpy().item() == expected
+
+
+def test_a_model_of_our_layers_survives_a_keras_file(tmp_path):
+    ids = keras.Input((None,), dtype="int32")
+    x = layers.TransformerBlock(2, 16, activation="gelu_new")(layers.BertEmbeddings(9, 8)(ids))
+    x = layers.MultiHeadAttention(4)(x, x)
+    model = keras.Model(ids, layers.ClassificationHead(3)(layers.BertPooling("max")(x)))
+    model.save(tmp_path / "model.keras")
+    batch = np.array([[1, 2, 3]])
+    np.testing.assert_array_equal(
+        keras.saving.load_model(tmp_path / "model.keras")(batch), model(batch)
+    )

@@ -1,0 +1,93 @@
+import json
+import math
+
+import keras
+import pytest
+
+import keras_bert
+from keras_bert import tasks
+from tests import support
+
+
+def test_a_corpus_becomes_a_vocabulary_shards_and_a_model_that_fine_tunes(recipe, tmp_path):
+    corpus = support.write_corpus(tmp_path / "corpus.txt", 200)
+    held_out = support.write_corpus(tmp_path / "held_out.txt", 60, seed=1)
+    vocabulary, shards, out = (
+        tmp_path / "vocab.txt",
+        f"{tmp_path}/a.shard,{tmp_path}/b.shard",
+        tmp_path / "bert",
+    )
+    tokens = tasks.vocabulary.run(input_file=corpus, output_file=vocabulary, vocab_size=100)
+    assert {"[MASK]", "paris", "film"} < set(tokens)
+    counts = tasks.pretraining_data.run(
+        input_file=corpus, output_file=shards, vocab_file=vocabulary, dupe_factor=5
+    )
+    assert (counts["documents"], counts["unknown_tokens"]) == (200, 0)
+
+    (tmp_path / "config.json").write_text(
+        json.dumps(support.tiny_config(vocab_size=len(tokens)).to_dict())
+    )
+    metrics = tasks.pretraining.run(
+        input_file=f"{tmp_path}/*.shard",
+        eval_file=held_out,
+        vocab_file=vocabulary,
+        bert_config_file=tmp_path / "config.json",
+        output_dir=out,
+        num_train_steps=60,
+        learning_rate=1e-2,
+        optimizer="lamb",
+    )
+    tasks_metrics = {
+        f"{task}_{name}" for task in ("masked_lm", "next_sentence") for name in ("loss", "accuracy")
+    }
+    assert metrics.keys() == {"global_step", "loss", *tasks_metrics}
+    assert metrics["masked_lm_loss"] < math.log(len(tokens)) - 0.5
+    assert metrics["loss"] == pytest.approx(
+        metrics["masked_lm_loss"] + metrics["next_sentence_loss"]
+    )
+    assert tasks.pretraining.run(
+        eval_file=held_out, output_dir=out, eval_batch_size=5
+    ) == pytest.approx(metrics, abs=1e-5)
+
+    pipeline = keras_bert.load(out)
+    assert len(pipeline.predict(["the [MASK]."])[0]["masks"]) == 1
+    assert pipeline.evaluate(held_out)["masked_lm_loss"] == pytest.approx(
+        metrics["masked_lm_loss"], abs=0.3
+    )
+    assert (
+        tasks.classification.run(**recipe | {"init_checkpoint": f"{out}/model.ckpt-60"})[
+            "global_step"
+        ]
+        == 10
+    )
+
+
+@pytest.mark.parametrize(
+    ("off", "architecture"),
+    [("next_sentence", "BertForMaskedLM"), ("masked_lm", "BertForNextSentencePrediction")],
+)
+def test_either_loss_works_alone(folders, tmp_path, off, architecture):
+    corpus = support.write_corpus(tmp_path / "corpus.txt")
+    options = {
+        "input_file": corpus,
+        "eval_file": corpus,
+        "output_dir": tmp_path / "out",
+        off: False,
+    }
+    metrics = tasks.pretraining.run(
+        **options, init_checkpoint=folders("fill_mask"), num_train_steps=2
+    )
+    assert len(metrics) == 4
+    assert f"{off}_loss" not in metrics
+    assert json.loads((tmp_path / "out/config.json").read_text())["architectures"] == [architecture]
+
+
+def test_fit_takes_the_public_dataset(tmp_path):
+    corpus = support.write_corpus(tmp_path / "corpus.txt")
+    dataset = keras_bert.pretraining_dataset(
+        corpus, keras_bert.BertTokenizer(support.TOKENS), max_seq_length=32
+    )
+    model = support.tiny_model("fill_mask")
+    model.compile(keras.optimizers.Adam(1e-2))
+    losses = model.fit(dataset, epochs=2, steps_per_epoch=10, verbose=0).history["loss"]
+    assert losses[1] < losses[0] < 2 * math.log(len(support.TOKENS))
