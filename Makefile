@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 OLD ?= .venv-tf2.20
 PYTEST = -m pytest -n 2 --dist loadfile
 
-.PHONY: demo install test test-all test-tf2.20 lint benchmark
+.PHONY: demo install test test-all test-tf2.20 test-tpu lint benchmark
 
 demo: install
 	$(VENV)/bin/python examples/demo.py
@@ -21,6 +21,11 @@ test-all: install $(PEERS)/installed
 
 test-tf2.20: $(OLD)/installed
 	$(OLD)/bin/python $(PYTEST)
+
+# Lowers each task's step for a TPU, with the TPU wheel laid over that environment. It needs no TPU.
+test-tpu: $(OLD)/installed
+	test -d $(OLD)/tpu || $(OLD)/bin/pip install --quiet --no-deps --target $(OLD)/tpu "tensorflow-tpu==2.20.*"
+	PYTHONPATH=$(OLD)/tpu unshare -rn $(OLD)/bin/python -m pytest tests/training/test_tpu_lowering.py
 
 lint: install
 	$(VENV)/bin/ruff check .

@@ -41,8 +41,7 @@ class Binary:
             print(self.help())
             return 0
         try:
-            values = self._parse(arguments)
-            self.options(**values)
+            values = self.parse(arguments)
             module, _, function = self.function.rpartition(".")
             start_quietly()
             getattr(importlib.import_module(module), function)(**values)
@@ -55,7 +54,8 @@ class Binary:
             return 130
         return 0
 
-    def _parse(self, arguments: Sequence[str]) -> dict[str, Any]:
+    def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """Returns the flags that were given, checked."""
         values = flags.FlagValues()
         for field in dataclasses.fields(self.options):
             kind = (*typing.get_args(field.type), field.type)[0]
@@ -67,6 +67,7 @@ class Binary:
         for field in dataclasses.fields(self.options):
             if field.default is dataclasses.MISSING and not given.get(field.name):
                 raise InputError(f"--{field.name} is required. {field.metadata['help']}")
+        self.options(**given)
         return given
 
     def help(self) -> str:
@@ -101,7 +102,9 @@ def start_quietly() -> None:
     """Imports TensorFlow without its chatter, and logs our own messages as plain lines."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if platform.machine() == "x86_64":  # TensorFlow leaves it off with AVX2, where it is faster too.
+    if (
+        platform.machine() == "x86_64"
+    ):  # TensorFlow leaves it off with AVX2, where it is faster too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():

@@ -71,7 +71,7 @@ class BertConfig:
         if size not in SIZES:
             raise InputError(f"The model size {size!r} is not one of {', '.join(SIZES)}.")
         layers, width = SIZES[size]
-        shape = {
+        shape: dict[str, Any] = {
             "num_hidden_layers": layers,
             "hidden_size": width,
             "num_attention_heads": width // 64,

@@ -131,7 +131,8 @@ class Job(Generic[P]):
             **(recipe or {}),
         }
         vocabulary = pipeline.vocabulary.to_files()["vocab.txt"]
-        with self.folder.claimed(identity, vocabulary) if is_chief else contextlib.nullcontext():
+        claim = self.folder.claimed(identity, vocabulary) if is_chief else contextlib.nullcontext()
+        with claim, self.devices.noticing_lost_workers():
             if self.devices.from_chief(is_chief and self.folder.has_model()):
                 logging.info("The run in %s has already finished.", self.folder.path)
                 return self.trained()

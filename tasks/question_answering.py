@@ -111,7 +111,7 @@ def answer_positions(prepared: Prepared, questions: Sequence[Question]) -> np.nd
     np.minimum.at(firsts, owners, np.where(is_answer, index, index.max() + 1).min(axis=1))
     np.maximum.at(lasts, owners, np.where(is_answer, index, -2).max(axis=1))
     is_end = np.stack([index == firsts[owners, None], index == lasts[owners, None]], axis=1)
-    return is_end.argmax(axis=2) * is_end.any(axis=2).all(axis=1, keepdims=True)
+    return is_end.argmax(axis=2) * np.all(is_end.any(axis=2), axis=1, keepdims=True)
 
 
 def _training_chunks(

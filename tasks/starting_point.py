@@ -1,6 +1,7 @@
 """The checkpoint that a command starts from, as its model flags describe it."""
 
 import dataclasses
+import os
 
 import numpy as np
 from absl import logging
@@ -9,13 +10,14 @@ from keras_bert import files
 from keras_bert.checkpoints.checkpoint import MASKED_LM_BIAS, TOKEN_TABLE, Checkpoint
 from keras_bert.checkpoints.sources import read_checkpoint, read_vocabulary
 from keras_bert.config import BertConfig, check_vocabulary
+from keras_bert.data.pretraining import corpus, shards
 from keras_bert.errors import InputError
 from keras_bert.settings import Settings
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text_files import read_lines
 
-from .options import ModelOptions, TrainerOptions
+from .options import ModelOptions, PretrainingOptions, TrainerOptions
 
 
 def open_vocabulary(name: str, lowercase: bool | None) -> Vocabulary:
@@ -58,13 +60,30 @@ def starting_checkpoint(options: TrainerOptions) -> Checkpoint:
     return checkpoint
 
 
+def _vocabulary_for_new_model(options: TrainerOptions) -> Vocabulary | None:
+    """Google's `run_pretraining.py` has no --vocab_file, so it is looked for as well."""
+    if options.vocab_file:
+        return open_vocabulary(options.vocab_file, options.do_lower_case)
+    if not isinstance(options, PretrainingOptions):
+        return None
+    paths = corpus.find_files(options.input_file)
+    if corpus.kind_of(paths) is corpus.Kind.SHARDS:
+        return shards.read_vocabulary(paths[0])
+    beside = files.join(os.path.dirname(options.bert_config_file or ""), "vocab.txt")
+    if options.bert_config_file and files.exists(beside):
+        logging.info("Using %s.", beside)
+        return open_vocabulary(beside, options.do_lower_case)
+    return None
+
+
 def _untrained(options: TrainerOptions) -> Checkpoint:
-    if not options.vocab_file or not (options.bert_config_file or options.model_size):
+    has_shape = options.bert_config_file or options.model_size
+    vocabulary = _vocabulary_for_new_model(options) if has_shape else None
+    if vocabulary is None:
         raise InputError(
             "Name the model to start from, as in --init_checkpoint=google-bert/bert-base-uncased. "
             "For random weights, pass --vocab_file with --model_size or --bert_config_file."
         )
-    vocabulary = open_vocabulary(options.vocab_file, options.do_lower_case)
     if options.bert_config_file:
         config = BertConfig.from_json_file(options.bert_config_file)
     else:

@@ -37,16 +37,24 @@ KINDS = {
 
 def ask(python, jobs):
     script = Path(__file__).with_name("transformers_side.py")
-    reply = subprocess.run([python, script], input=json.dumps(list(jobs.values())), capture_output=True, text=True)
+    reply = subprocess.run(
+        [python, script], input=json.dumps(list(jobs.values())), capture_output=True, text=True
+    )
     assert reply.returncode == 0, reply.stderr
     return dict(zip(jobs, json.loads(reply.stdout), strict=True))
 
 
 @pytest.fixture(scope="module")
 def theirs(peer_python):
-    jobs = {name: ("outputs", {"model": name, "kind": "BertModel", **PAIRS}) for name in (TINY, BASE, MULTILINGUAL)}
+    jobs = {
+        name: ("outputs", {"model": name, "kind": "BertModel", **PAIRS})
+        for name in (TINY, BASE, MULTILINGUAL)
+    }
     jobs |= {
-        "pretraining": ("outputs", {"model": BASE, "kind": "BertForPreTraining", "positions": [1, 3], **PAIRS}),
+        "pretraining": (
+            "outputs",
+            {"model": BASE, "kind": "BertForPreTraining", "positions": [1, 3], **PAIRS},
+        ),
         RERANKER: ("outputs", {"model": RERANKER, "kind": KINDS["classification"], **PAIRS}),
         TAGGER: ("entities", {"model": TAGGER, "texts": NEWS}),
         EMBEDDER: ("embeddings", {"model": EMBEDDER, "texts": [*NEWS, " ".join(NEWS * 9)]}),
@@ -71,7 +79,9 @@ def assert_within(bound, found, expected):
 @pytest.mark.parametrize("name", [TINY, BASE, MULTILINGUAL])
 def test_hidden_states_and_pooled_output(theirs, name):
     expected = theirs[name]
-    outputs = keras_bert.BertEncoder.from_pretrained(name)(inputs_for(name, expected), return_hidden_states=True)
+    outputs = keras_bert.BertEncoder.from_pretrained(name)(
+        inputs_for(name, expected), return_hidden_states=True
+    )
     assert_within(1e-4, outputs["hidden_states"], expected["hidden_states"])
     assert_within(1e-4, outputs["pooled_output"], expected["pooler_output"])
 
@@ -85,8 +95,15 @@ def test_pretraining_logits_and_loss(theirs):
     outputs = keras_bert.BertPretrainer.from_pretrained(BASE)(inputs)
     assert_within(1e-3, outputs["masked_lm_logits"], expected["prediction_logits"])
     assert_within(1e-3, outputs["next_sentence_logits"], expected["seq_relationship_logits"])
-    labels = {"masked_ids": inputs["token_ids"][:, 1:4:2], "next_sentence_labels": tf.constant([0, 1])}
-    assert_within(1e-3, _loss(outputs, labels | {"mask_weights": 1 / 4, "example_weights": 1 / 2}), expected["loss"])
+    labels = {
+        "masked_ids": inputs["token_ids"][:, 1:4:2],
+        "next_sentence_labels": tf.constant([0, 1]),
+    }
+    assert_within(
+        1e-3,
+        _loss(outputs, labels | {"mask_weights": 1 / 4, "example_weights": 1 / 2}),
+        expected["loss"],
+    )
 
 
 @pytest.mark.hub
@@ -98,7 +115,10 @@ def test_a_reranker_loads_as_it_is(theirs):
 @pytest.mark.hub
 def test_entities_are_those_of_the_first_strategy(theirs):
     results = keras_bert.load(TAGGER).predict(NEWS)
-    found = [[[e[key] for key in ("label", "start", "end", "score")] for e in r["entities"]] for r in results]
+    found = [
+        [[e[key] for key in ("label", "start", "end", "score")] for e in r["entities"]]
+        for r in results
+    ]
     assert found[0]
     assert_same_results(found, theirs[TAGGER])
 
@@ -110,7 +130,10 @@ def test_embeddings_are_those_of_sentence_transformers(theirs):
 
 
 def test_transformers_opens_each_of_our_folders(folders, pipelines, peer_python):
-    jobs = {task: ("outputs", {"model": folders(task), "kind": kind, **PAIRS}) for task, kind in KINDS.items()}
+    jobs = {
+        task: ("outputs", {"model": folders(task), "kind": kind, **PAIRS})
+        for task, kind in KINDS.items()
+    }
     for task, expected in ask(peer_python, jobs).items():
         assert expected["missing"] == []
         inputs = inputs_for(folders(task), expected)

@@ -37,7 +37,10 @@ def surface(module):
 
 def snapshot():
     lines = [line for name in PACKAGES for line in surface(importlib.import_module(name))]
-    return [*lines, *(described(f"pipeline.{f.__name__}", f) for f in (Pipeline.predict, Pipeline.evaluate))]
+    return [
+        *lines,
+        *(described(f"pipeline.{f.__name__}", f) for f in (Pipeline.predict, Pipeline.evaluate)),
+    ]
 
 
 def test_public_names_and_signatures_are_those_on_record():
@@ -47,7 +50,9 @@ def test_public_names_and_signatures_are_those_on_record():
 def test_every_public_class_is_announced_to_keras():
     from keras_bert import registry
 
-    layers = {name for name in keras_bert.__all__ if hasattr(getattr(keras_bert, name), "get_config")}
+    layers = {
+        name for name in keras_bert.__all__ if hasattr(getattr(keras_bert, name), "get_config")
+    }
     assert set(registry._CLASSES["keras_bert"]) == layers
     assert set(registry._CLASSES["keras_bert.layers"]) == set(keras_bert.layers.__all__)
 

@@ -9,7 +9,9 @@ import transformers
 
 def outputs(model, kind, texts, pairs=None, positions=None):
     """Runs `transformers.<kind>` on a padded batch; the ids are among the results."""
-    inputs = transformers.AutoTokenizer.from_pretrained(model)(texts, pairs, padding=True, return_tensors="pt")
+    inputs = transformers.AutoTokenizer.from_pretrained(model)(
+        texts, pairs, padding=True, return_tensors="pt"
+    )
     network, loading = getattr(transformers, kind).from_pretrained(model, output_loading_info=True)
     extra = {"output_hidden_states": True} if kind == "BertModel" else {}
     given = {k: x[None] for k, x in inputs.items()} if kind.endswith("Choice") else inputs
@@ -22,12 +24,16 @@ def outputs(model, kind, texts, pairs=None, positions=None):
     if positions:
         found["prediction_logits"] = found["prediction_logits"][:, positions]
     tensors = {key: torch.stack(x) if isinstance(x, tuple) else x for key, x in found.items()}
-    return {key: x.tolist() for key, x in tensors.items()} | {"missing": sorted(loading["missing_keys"])}
+    return {key: x.tolist() for key, x in tensors.items()} | {
+        "missing": sorted(loading["missing_keys"])
+    }
 
 
 def entities(model, texts):
     found = transformers.pipeline("ner", model, aggregation_strategy="first")(texts)
-    return [[[e["entity_group"], e["start"], e["end"], float(e["score"])] for e in row] for row in found]
+    return [
+        [[e["entity_group"], e["start"], e["end"], float(e["score"])] for e in row] for row in found
+    ]
 
 
 def embeddings(model, texts):

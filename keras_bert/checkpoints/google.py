@@ -65,13 +65,13 @@ def _newest_prefix(folder: str) -> str:
 
 
 def read(path: str, config: BertConfig | None, vocabulary: Vocabulary | None) -> Checkpoint:
-    prefix = _newest_prefix(path) if files.is_folder(path) else path
+    prefix = path if files.exists(path + ".index") else _newest_prefix(path)
     config_path = files.join(os.path.dirname(prefix), CONFIG)
     has_config = files.exists(config_path)
     if config is None and not has_config:
         raise InputError(f"{config_path} does not exist. Add it, or pass --bert_config_file.")
     try:
-        reader = tf.train.load_checkpoint(prefix)
+        reader = tf.compat.v1.train.NewCheckpointReader(prefix)
         tensors = {
             _our_name(name): _transposed(name, reader.get_tensor(name))
             for name in reader.get_variable_to_shape_map()

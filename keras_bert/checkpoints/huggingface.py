@@ -73,7 +73,7 @@ def _read_tensors(folder: str) -> dict[str, np.ndarray]:
             "load them in transformers and call save_pretrained to get safetensors."
         )
 
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for path in (files.join(folder, name) for name in names):
         try:
             with files.local_copy(path) as local, safetensors.safe_open(local, "np") as file:

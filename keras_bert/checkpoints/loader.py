@@ -1,6 +1,7 @@
 """The one way between a checkpoint's tensors and a model's weights."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
 
 import keras
@@ -45,14 +46,17 @@ class LoadReport:
     unused: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{len(self.loaded)} tensors loaded; new: {_brief(self.new)}; unused: " + _brief(
-            self.unused
-        )
+        new, unused = _layers_of(self.new), _layers_of(self.unused)
+        return f"{len(self.loaded)} tensors loaded; new: {new}; unused: {unused}"
+
+    def log(self, source: str) -> None:
+        logging.log(logging.WARNING if self.new else logging.INFO, "%s: %s.", source, self)
 
 
-def _brief(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more or "none"
+def _layers_of(names: Sequence[str]) -> str:
+    """Groups names by their first two parts: `cls.predictions.bias` is in `cls.predictions`."""
+    stems = (re.sub(r"\.(weight|bias)\b", "", name) for name in names)
+    return ", ".join(dict.fromkeys(".".join(stem.split(".")[:2]) for stem in stems)) or "none"
 
 
 def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
@@ -81,11 +85,9 @@ def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
         loaded += slot.names
 
     unused = sorted(checkpoint.tensors.keys() - set(loaded))
-    extra_layers = [name for name in unused if name.startswith("bert.encoder.")]
-    report = LoadReport(tuple(loaded), tuple(new), tuple(unused))
-    level = logging.WARNING if new or extra_layers else logging.INFO
-    logging.log(level, "%s: %s.", checkpoint.source, report)
-    return report
+    if extra := [name for name in unused if name.startswith("bert.encoder.")]:
+        logging.warning("%s: the config has no place for %s.", checkpoint.source, extra[0])
+    return LoadReport(tuple(loaded), tuple(new), tuple(unused))
 
 
 def gather_weights(slots: Iterable[Slot]) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ from keras_bert.checkpoints import huggingface
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.loader import LoadReport, Slot, gather_weights, load_weights
 from keras_bert.checkpoints.sources import read_checkpoint
-from keras_bert.config import BertConfig, check_vocabulary
+from keras_bert.config import BertConfig, check_length, check_vocabulary
 from keras_bert.errors import InputError
 from keras_bert.settings import Settings
 from keras_bert.text.vocabulary import Vocabulary
@@ -45,6 +45,7 @@ class PretrainedModel(keras.Model):
             raise InputError("The encoder came with no vocabulary. Pass tokenizer= as well.")
         check_vocabulary(self.config, len(vocabulary))
         settings = self.settings.updated(max_seq_length=tokenizer and tokenizer.max_length)
+        check_length(self.config, settings.max_seq_length or 0)
         checkpoint = self._to_checkpoint()
         huggingface.write(replace(checkpoint, vocabulary=vocabulary, settings=settings), path)
 
@@ -63,6 +64,7 @@ class PretrainedModel(keras.Model):
         model, checkpoint = cls._shaped_like(checkpoint, **kwargs)
         if checkpoint.tensors:
             model.load_report = load_weights(model._slots(), checkpoint)
+            model.load_report.log(checkpoint.source)
         return model
 
     @classmethod

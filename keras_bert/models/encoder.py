@@ -93,7 +93,7 @@ class BertEncoder(PretrainedModel):
             self.pooler = dense(width, width, stddev, activation="tanh", dtype=dtype, name="pooler")
         self._with_mask = _WithMask(dtype=dtype, name="mask")
         self._with_mask.built = self.built = True
-        self.trainable = self.trainable  # Hands the constructor's `trainable` down.
+        self.trainable = kwargs.get("trainable", True)  # Now that there are layers to hand it to.
 
     def call(
         self,

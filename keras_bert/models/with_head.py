@@ -16,6 +16,7 @@ from keras_bert.models.base import PretrainedModel
 from keras_bert.models.encoder import BertEncoder, layer_config
 from keras_bert.models.layout import as_inputs
 from keras_bert.settings import Settings, Task
+from keras_bert.text.vocabulary import Vocabulary
 
 
 class ModelWithHead(PretrainedModel):
@@ -29,7 +30,7 @@ class ModelWithHead(PretrainedModel):
         self.built = True
 
     @property
-    def vocabulary(self) -> Any:
+    def vocabulary(self) -> Vocabulary | None:  # type: ignore[override]
         return self.encoder.vocabulary
 
     @property

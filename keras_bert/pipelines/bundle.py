@@ -1,10 +1,8 @@
 """The files that an export carries beside its graph, so that `load` can rebuild its pipeline."""
 
 import json
-import tempfile
 from collections.abc import Mapping
 
-from keras_bert import files
 from keras_bert.errors import InputError
 from keras_bert.settings import Settings
 from keras_bert.text.vocabulary import Vocabulary
@@ -30,7 +28,4 @@ def from_files(stored: Mapping[str, bytes], source: str) -> tuple[Vocabulary, Se
             "didn't write it. Export the model again."
         )
     settings = Settings.from_dict(parse_json(stored["settings.json"].decode(), source), source)
-    with tempfile.TemporaryDirectory() as folder:
-        for name in NAMES:
-            files.write_bytes(files.join(folder, name), stored[name])
-        return Vocabulary.from_folder(folder), settings
+    return Vocabulary.from_files(stored), settings

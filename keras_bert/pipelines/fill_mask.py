@@ -110,7 +110,7 @@ def pretraining_metrics(engine: Engine, batches: Any) -> dict[str, float]:
             is_right = logits.numpy().argmax(axis=-1) == labels
             totals = [np.sum(weights * x, dtype=np.float64) for x in (losses, is_right, 1)]
             sums[task] = sums.get(task, 0) + np.array(totals)
-    metrics = {}
+    metrics: dict[str, float] = {}
     for task, (loss, right, count) in sums.items():
         metrics |= {f"{task}_loss": float(loss / count), f"{task}_accuracy": float(right / count)}
     return metrics | {"loss": sum(metrics[f"{task}_loss"] for task in sums)}

@@ -135,7 +135,7 @@ class Pipeline:
             truncated += int(prepared.notes.get("truncated", 0))
             yield chunk, prepared
         if truncated:
-            logging.info("%d of %d texts are cut to %d tokens.", truncated, end, self.max_length)
+            logging.info("%d of %d texts are too long for the model, and are cut.", truncated, end)
 
     def run(self, texts: Tensors) -> Iterator[Arrays]:
         """Yields the decoded tensors of one chunk of texts after another."""

@@ -83,6 +83,7 @@ class QuestionAnsweringPipeline(Pipeline):
             "starts": in_windows(context.starts),
             "ends": in_windows(context.ends),
         }
+        notes["truncated"] = tf.math.count_nonzero(question.row_lengths() > budget)
         return Prepared(windows.inputs, windows.owners, notes)
 
     def run_batch(self, batch: Tensors, whole: Tensors) -> Tensors:

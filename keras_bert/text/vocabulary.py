@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from absl import logging
@@ -90,6 +91,14 @@ class Vocabulary:
         )
         lowercase = stored.lowercase if lowercase is None else lowercase
         return vocabulary.with_casing(lowercase, stored.strip_accents)
+
+    @classmethod
+    def from_files(cls, stored: Mapping[str, bytes]) -> Self:
+        """The inverse of `to_files`."""
+        with tempfile.TemporaryDirectory() as folder:
+            for name in ("vocab.txt", "tokenizer_config.json"):
+                files.write_bytes(files.join(folder, name), stored[name])
+            return dataclasses.replace(cls.from_folder(folder), source="The vocabulary")
 
     def __len__(self) -> int:
         return len(self.tokens)

@@ -77,13 +77,13 @@ class Checkpoints:
         prefix = self._prefix(step)
         stored = read_json(prefix + ".json")
         check_version(stored, FORMAT_VERSION, prefix)
-        reader = tf.train.load_checkpoint(prefix)  # It checks each tensor's checksum.
+        reader = tf.compat.v1.train.NewCheckpointReader(prefix)  # It checks each tensor's checksum.
         for name, variable in self._variables.items():
             if name.startswith("loss_scale/") and not reader.has_tensor(name):
                 continue  # The run changed to float16.
             variable.assign(reader.get_tensor(name))
         fields = {field.name: stored[field.name] for field in dataclasses.fields(Position)}
-        return Position(**fields | {"cursor": tuple(stored["cursor"])})
+        return dataclasses.replace(Position(**fields), cursor=tuple(stored["cursor"]))
 
     def restore_newest(self) -> Position:
         """Restores the newest sound checkpoint, if there is any."""

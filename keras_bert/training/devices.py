@@ -1,10 +1,11 @@
 """Chooses the strategy, the precision and the compiler for the hardware at hand."""
 
+import contextlib
 import dataclasses
 import functools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -31,11 +32,10 @@ class Devices:
     @functools.cached_property
     def local_replicas(self) -> list[int]:
         """The numbers of the replicas that this process feeds."""
-        numbers: list[int] = []
-        self.strategy.experimental_distribute_values_from_function(
-            lambda context: numbers.append(context.replica_id_in_sync_group) or 0  # type: ignore[func-returns-value]
+        numbers = self.strategy.experimental_distribute_values_from_function(
+            lambda context: context.replica_id_in_sync_group
         )
-        return numbers
+        return list(self.strategy.experimental_local_results(numbers))
 
     @property
     def is_chief(self) -> bool:
@@ -54,6 +54,21 @@ class Devices:
             return number
         shares = [tf.constant(number * (r == 0), tf.int64) for r in self.local_replicas]
         return int(self.strategy.reduce("SUM", self.distribute(shares), axis=None))
+
+    @contextlib.contextmanager
+    def noticing_lost_workers(self) -> Iterator[None]:
+        """Turns a broken collective into a message."""
+        errors = tf.errors
+        lost = (errors.UnavailableError, errors.DeadlineExceededError, errors.CancelledError)
+        try:
+            yield
+        except (*lost, errors.AbortedError):
+            if self.name != "multi_worker":
+                raise
+            raise InputError(
+                "Another worker died or went silent. Start all workers again with the same "
+                "command, and they go on from the last checkpoint."
+            ) from None
 
     def precision(self, asked: str, width: int) -> str:
         if asked == "float16" and self.kind == "TPU":
@@ -99,6 +114,11 @@ def _tpu_strategy(options: DeviceOptions) -> tf.distribute.Strategy:
         ) from None
 
 
+@functools.cache  # A second one would reuse the first one's keys for its collectives.
+def _mirrored_strategy(kind: str) -> tf.distribute.Strategy:
+    return tf.distribute.MirroredStrategy(tf.config.list_logical_devices(kind))
+
+
 @functools.cache  # A process can join its cluster only once.
 def _multi_worker_strategy(timeout: int) -> tf.distribute.Strategy:
     if not _has_cluster():
@@ -124,7 +144,7 @@ def find_devices(options: DeviceOptions) -> Devices:
     elif name == "multi_worker":
         strategy = _multi_worker_strategy(options.worker_timeout)
     elif name == "mirrored":
-        strategy = tf.distribute.MirroredStrategy(tf.config.list_logical_devices(kind))
+        strategy = _mirrored_strategy(kind)
     else:
         strategy = tf.distribute.get_strategy()
     use_xla = kind == "TPU" or (kind == "GPU" if options.use_xla is None else options.use_xla)

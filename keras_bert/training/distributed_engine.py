@@ -26,7 +26,7 @@ def distributed_engine(
     @tf.function(reduce_retracing=True, autograph=False)
     def run(shares: list[Tensors]) -> Tensors:
         outputs = devices.strategy.run(compiled, (devices.distribute(shares),))
-        return devices.strategy.gather(outputs, axis=0)
+        return {name: devices.strategy.gather(shared, axis=0) for name, shared in outputs.items()}
 
     def engine(inputs: Tensors) -> Tensors:
         rows, longest = inputs["token_ids"].shape

@@ -14,6 +14,9 @@ from absl import logging
 _SECONDS_BETWEEN_LINES = 15
 _SMOOTHING = 0.05  # The shown loss and speed average about the last 20 steps.
 
+# Curves are not worth a run. The next checkpoint reports the disk, if it is still full.
+_FULL_DISK = (tf.errors.ResourceExhaustedError, tf.errors.UnknownError)
+
 
 class Progress(contextlib.ExitStack):
     def __init__(self, folder: str | None, first_step: int, steps: int, batch_size: int) -> None:
@@ -34,14 +37,18 @@ class Progress(contextlib.ExitStack):
         self._time, self._last_line = time.perf_counter(), -float("inf")
 
     def __enter__(self) -> Self:
-        self.callback(self._writer.close)
+        self.callback(self._close)
         if not self._bar.disable:
             self.enter_context(self._bar)
         return self
 
+    def _close(self) -> None:
+        with contextlib.suppress(*_FULL_DISK):
+            self._writer.close()
+
     def record(self, step: int, scalars: Mapping[str, float]) -> None:
         """Adds a point to each curve."""
-        with self._writer.as_default(step=step):
+        with contextlib.suppress(*_FULL_DISK), self._writer.as_default(step=step):
             for name, value in scalars.items():
                 tf.summary.scalar(name, value)
 

@@ -9,7 +9,10 @@ from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
 from keras_bert.settings import Settings
 from keras_bert.tasks.question_answering import answer_positions
 
-FILES = ["squad/dev-v1.1.json", *(f"xquad/xquad.{language}.json" for language in ("en", "de", "zh"))]
+FILES = [
+    "squad/dev-v1.1.json",
+    *(f"xquad/xquad.{language}.json" for language in ("en", "de", "zh")),
+]
 
 
 @pytest.mark.hub
@@ -23,13 +26,27 @@ def test_gold_spans_come_back_from_their_windows(real_data, name):
     questions, counts = read_questions(real_data / name, training=True), collections.Counter()
     for texts, prepared in pipeline.prepared_chunks(pipeline.texts_of(questions)):
         own, questions = questions[: len(texts["question"])], questions[len(texts["question"]) :]
-        peaks = np.eye(prepared.inputs["token_ids"].shape[1], dtype="f")[answer_positions(prepared, own)]
-        decoded = pipeline.decode(texts, prepared, {"start_logits": peaks[:, 0], "end_logits": peaks[:, 1]})
-        _, starts, ends = (x.to_list() for x in pipeline.tokenizer.encode_with_offsets(texts["context"]))
-        for question, found, firsts, lasts in zip(own, decoded["answer"].numpy(), starts, ends, strict=True):
+        peaks = np.eye(prepared.inputs["token_ids"].shape[1], dtype="f")[
+            answer_positions(prepared, own)
+        ]
+        decoded = pipeline.decode(
+            texts, prepared, {"start_logits": peaks[:, 0], "end_logits": peaks[:, 1]}
+        )
+        _, starts, ends = (
+            x.to_list() for x in pipeline.tokenizer.encode_with_offsets(texts["context"])
+        )
+        for question, found, firsts, lasts in zip(
+            own, decoded["answer"].numpy(), starts, ends, strict=True
+        ):
             gold = question.answers[0]
             is_aligned = gold.start in firsts and gold.start + len(gold.text) in lasts
-            counts["exact" if found.decode() == gold.text else "lost" if is_aligned else "inside a token"] += 1
+            counts[
+                "exact"
+                if found.decode() == gold.text
+                else "lost"
+                if is_aligned
+                else "inside a token"
+            ] += 1
     print(name, dict(counts))
     assert counts["exact"] > 1000
     assert counts["lost"] == 0

@@ -30,7 +30,6 @@ def test_a_corpus_becomes_a_vocabulary_shards_and_a_model_that_fine_tunes(recipe
     metrics = tasks.pretraining.run(
         input_file=f"{tmp_path}/*.shard",
         eval_file=held_out,
-        vocab_file=vocabulary,
         bert_config_file=tmp_path / "config.json",
         output_dir=out,
         num_train_steps=60,

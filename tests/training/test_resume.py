@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import random
 import resource
@@ -17,7 +18,7 @@ from keras_bert.tasks import classification, pretraining
 from keras_bert.training import loop
 from keras_bert.training.run_folder import RunFolder
 from tests import support
-from tests.support import flags, largest_difference, start_python
+from tests.support import largest_difference
 
 
 @pytest.fixture
@@ -172,19 +173,21 @@ def test_sigkill_at_any_moment_loses_nothing(folders, tmp_path, kills):
     pretraining.run(**options, output_dir=tmp_path / "unbroken")
     out, rng = tmp_path / "killed", random.Random(0)
 
+    processes = multiprocessing.get_context("forkserver")  # It imports TensorFlow once for all.
+    processes.set_forkserver_preload([pretraining.__name__])
+
     def is_saving():
         names = os.listdir(out / "checkpoints")
         return any(f"{name.split('.')[0]}.json" not in names for name in names)
 
     for kill in range(kills):
         before = saved_steps(out)[-1:]
-        process = start_python(
-            "-m", "keras_bert", "run_pretraining", *flags(options | {"output_dir": out})
-        )
+        process = processes.Process(target=pretraining.run, kwargs=options | {"output_dir": out})
+        process.start()
         support.wait_for(lambda: saved_steps(out)[-1:] != before)  # noqa: B023
         support.wait_for(is_saving) if kill % 2 else time.sleep(rng.uniform(0, 0.1))
         process.kill()
-        process.communicate()
+        process.join()
         assert not json.loads((out / "run.json").read_text())["finished"]
     pretraining.run(**options, output_dir=out)
     assert largest_difference(out, tmp_path / "unbroken") == 0

@@ -1,6 +1,7 @@
 """However a step's work is divided, it trains the same model."""
 
 import json
+import re
 import socket
 
 import pytest
@@ -85,7 +86,8 @@ def test_the_xla_step_has_one_fixed_shape_and_equals_the_plain_step(train, name,
     runner, [step, *_], _ = calls[0]
     assert runner.add_gradients.experimental_get_tracing_count() == 1
     batch = tf.nest.map_structure(tf.constant, step.passes[0][0])
-    assert "[<=" not in runner.add_gradients.experimental_get_compiler_ir(batch)("hlo")
+    hlo = runner.add_gradients.experimental_get_compiler_ir(batch)("hlo")
+    assert not re.search(r"[\[,]<=\d", hlo)  # How a dynamic dimension is written.
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

@@ -4,6 +4,8 @@ Format version 1, with all numbers little-endian:
 
     header   8 bytes   89 4B 42 53 48 41 52 44 ("\\x89KBSHARD")
              uint32    the format's version
+             uint32    the size of the vocabulary
+    vocab    a zlib stream of JSON: the text of vocab.txt and tokenizer_config.json, by name
     blocks   each a zlib stream, whose checksum guards it, of int32 values:
                  the number of sentences, the number of documents,
                  1 if the first document began in an earlier block and else 0,
@@ -16,6 +18,7 @@ Format version 1, with all numbers little-endian:
 """
 
 import hashlib
+import json
 import os
 import struct
 import zlib
@@ -35,7 +38,7 @@ from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
-_HEADER = struct.Struct("<8sI")
+_HEADER = struct.Struct("<8sII")
 _TRAILER = struct.Struct("<32sQI")
 
 
@@ -76,12 +79,12 @@ def _damaged(path: str) -> InputError:
     )
 
 
-def _find_index(path: str, digest: bytes) -> tuple[int, int]:
+def _find_index(path: str, digest: bytes | None) -> tuple[int, int]:
     """Checks a shard's two ends, and returns its index's offset and its number of blocks."""
     size = files.size(path)
     if size < _HEADER.size + _TRAILER.size:
         raise _damaged(path)
-    magic, version = _HEADER.unpack(corpus.read_range(path, 0, _HEADER.size))
+    magic, version, _ = _HEADER.unpack(corpus.read_range(path, 0, _HEADER.size))
     if magic != corpus.SHARD_MAGIC:
         raise InputError(f"{path} is not a shard, as other files are. Name files of one kind only.")
     if version > FORMAT_VERSION:
@@ -96,12 +99,23 @@ def _find_index(path: str, digest: bytes) -> tuple[int, int]:
         raise _damaged(path)
     if corpus.read_range(path, index + 8 * blocks, 8) != struct.pack("<Q", index):
         raise _damaged(path)
-    if stored_digest != digest:
+    if digest not in (None, stored_digest):
         raise InputError(
             f"{path} was written with another vocabulary or casing. Train with those, or write it "
             "again with create_pretraining_data."
         )
     return index, blocks
+
+
+def read_vocabulary(path: str) -> Vocabulary:
+    """Returns the vocabulary that a shard was written with."""
+    _find_index(path, None)
+    *_, size = _HEADER.unpack(corpus.read_range(path, 0, _HEADER.size))
+    try:
+        texts = json.loads(zlib.decompress(corpus.read_range(path, _HEADER.size, size)))
+    except zlib.error:
+        raise _damaged(path) from None
+    return Vocabulary.from_files({name: text.encode() for name, text in texts.items()})
 
 
 class ShardBlocks(Blocks[Documents]):
@@ -134,9 +148,11 @@ def _tokenized(text: TextBlocks, indices: range) -> Iterator[Documents]:
 
 def _write_shard(path: str, blocks: Iterator[Documents], vocabulary: Vocabulary) -> np.ndarray:
     """Writes one shard, and returns its counts in the order of `Counts`."""
-    counts, offsets = np.zeros(4, np.int64), [_HEADER.size]
+    texts = {name: content.decode() for name, content in vocabulary.to_files().items()}
+    stored = zlib.compress(json.dumps(texts).encode())
+    counts, offsets = np.zeros(4, np.int64), [_HEADER.size + len(stored)]
     with files.writing(path) as file:
-        file.write(_HEADER.pack(corpus.SHARD_MAGIC, FORMAT_VERSION))
+        file.write(_HEADER.pack(corpus.SHARD_MAGIC, FORMAT_VERSION, len(stored)) + stored)
         for block in (block for block in blocks if len(block.tokens)):
             data = _encode(block)
             file.write(data)

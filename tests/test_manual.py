@@ -1,0 +1,69 @@
+"""The manual's examples work. After a change of flags: `python -m tests.test_manual`."""
+
+import dataclasses
+import re
+import shlex
+import shutil
+
+import pytest
+
+from keras_bert.__main__ import COMMANDS, binary
+from keras_bert.command_line import describe_value
+from tests import support
+
+PAGES = [support.ROOT / "README.md", *sorted(support.ROOT.glob("docs/*.md"))]
+REFERENCE = support.ROOT / "docs/reference.md"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_have_real_flags_and_links_lead_somewhere(page):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
+        if line.startswith("keras-bert "):
+            _, command, *arguments = shlex.split(line)
+            binary(command).parse(arguments)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if blocks(x, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run_on_a_tiny_model(page, folders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("train.csv", "dev.csv"):
+        support.write_csv(name, ["text", "label"], support.reviews(20))
+    support.write_corpus(tmp_path / "corpus.txt")
+    shutil.copytree(folders("classification"), "out/tickets")
+    code = "\n".join(blocks(page, "python"))
+    exec(code.replace("google-bert/bert-base-uncased", folders("fill_mask")), {})
+
+
+def flag_tables():
+    """A table for each set of commands that share flags."""
+    takers = {}
+    for command in COMMANDS:
+        for field in dataclasses.fields(binary(command).options):
+            flag = f"--{field.name}{describe_value(field)}".replace("|", r"\|")
+            name, _, note = flag.partition(" ")
+            row = f"| `{name}` {note} | {field.metadata['help'].replace('|', chr(92) + '|')} |"
+            takers.setdefault(row.replace("  ", " "), []).append(f"`{command}`")
+    tables = {}
+    for row, commands in takers.items():
+        tables.setdefault(", ".join(commands), []).append(row)
+    header = "| flag | meaning |\n|---|---|"
+    ordered = sorted(tables.items(), key=lambda table: table[0].count(","))
+    return "".join(
+        f"\n### {names}\n\n{header}\n" + "\n".join(rows) + "\n" for names, rows in ordered
+    )
+
+
+def test_the_reference_lists_todays_flags():
+    assert REFERENCE.read_text().endswith(flag_tables())
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(REFERENCE.read_text().partition("\n### ")[0] + flag_tables())
