@@ -1,4 +1,4 @@
-"""Installs `tasks/` and `export/` inside the package, as `keras_bert.tasks` and `keras_bert.export`."""
+"""`tasks/` and `export/` are installed as `keras_bert.tasks` and `keras_bert.export`."""
 
 import re
 from pathlib import Path

@@ -1,11 +1,12 @@
 """An export checks itself: what was written is opened again and compared with its source."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,18 @@ def sample_texts(pipeline: Pipeline, options: CommonOptions) -> Tensors:
     return pipeline.to_tensors(_TEXTS, others if "text_pair" in pipeline.text_specs() else None)
 
 
+@contextlib.contextmanager
+def _in_full_float32() -> Iterator[None]:
+    """A GPU's default rounding alone would put the source past the bound."""
+    was_on = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_on)
+
+
+@_in_full_float32()
 def compare(
     source: Pipeline,
     exported: Pipeline,

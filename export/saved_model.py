@@ -69,6 +69,8 @@ def serve(pipeline: Pipeline, texts: Tensors, options: SavedModelOptions) -> Ten
     ]
     with tf.control_dependencies(same_rows):
         texts = {name: _at_least_one(part) for name, part in texts.items()}
+    if "endings" in texts:  # One too many is enough to be refused, and bounds the work.
+        texts["endings"] = texts["endings"][:, : options.max_windows + 1]
 
     sizes = sum(tf.reduce_sum(_as_matrix(tf.strings.length(x)), axis=1) for x in texts.values())
     is_large = sizes > options.max_text_bytes

@@ -11,8 +11,8 @@ import keras_bert
 from keras_bert.pipelines.pipeline import Pipeline
 
 PACKAGES = ["keras_bert", "keras_bert.layers", "keras_bert.export", "keras_bert.tasks"]
-METHODS = """call __call__ from_pretrained save_pretrained encode encode_with_offsets decode from_size
-    from_dict from_json_file to_dict""".split()  # noqa: SIM905
+METHODS = """call __call__ from_pretrained save_pretrained encode encode_with_offsets decode
+    from_size from_dict from_json_file to_dict""".split()  # noqa: SIM905
 
 
 def described(name, function):

@@ -1,8 +1,6 @@
 """Tables in any format, as a stream of rows with named columns."""
 
-import csv
 import dataclasses
-import io
 import itertools
 import json
 import math
@@ -25,9 +23,6 @@ ARCHIVE_EXTENSIONS = (".gz", ".zip", ".bz2", ".xz", ".zst")
 
 # Half of a pair, as JSON holds where a text was cut inside an emoji. It has no UTF-8 form.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-# What a spreadsheet would run as a formula. A plain negative number isn't one.
-_FORMULA = re.compile(r"(?!-[\d.]+\Z)(\s*[=+\-@]|[\t\r])")
 
 
 def extension(path: files.Path) -> str:
@@ -193,22 +188,3 @@ def read_table(
     while len(columns) > 1 and not columns[-1]:
         columns.pop()
     return from_cells(path, columns, records, skip)
-
-
-def write_table(
-    path: files.Path,
-    header: Sequence[str] | None,
-    rows: Iterable[Sequence[Any]],
-    *,
-    delimiter: str = "\t",
-) -> None:
-    """Writes a table in which a spreadsheet runs no text: `=1+1` is written as `'=1+1`."""
-    with files.writing(path) as file:
-        for row in itertools.chain([header] if header else [], rows):
-            line = io.StringIO()
-            # The writer quotes a cell for the line breaks in its own terminator, so that has both.
-            csv.writer(line, delimiter=delimiter, lineterminator="\r\n").writerow(
-                f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-                for cell in row
-            )
-            file.write(line.getvalue().removesuffix("\r\n").encode(errors="replace") + b"\n")

@@ -16,7 +16,9 @@ serializable = keras.saving.register_keras_serializable("keras_bert")
 
 def initializer(stddev: float) -> keras.Initializer:
     """Returns a new initializer: one that is shared would give every weight the same values."""
-    return keras.initializers.TruncatedNormal(stddev=stddev)
+    return (
+        keras.initializers.TruncatedNormal(stddev=stddev) if stddev else keras.initializers.Zeros()
+    )
 
 
 def dense(width: int | None, units: int, stddev: float, **kwargs: Any) -> keras.layers.Dense:

@@ -1,6 +1,7 @@
 """The BERT encoder."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
@@ -175,8 +176,11 @@ class BertEncoder(PretrainedModel):
 
     @classmethod
     def _shaped_like(cls, checkpoint: Checkpoint, **kwargs: Any) -> tuple[Self, Checkpoint]:
-        encoder = cls(checkpoint.config, **kwargs)
-        encoder.vocabulary = checkpoint.vocabulary
+        config, has_pooler = checkpoint.config, "bert.pooler.dense.weight" in checkpoint.tensors
+        # Drawing random weights takes seconds, and is wasted if all of them are about to be loaded.
+        is_covered = checkpoint.tensors and (has_pooler or not kwargs.get("pooler", True))
+        encoder = cls(replace(config, initializer_range=0.0) if is_covered else config, **kwargs)
+        encoder.config, encoder.vocabulary = config, checkpoint.vocabulary
         if checkpoint.task == "embedding":
             encoder.settings = checkpoint.settings.replace(task="embedding")
         return encoder, checkpoint

@@ -8,12 +8,15 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from keras_bert.pipelines.batching import Tensors
+from keras_bert.quiet import silenced
 
 
 class LiteEngine:
     def __init__(self, content: bytes) -> None:
         threads = tf.config.threading.get_intra_op_parallelism_threads() or _usable_cores()
         self._interpreter = Interpreter(model_content=content, num_threads=threads)
+        with silenced():  # It announces its delegate.
+            self._interpreter.allocate_tensors()
         self._run = self._interpreter.get_signature_runner("serving_default")
         self._shapes = {
             name: details["shape_signature"]

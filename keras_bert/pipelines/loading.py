@@ -48,7 +48,9 @@ def load(path: files.Path, **options: Any) -> Pipeline:
 
 
 def is_export(path: files.Path) -> bool:
-    is_file = files.exists(path) and not files.is_folder(path)
+    is_file = os.fspath(path).endswith(".tflite") or (
+        files.exists(path) and not files.is_folder(path)
+    )
     is_weights = os.fspath(path).endswith((".index", ".safetensors"))
     return (is_file and not is_weights) or files.exists(files.join(path, "saved_model.pb"))
 

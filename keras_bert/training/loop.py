@@ -155,7 +155,7 @@ class Loop:
         name = self.options.best_metric or self.objective.metric
         if name not in metrics:
             raise InputError(f"--best_metric={name} is not one of {', '.join(metrics)}.")
-        score = -metrics[name] if name.endswith("loss") else metrics[name]
+        score = -metrics[name] if "loss" in name else metrics[name]
         position.evaluations_since_best += 1
         if position.best_score is None or score > position.best_score:
             position.best_step, position.best_score = position.step, score

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_bert.data.tables import read_table, write_table
+from keras_bert.data.tables import read_table
 from keras_bert.errors import InputError
 from keras_bert.options import TableOptions
 
@@ -137,13 +137,3 @@ def test_any_bytes_give_rows_or_a_message_that_names_the_file(read, content, nam
     except InputError as error:
         outcome = [str(error)]
     assert all(name in text for text in outcome)
-
-
-def test_written_text_stays_text_and_numbers_stay_numbers(tmp_path):
-    texts = ["=1+1", "@a", " +b", "-c", "\td", 'e\t"f"', "g\rh", "-1"]
-    write_table(tmp_path / "a.tsv", ["=text", "n"], [(text, -0.5) for text in texts])
-    with open(tmp_path / "a.tsv", newline="") as file:
-        header, *rows = csv.reader(file, delimiter="\t")
-    assert header == ["'=text", "n"]
-    expected = ["'=1+1", "'@a", "' +b", "'-c", "'\td", 'e\t"f"', "g\rh", "-1"]
-    assert rows == [[text, "-0.5"] for text in expected]

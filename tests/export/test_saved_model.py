@@ -30,7 +30,7 @@ OUTPUTS = {
     "embedding": {"embedding"},
 }
 
-# The stock server links TensorFlow's own kernels and `@org_tensorflow_text//tensorflow_text:ops_lib`
+# The stock server links TensorFlow's kernels and `@org_tensorflow_text//tensorflow_text:ops_lib`
 # (SUPPORTED_TENSORFLOW_OPS in tensorflow/serving, tensorflow_serving/model_servers/BUILD). These
 # text ops have been in that library since Serving 2.12.1.
 TEXT_OPS = {

@@ -106,7 +106,7 @@ IN_MEDIAPIPE = """
 import json, sys
 from mediapipe.tasks.python.text import TextClassifier
 with TextClassifier.create_from_model_path(sys.argv[1]) as classifier:
-    found = [classifier.classify(text).classifications[0].categories for text in json.load(sys.stdin)]
+    found = [classifier.classify(x).classifications[0].categories for x in json.load(sys.stdin)]
 print(json.dumps([{category.category_name: category.score for category in row} for row in found]))
 """
 

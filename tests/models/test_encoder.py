@@ -177,7 +177,8 @@ import keras, numpy as np
 inputs = {name: np.array(ids) for name, ids in json.loads(sys.argv[1]).items()}
 models = [keras.saving.load_model(path) for path in sys.argv[2:]]
 outputs = [[np.ravel(x).tolist() for x in keras.tree.flatten(model(inputs))] for model in models]
-print(json.dumps([outputs, [model.count_params() for model in models], models[0].vocabulary.tokens]))
+sizes = [model.count_params() for model in models]
+print(json.dumps([outputs, sizes, models[0].vocabulary.tokens]))
 """
 
 

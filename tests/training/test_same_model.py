@@ -103,7 +103,8 @@ import json, sys
 import tensorflow as tf
 import keras_bert
 [processor] = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(processor, [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[1]))
+devices = [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[1])
+tf.config.set_logical_device_configuration(processor, devices)
 for name, options in json.loads(sys.argv[2]):
     getattr(keras_bert.tasks, name).run(**options, distribution_strategy="mirrored")
 """

@@ -97,10 +97,6 @@ class PretrainingData:
         """Returns endless pairs of a batch and the cursor from which the rest would follow."""
         return self._masked(lambda: self._endless(batch_size, seed, cursor), batch_size)
 
-    def evaluation_dataset(self, batch_size: int) -> tf.data.Dataset:
-        """Returns one shuffled pass, with the same pairs and masks at any batch size."""
-        return self._regrouped(self._one_pass, batch_size)
-
     def batches(
         self, batch_size: int, *, seed: int, cursor: Cursor = (0, 0)
     ) -> Iterator[tuple[Batch, Cursor]]:
@@ -111,7 +107,7 @@ class PretrainingData:
         steps.raise_error()
 
     def evaluation_batches(self, batch_size: int) -> Iterator[Batch]:
-        """Yields `evaluation_dataset` in NumPy, and raises faults as `batches` does."""
+        """Yields one shuffled pass, with the same pairs and masks at any batch size."""
         steps = _Relay(self._one_pass())
         yield from self._regrouped(steps, batch_size).as_numpy_iterator()
         steps.raise_error()

@@ -65,7 +65,7 @@ def test_passes_and_seeds_give_fresh_examples(data):
 
 def test_evaluation_is_spread_and_the_same_at_any_batch_size(data):
     small = list(data.evaluation_batches(7))
-    whole = joined(data.evaluation_dataset(1000).as_numpy_iterator())
+    whole = joined(data.evaluation_batches(1000))
     np.testing.assert_equal(joined(small), whole)
     assert {len(batch["token_ids"]) for batch in small[:-1]} == {7}
     assert len(set((small[0]["masked_ids"][:, 0] - 10) // 72)) > 3
