@@ -29,6 +29,8 @@ from .options import SquadOptions
 
 __all__ = ["run"]
 
+_LENGTHS = ("doc_stride", "max_query_length", "max_answer_length")
+
 
 @keywords(SquadOptions)
 def run(options: SquadOptions) -> dict[str, float]:
@@ -37,59 +39,68 @@ def run(options: SquadOptions) -> dict[str, float]:
     --predict_file is scored too if it has answers. With no file at all, the data comes from
     tensorflow-datasets.
     """
-    has_files = bool(options.train_file or options.eval_file or options.predict_file)
-    eval_file = options.eval_file or options.predict_file
-    lacking = {
-        "train": None if options.train_file or not has_files else "--train_file",
-        "eval": None if eval_file or not has_files else "--predict_file",
-        "predict": None if eval_file or not has_files else "--predict_file",
-    }
+    dev_file = options.eval_file or options.predict_file
+    uses_catalog = not (options.train_file or dev_file)
+    lacking_dev = None if dev_file or uses_catalog else "--predict_file"
+    lacking_train = None if options.train_file or uses_catalog else "--train_file"
+    lacking = {"train": lacking_train, "eval": lacking_dev, "predict": lacking_dev}
     job = Job(QuestionAnsweringPipeline, options, lacking)
+
     train = _read(options.train_file, options, "train") if job.trains else []
     needs_dev = job.needs_eval_data or "predict" in job.stages
-    test = dev = _read(eval_file, options, "validation") if needs_dev else []
+    test = dev = _read(dev_file, options, "validation") if needs_dev else []
     if options.eval_file and options.predict_file and "predict" in job.stages:
         test = _read(options.predict_file, options, "validation")
     has_answers = any(question.answers or question.is_impossible for question in dev)
     if not has_answers and (options.do_eval or options.eval_steps):
-        raise InputError(f"{eval_file} has no answers to compare with. Name a labelled file.")
+        raise InputError(f"{dev_file} has no answers to compare with. Name a labelled file.")
 
-    names = ("doc_stride", "max_query_length", "max_answer_length")
-    settings = {name: getattr(options, name) for name in names}
-    may_abstain = options.version_2_with_negative or squad.has_unanswerable(train or dev)
+    # The flag wins, then a trained model's own threshold, then 0 if the data is SQuAD 2.0.
+    flag = options.null_score_diff_threshold
+    is_version_2 = options.version_2_with_negative or squad.has_unanswerable(train or dev)
+    threshold = 0.0 if flag is None and is_version_2 else flag
+    lengths = {name: getattr(options, name) for name in _LENGTHS}
     if job.trains:
-        chosen = Settings().updated(**settings)
-        settings = {name: getattr(chosen, name) for name in names}
-        threshold = (options.null_score_diff_threshold or 0.0) if may_abstain else None
-        pipeline = job.start(384, settings | {"null_threshold": threshold})
-        objective = fine_tuning.objective(
-            options,
-            pipeline.vocabulary,
-            _training_chunks(pipeline, train),
-            _loss,
-            lambda: answer_metrics(dev, pipeline.answer(dev), threshold),
-            "f1",
+        pipeline = _train(
+            job, options, train, dev, Settings(null_threshold=threshold).updated(**lengths)
         )
-        pipeline = job.train(pipeline, objective)
     else:
-        pipeline = job.trained(**settings)
+        pipeline = job.trained(**lengths)
+        if flag is None and pipeline.settings.null_threshold is not None:
+            threshold = pipeline.settings.null_threshold
     if not needs_dev:
         return {}
 
-    # A run that trains is scored at the threshold that it started with, whenever it is repeated.
-    stored = None if job.trains else pipeline.settings.null_threshold
-    thresholds = (options.null_score_diff_threshold, stored, 0.0 if may_abstain else None)
-    threshold = next((value for value in thresholds if value is not None), None)
     job.set_batch_size(pipeline, options.predict_batch_size or options.eval_batch_size)
     found = pipeline.answer(dev, options.n_best_size)
     metrics = job.report(Evaluation(answer_metrics(dev, found, threshold))) if has_answers else {}
-    if job.trains and "best_f1_thresh" in metrics and options.null_score_diff_threshold is None:
+    if job.trains and flag is None and "best_f1_thresh" in metrics:
         _store_threshold(job, pipeline, metrics["best_f1_thresh"])
     if "predict" in job.stages:
         found = found if test is dev else pipeline.answer(test, options.n_best_size)
         for name, content in _result_files(found, threshold, options.n_best_size).items():
             job.write(name, json.dumps(content, indent=4, ensure_ascii=False) + "\n")
     return metrics
+
+
+def _train(
+    job: Job[QuestionAnsweringPipeline],
+    options: SquadOptions,
+    train: list[Question],
+    dev: list[Question],
+    settings: Settings,
+) -> QuestionAnsweringPipeline:
+    stored = {name: getattr(settings, name) for name in (*_LENGTHS, "null_threshold")}
+    pipeline = job.start(384, stored)
+    objective = fine_tuning.objective(
+        options,
+        pipeline.vocabulary,
+        _training_chunks(pipeline, train),
+        _loss,
+        lambda: answer_metrics(dev, pipeline.answer(dev), settings.null_threshold),
+        "f1",
+    )
+    return job.train(pipeline, objective)
 
 
 def _read(path: str | None, options: SquadOptions, split: str) -> list[Question]:

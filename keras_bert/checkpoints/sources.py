@@ -100,6 +100,8 @@ def read_checkpoint(
         config = config or stored
     vocabulary = vocabulary or _stored_vocabulary(kind, path, lowercase)
     checkpoint = weight_format(kind).read(path, config, vocabulary)
+    if not checkpoint.tensors:
+        raise InputError(f"{name} holds no tensors. Copy or download its weights again.")
     if vocabulary is not None:
         check_vocabulary(checkpoint.config, len(vocabulary))
     return dataclasses.replace(checkpoint, source=os.fspath(name))

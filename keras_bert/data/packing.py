@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 # A row's attention costs as much as its dense layers at about this width, in a BERT-base step.
-_BREAK_EVEN_WIDTH = 1500
+_BREAK_EVEN_WIDTH = 2000
 # How many row widths are tried for a batch.
-_TRIES = 6
+_TRIES = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,36 +17,45 @@ class Rows:
     width: int
 
 
-def _first_fit(lengths: np.ndarray, width: int) -> np.ndarray:
-    """Puts each sequence, longest first, in the first row with room. Returns flat offsets."""
-    used: list[int] = []
-    starts = np.zeros(len(lengths), np.int32)
-    sizes = lengths.tolist()
-    first_open, shortest = 0, min((size for size in sizes if size), default=0)
-    for index in np.argsort(-lengths, kind="stable").tolist():
-        if not (size := sizes[index]):
+def _fullest(sizes: list[int], room: int) -> list[int]:
+    """Returns the indices, last first, of the sizes whose sum comes closest to `room`."""
+    sums = [1]  # Bit n of sums[i] says whether some of the first i sizes add up to n.
+    for size in sizes:
+        if sums[-1] >> room:
             break
-        row = next((r for r in range(first_open, len(used)) if used[r] + size <= width), len(used))
-        if row == len(used):
-            used.append(0)
-        starts[index] = row * width + used[row]
-        used[row] += size
-        while first_open < len(used) and used[first_open] + shortest > width:
-            first_open += 1
+        sums.append((sums[-1] | sums[-1] << size) & ((2 << room) - 1))
+    chosen, total = [], sums[-1].bit_length() - 1
+    for index in reversed(range(len(sums) - 1)):
+        if not sums[index] >> total & 1:
+            chosen.append(index)
+            total -= sizes[index]
+    return chosen
+
+
+def _starts(lengths: np.ndarray, width: int) -> np.ndarray:
+    """Returns flat offsets. Each row gets the longest sequence left, and what fills it best."""
+    left = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)].tolist()
+    sizes, starts, row = lengths[left].tolist(), np.zeros(len(lengths), np.int32), 0
+    while left:
+        offset = row * width
+        for index in [*(i + 1 for i in _fullest(sizes[1:], width - sizes[0])), 0]:
+            starts[left.pop(index)] = offset
+            offset += sizes.pop(index)
+        row += 1
     return starts
 
 
 def rows_needed(lengths: np.ndarray, width: int) -> int:
-    return int(_first_fit(lengths, width).max(initial=0)) // width + 1
+    return int(_starts(lengths, width).max(initial=0)) // width + 1
 
 
 def cheapest_rows(lengths: np.ndarray) -> Rows:
     """Weighs filler against attention: wide rows fill better, narrow ones attend to less."""
     total, longest = int(lengths.sum()), max(int(lengths.max()), 1)
-    # Widths at which some number of rows would be nearly full, up to about twice the longest.
+    # Widths at which some number of rows would be all but full, up to three times the longest.
     most = max(total // longest, 1)
-    counts = np.unique(np.linspace(max(most // 2, 1), most, _TRIES).astype(int))
-    widths = {longest} | {max(longest, math.ceil(1.01 * total / count)) for count in counts}
+    counts = np.unique(np.linspace(max(most // 3, 1), most, _TRIES).astype(int))
+    widths = {longest} | {max(longest, math.ceil(1.005 * total / count)) for count in counts}
     options = [Rows(rows_needed(lengths, width), width) for width in sorted(widths)]
     return min(options, key=lambda rows: rows.count * rows.width * (_BREAK_EVEN_WIDTH + rows.width))
 
@@ -60,7 +69,7 @@ def pack(padding_mask: np.ndarray, rows: Rows | None = None) -> dict[str, np.nda
     is_real = padding_mask.reshape(-1, padding_mask.shape[-1]).astype(bool)
     lengths = is_real.sum(axis=1)
     rows = rows or cheapest_rows(lengths)
-    slots = _first_fit(lengths, rows.width)[:, None] + np.arange(is_real.shape[1], dtype=np.int32)
+    slots = _starts(lengths, rows.width)[:, None] + np.arange(is_real.shape[1], dtype=np.int32)
     packed = np.full(rows.count * rows.width, -1, np.int32)
     packed[slots[is_real]] = np.flatnonzero(is_real)
     return {"packed_tokens": packed.reshape(rows.count, rows.width), "token_slots": slots * is_real}

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -47,6 +47,11 @@ class Devices:
         return self.strategy.experimental_distribute_values_from_function(
             lambda context: shares[context.replica_id_in_sync_group - first]
         )
+
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Calls `function` on each replica."""
+        # Given a compiled function itself, the strategy would compile all replicas as one.
+        return self.strategy.run(lambda *own: function(*own), args)
 
     def from_chief(self, number: int) -> int:
         """Waits for every worker, and returns the chief's number."""

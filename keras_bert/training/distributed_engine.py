@@ -21,11 +21,13 @@ def distributed_engine(
     `length`, so that one shape is compiled.
     """
     share = math.ceil(batch_size / devices.replicas)
-    compiled = tf.function(forward, jit_compile=True) if devices.use_xla else forward
+    compiled = (
+        tf.function(forward, jit_compile=True, autograph=False) if devices.use_xla else forward
+    )
 
     @tf.function(reduce_retracing=True, autograph=False)
     def run(shares: list[Tensors]) -> Tensors:
-        outputs = devices.strategy.run(compiled, (devices.distribute(shares),))
+        outputs = devices.run(compiled, devices.distribute(shares))
         return {name: devices.strategy.gather(shared, axis=0) for name, shared in outputs.items()}
 
     def engine(inputs: Tensors) -> Tensors:

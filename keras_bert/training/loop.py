@@ -105,7 +105,9 @@ class Loop:
                 is_evaluated = self._is_due(position.step, options.eval_steps)
                 if is_evaluated:
                     progress.record(position.step, self._evaluate(position))
-                is_stopping = outcomes[-1].stop_requests > 0
+                # Several workers must first agree, which takes one more call.
+                is_alone = self.devices.name != "multi_worker"
+                is_stopping = bool(signals) if is_alone else outcomes[-1].stop_requests > 0
                 is_due = self._is_due(position.step, options.save_checkpoints_steps)
                 if is_chief and (is_due or is_evaluated or is_stopping):
                     folder.check_owner()

@@ -98,8 +98,9 @@ class StepRunner:
     # Across replicas.
 
     def _on_replicas(self, function: Callable[..., tf.Tensor], *args: Any) -> tf.Tensor:
-        strategy = self._devices.strategy
-        return strategy.experimental_local_results(strategy.run(function, args))[0]
+        """Returns a result that is the same on every replica."""
+        results = self._devices.run(function, *args)
+        return self._devices.strategy.experimental_local_results(results)[0]
 
     def _whole_step(self, shares: list[Tensors], rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
         def step(batch: Tensors) -> tf.Tensor:
@@ -108,7 +109,7 @@ class StepRunner:
         return self._on_replicas(step, self._devices.distribute(shares))
 
     def _one_pass(self, shares: list[Tensors]) -> None:
-        self._devices.strategy.run(self.add_gradients, (self._devices.distribute(shares),))
+        self._devices.run(self.add_gradients, self._devices.distribute(shares))
 
     def _finish_step(self, rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
         def finish(rate: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:

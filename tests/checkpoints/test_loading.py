@@ -62,6 +62,7 @@ def test_the_pooler_is_optional_and_reported(copy_of):
             {"tensors": without("1.attention.self.key.bias")},
             r"layer\.1\.attention\.self\.key\.bias",
         ),
+        ({"tensors": without("")}, "no tensors"),
         ({"intermediate_size": 48}, r"intermediate\.dense\.weight.*32.*48"),
         ({"model_type": "roberta"}, r"config\.json.*roberta"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),

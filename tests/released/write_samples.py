@@ -17,7 +17,7 @@ from keras_bert.training.checkpoints import Checkpoints
 from tests import support
 
 TEXTS = ["a good film", "Paris was dull", "“你好” films"]
-SHAPE = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+SHAPE = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1} | support.NO_DROPOUT
 
 
 def pretrain(folder, output_dir):

@@ -57,7 +57,7 @@ def test_a_run_survives_signals_damage_and_a_full_disk_bit_for_bit(
     classification.run(**recipe | {"output_dir": tmp_path / "unbroken"})
     assert saved_steps(tmp_path / "unbroken") == [8, 10]
 
-    before_step(4, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    before_step(5, lambda: os.kill(os.getpid(), signal.SIGTERM))
     with pytest.raises(SystemExit, match="143"):
         classification.run(**recipe)
     assert saved_steps(out) == [4, 5]

@@ -68,10 +68,14 @@ def test_recomputation_changes_nothing_with_dropout_on_and_the_seed_does(train, 
         return train("classification", init_checkpoint=folders("classification"), **changes)[0]
 
     assert largest_difference(folder(), folder(recompute_activations=True)) < 1e-5
+    frugal = folder(use_xla=True, recompute_activations=True)
+    assert largest_difference(folder(use_xla=True), frugal) < 1e-5
     assert largest_difference(folder(), folder(random_seed=1)) > 1e-3
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize(
+    "name", [x if x in COMMANDS else pytest.param(x, marks=pytest.mark.slow) for x in MODULES]
+)
 def test_the_xla_step_has_one_fixed_shape_and_equals_the_plain_step(train, name, monkeypatch):
     plain, metrics = train(name)
     calls, run = [], loop.StepRunner.run
