@@ -107,15 +107,19 @@ def _find_index(path: str, digest: bytes | None) -> tuple[int, int]:
     return index, blocks
 
 
-def read_vocabulary(path: str) -> Vocabulary:
-    """Returns the vocabulary that a shard was written with."""
-    _find_index(path, None)
+def _vocabulary_files(path: str) -> dict[str, bytes]:
     *_, size = _HEADER.unpack(corpus.read_range(path, 0, _HEADER.size))
     try:
         texts = json.loads(zlib.decompress(corpus.read_range(path, _HEADER.size, size)))
     except zlib.error:
         raise _damaged(path) from None
-    return Vocabulary.from_files({name: text.encode() for name, text in texts.items()})
+    return {name: text.encode() for name, text in texts.items()}
+
+
+def read_vocabulary(path: str) -> Vocabulary:
+    """Returns the vocabulary that a shard was written with."""
+    _find_index(path, None)
+    return Vocabulary.from_files(_vocabulary_files(path))
 
 
 class ShardBlocks(Blocks[Documents]):
@@ -124,6 +128,7 @@ class ShardBlocks(Blocks[Documents]):
     def __init__(self, paths: Sequence[str], vocabulary: Vocabulary) -> None:
         digest = _digest(vocabulary)
         self._indexes = {path: _find_index(path, digest) for path in paths}
+        _vocabulary_files(paths[0])  # The one copy that is ever read must be sound.
         super().__init__(paths, [blocks for _, blocks in self._indexes.values()])
 
     def read(self, path: str, block: int) -> Documents:
