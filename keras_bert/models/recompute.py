@@ -30,4 +30,5 @@ def recomputed(layer: keras.Layer, inputs: Tensor, **arguments: Any) -> Tensor:
     for seed, state in states:
         # A generator's state is (seed, count of draws), and no layer draws more than twice a call.
         seed.assign(state + keras.ops.convert_to_tensor([0, 2], seed.dtype))
-    return outputs
+    # A gather above would hand back a sparse gradient, which TensorFlow's `remat` can't take.
+    return keras.ops.reshape(outputs, keras.ops.shape(outputs))

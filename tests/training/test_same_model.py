@@ -68,9 +68,14 @@ def test_recomputation_changes_nothing_with_dropout_on_and_the_seed_does(train, 
         return train("classification", init_checkpoint=folders("classification"), **changes)[0]
 
     assert largest_difference(folder(), folder(recompute_activations=True)) < 1e-5
-    frugal = folder(use_xla=True, recompute_activations=True)
-    assert largest_difference(folder(use_xla=True), frugal) < 1e-5
     assert largest_difference(folder(), folder(random_seed=1)) > 1e-3
+
+
+@pytest.mark.parametrize("use_xla", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_recomputation_works_under_a_head_that_reads_every_token(train, folders, use_xla):
+    options = {"init_checkpoint": folders(), "use_xla": use_xla}
+    plain, frugal = (train("tagging", **options, recompute_activations=x) for x in (False, True))
+    assert largest_difference(plain[0], frugal[0]) < 1e-5
 
 
 @pytest.mark.parametrize(
