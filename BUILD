@@ -8,7 +8,7 @@ py_library(
         "keras_bert/**/*.py",
         "lite/*.py",
     ]),
-    data = glob(["keras_bert/pages/*/page.*"]),
+    data = glob(["keras_bert/**/page.*"]),
     imports = ["."],
     deps = ["@pypi//" + name for name in [
         "absl_py",

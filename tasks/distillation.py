@@ -16,9 +16,9 @@ from keras_bert.data.readers.inputs import in_chunks
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.splits import deal_folds
 from keras_bert.errors import InputError
+from keras_bert.evaluation.baselines import text_key
+from keras_bert.evaluation.report import make_report
 from keras_bert.export.check import size_of
-from keras_bert.metrics.baselines import text_key
-from keras_bert.pages.report import make_report
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.loading import open_pipeline, pipeline_of
 from keras_bert.pipelines.options import PipelineOptions

@@ -9,11 +9,11 @@ from keras_bert.data.collection import Collection
 from keras_bert.data.tables.sources import parts
 from keras_bert.data.tables.table import listing
 from keras_bert.errors import InputError
+from keras_bert.evaluation.other_outcomes import searches
+from keras_bert.evaluation.report import make_report
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.evaluation.retrieval import DEPTH
 from keras_bert.io.outputs import check_output
-from keras_bert.metrics.other_outcomes import searches
-from keras_bert.metrics.outcomes import Outcomes
-from keras_bert.metrics.retrieval import DEPTH
-from keras_bert.pages.report import make_report
 from keras_bert.pipelines.loading import open_pipeline
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
@@ -71,7 +71,7 @@ def run(options: EvaluateOptions) -> dict[str, Any]:
 
 def _with_and_without_reranker(
     options: EvaluateOptions, embedder: Pipeline, collection: Any
-) -> tuple[Outcomes, tuple[str, Outcomes]]:
+) -> tuple[EvaluationResults, tuple[str, EvaluationResults]]:
     reranker = open_pipeline(str(options.reranker), PipelineOptions())
     if not isinstance(collection, Collection):
         raise InputError("--reranker goes with an embedder as --model, and queries as --eval_file.")

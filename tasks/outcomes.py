@@ -12,8 +12,9 @@ from absl import logging
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.collection import Collection
 from keras_bert.data.tags import Entity
-from keras_bert.metrics import other_outcomes, outcomes
-from keras_bert.metrics.outcomes import Outcomes
+from keras_bert.evaluation import other_outcomes
+from keras_bert.evaluation import results as outcomes
+from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.pipelines.search import Search
 
 
@@ -22,11 +23,13 @@ def answers_of(pipeline: Any, examples: Sequence[Any]) -> list[Any]:
     return SCORED_TASKS[pipeline.task].answer(pipeline, examples)
 
 
-def outcomes_from(settings: Settings, examples: Sequence[Any], answers: Sequence[Any]) -> Outcomes:
+def outcomes_from(
+    settings: Settings, examples: Sequence[Any], answers: Sequence[Any]
+) -> EvaluationResults:
     return SCORED_TASKS[settings.task].compare(settings, examples, answers)
 
 
-def outcomes_of(pipeline: Any, examples: Any) -> Outcomes:
+def outcomes_of(pipeline: Any, examples: Any) -> EvaluationResults:
     if isinstance(examples, Collection):
         return other_outcomes.searches(examples, Search(examples, pipeline).rankings())
     if pipeline.gives_vectors:
@@ -48,7 +51,9 @@ def _tags(pipeline: Any, sentences: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _classes(settings: Settings, examples: Sequence[Any], results: Sequence[Any]) -> Outcomes:
+def _classes(
+    settings: Settings, examples: Sequence[Any], results: Sequence[Any]
+) -> EvaluationResults:
     if settings.problem_type == "regression":
         return outcomes.regression(examples, np.array([result["score"] for result in results]))
     labels = settings.labels
@@ -60,11 +65,15 @@ def _classes(settings: Settings, examples: Sequence[Any], results: Sequence[Any]
     return outcomes.multi_label(examples, scores, labels, chosen=chosen, confident=confident)
 
 
-def _choices(settings: Settings, examples: Sequence[Any], results: Sequence[Any]) -> Outcomes:
+def _choices(
+    settings: Settings, examples: Sequence[Any], results: Sequence[Any]
+) -> EvaluationResults:
     return other_outcomes.choices(examples, np.array([result["scores"] for result in results]))
 
 
-def _questions(settings: Settings, examples: Sequence[Any], results: Sequence[Any]) -> Outcomes:
+def _questions(
+    settings: Settings, examples: Sequence[Any], results: Sequence[Any]
+) -> EvaluationResults:
     known = [
         (question, result["answer"], result["score"])
         for question, result in zip(examples, results, strict=True)
@@ -75,14 +84,16 @@ def _questions(settings: Settings, examples: Sequence[Any], results: Sequence[An
     return other_outcomes.questions(*zip(*known, strict=True))
 
 
-def _entities(settings: Settings, sentences: Sequence[Any], answers: Sequence[Any]) -> Outcomes:
+def _entities(
+    settings: Settings, sentences: Sequence[Any], answers: Sequence[Any]
+) -> EvaluationResults:
     gold, found = zip(*answers, strict=True)
     return other_outcomes.entities(sentences, gold, found, settings.labels)
 
 
 class _Scoring(NamedTuple):
     answer: Callable[[Any, Sequence[Any]], list[Any]]
-    compare: Callable[[Settings, Sequence[Any], Sequence[Any]], Outcomes]
+    compare: Callable[[Settings, Sequence[Any], Sequence[Any]], EvaluationResults]
 
 
 SCORED_TASKS: dict[str | None, _Scoring] = {

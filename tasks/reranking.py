@@ -15,7 +15,7 @@ from keras_bert.data.readers.pairs import Pairs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.text_groups import rectangle
 from keras_bert.errors import InputError
-from keras_bert.metrics.retrieval import DEPTH, retrieval_metrics
+from keras_bert.evaluation.retrieval import DEPTH, retrieval_metrics
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.pipeline import Evaluation

@@ -12,7 +12,7 @@ from tests.support import ROOT, TASKS, run_python
 # A folder imports only those before it.
 ORDER = [
     *("lite", "errors", "io", "families", "config", "cli", "layers", "text", "checkpoints", "data"),
-    *("metrics", "models", "training", "engines", "pipelines", "pages", "export", "tasks"),
+    *("evaluation", "models", "training", "engines", "pipelines", "pages", "export", "tasks"),
 ]
 SOURCES = {
     path.relative_to(ROOT).as_posix(): path.read_text()

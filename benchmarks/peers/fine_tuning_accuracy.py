@@ -23,9 +23,9 @@ from keras_bert.data.readers.squad import has_unanswerable, read_questions
 from keras_bert.data.readers.tagged import read_sentences
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tags import entities
-from keras_bert.metrics.classification import regression_metrics, single_label_metrics
-from keras_bert.metrics.entities import entity_metrics
-from keras_bert.metrics.squad import squad_metrics
+from keras_bert.evaluation.classification import regression_metrics, single_label_metrics
+from keras_bert.evaluation.entities import entity_metrics
+from keras_bert.evaluation.squad import squad_metrics
 
 PADDED = {"padding": True, "return_tensors": "pt"}
 

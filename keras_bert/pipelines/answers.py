@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_bert.data.readers.squad import Question, has_unanswerable
-from keras_bert.metrics import squad
+from keras_bert.evaluation import squad
 from keras_bert.pipelines.pipeline import Arrays, Prepared
 
 

@@ -15,7 +15,7 @@ from keras_bert.data.class_weights import example_weights
 from keras_bert.data.readers.texts import Example, check_labels, read_labelled
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source
-from keras_bert.metrics import classification as metrics
+from keras_bert.evaluation import classification as metrics
 from keras_bert.models import losses
 from keras_bert.models.classifier import BertClassifier
 from keras_bert.pipelines import whole_texts

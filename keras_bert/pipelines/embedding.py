@@ -15,9 +15,9 @@ from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source
 from keras_bert.engines.engine import Engine
 from keras_bert.errors import InputError
-from keras_bert.metrics.classification import regression_metrics
-from keras_bert.metrics.retrieval import retrieval_metrics
-from keras_bert.metrics.similarity import paired_similarities
+from keras_bert.evaluation.classification import regression_metrics
+from keras_bert.evaluation.retrieval import retrieval_metrics
+from keras_bert.evaluation.similarity import paired_similarities
 from keras_bert.models.embedder import BertEmbedder
 from keras_bert.pipelines import whole_texts
 from keras_bert.pipelines.pipeline import Arrays, Evaluation, Pipeline, Prepared, Result

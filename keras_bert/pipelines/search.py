@@ -9,8 +9,8 @@ import tensorflow as tf
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from keras_bert.data.collection import Collection
-from keras_bert.metrics.retrieval import DEPTH, Rankings
-from keras_bert.metrics.similarity import similarities
+from keras_bert.evaluation.retrieval import DEPTH, Rankings
+from keras_bert.evaluation.similarity import similarities
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.progress import progress_bar
 

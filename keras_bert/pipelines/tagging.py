@@ -18,7 +18,7 @@ from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source
 from keras_bert.data.tags import Entity, split_tags
 from keras_bert.engines.batching import by_row, resized
-from keras_bert.metrics.entities import entity_metrics, entity_report
+from keras_bert.evaluation.entities import entity_metrics, entity_report
 from keras_bert.models import losses
 from keras_bert.models.tagger import BertTagger
 from keras_bert.pipelines.pipeline import (

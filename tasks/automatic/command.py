@@ -12,10 +12,10 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import accepts
 from keras_bert.data.tables.sources import Source
+from keras_bert.evaluation.report import Report, make_report
+from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
-from keras_bert.metrics.outcomes import Outcomes
-from keras_bert.pages.report import Report, make_report
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.training.calibration import Calibration
@@ -175,7 +175,7 @@ class _Command:
         kept = {name: getattr(self.given.earlier, name, None) for name in names}
         return model.replace(settings=model.settings.replace(**kept))
 
-    def _outcomes(self, held: HeldOut) -> Outcomes:
+    def _outcomes(self, held: HeldOut) -> EvaluationResults:
         answers = self.to_scale.scores(np.array(held.answers)) if self.to_scale else held.answers
         return HeldOut(self.given.problem, held.rows, answers).outcomes(self.given.precision)
 

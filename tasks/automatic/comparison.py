@@ -12,9 +12,9 @@ import rich.table
 from absl import logging
 
 from keras_bert.data.readers.texts import Example
+from keras_bert.evaluation.classification import regression_metrics
+from keras_bert.evaluation.similarity import paired_similarities
 from keras_bert.export.check import decisions, size_of
-from keras_bert.metrics.classification import regression_metrics
-from keras_bert.metrics.similarity import paired_similarities
 
 from ..outcomes import outcomes_of
 from .lessons import tensors_of

@@ -13,11 +13,11 @@ from absl import logging
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.splits import deal_folds
 from keras_bert.errors import InputError
+from keras_bert.evaluation import results as outcomes
+from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
 from keras_bert.io.versions import check_version
-from keras_bert.metrics import outcomes
-from keras_bert.metrics.outcomes import Outcomes
 from keras_bert.pipelines.pipeline import joined
 from keras_bert.training.calibration import (
     NEVER_CONFIDENT,
@@ -143,7 +143,7 @@ class HeldOut:
         """The main score, for comparing two ways of learning on the same rows."""
         return self.outcomes().main.value
 
-    def outcomes(self, precision: float | None = None) -> Outcomes:
+    def outcomes(self, precision: float | None = None) -> EvaluationResults:
         """Each row is judged by thresholds that were tuned on other rows."""
         problem, settings = self.problem, self.problem.settings
         examples = problem.of_rows(self.rows)

@@ -22,9 +22,9 @@ from keras_bert.data.tables.lists import parse_list
 from keras_bert.data.tables.names import CLASS_NAMES, NUMBER_NAMES, PAIR_NAMES, TEXT_NAMES
 from keras_bert.data.tables.table import listing, read_table
 from keras_bert.errors import InputError
+from keras_bert.evaluation.baselines import text_key
+from keras_bert.evaluation.other_outcomes import as_row
 from keras_bert.io.quiet import first_look
-from keras_bert.metrics.baselines import text_key
-from keras_bert.metrics.other_outcomes import as_row
 from keras_bert.pipelines.classification import targets_of
 from keras_bert.pipelines.loading import PIPELINES
 

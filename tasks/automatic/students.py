@@ -12,8 +12,8 @@ from keras_bert.data.readers.texts import Example, iter_texts
 from keras_bert.data.tables.names import CLASS_NAMES, NUMBER_NAMES, PAIR_NAMES, TEXT_NAMES
 from keras_bert.data.tables.table import is_table, read_table
 from keras_bert.errors import InputError
+from keras_bert.evaluation.other_outcomes import as_row
 from keras_bert.io.quiet import first_look
-from keras_bert.metrics.other_outcomes import as_row
 from keras_bert.pipelines.classification import ClassificationPipeline
 
 from .. import starting_point

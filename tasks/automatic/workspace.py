@@ -16,8 +16,8 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.data.batches import Batch
 from keras_bert.errors import InputError
+from keras_bert.evaluation.report import Report, model_card
 from keras_bert.io import files
-from keras_bert.pages.report import Report, model_card
 from keras_bert.pipelines.loading import PIPELINES
 from keras_bert.training.checkpoints import checkpoint_files
 from keras_bert.training.loop import Plan

@@ -11,7 +11,7 @@ import keras_bert
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.sentences import Sentence, labels_of
 from keras_bert.data.tags import entities
-from keras_bert.metrics.entities import entity_metrics
+from keras_bert.evaluation.entities import entity_metrics
 from keras_bert.pipelines.tagging import TaggingPipeline
 from keras_bert.text.vocabulary import Vocabulary
 from tests import support

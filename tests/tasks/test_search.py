@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.metrics.retrieval import retrieval_metrics
+from keras_bert.evaluation.retrieval import retrieval_metrics
 from keras_bert.pipelines import search
 from tests import support
 from tests.released.write_samples import stopping_at

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_bert.metrics.reports import Scores, aligned, precision_recall_f1, score_table
+from keras_bert.evaluation.reports import Scores, aligned, precision_recall_f1, score_table
 
 # A wider confusion matrix doesn't fit a terminal; its largest cells are listed instead.
 MATRIX_CLASSES = 15

@@ -4,9 +4,9 @@ import re
 
 from huggingface_hub import EvalResult, ModelCardData
 
+from keras_bert.evaluation.report import findings, wording
+from keras_bert.evaluation.report.wording import Figures
 from keras_bert.io import files
-from keras_bert.pages.report import findings, wording
-from keras_bert.pages.report.wording import Figures
 
 # What Markdown, or the hub's additions to it, would read as markup or make into a link.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|(?<=www)\.", re.I)

@@ -7,7 +7,8 @@ from keras_bert.data.readers.squad import Answer, Question
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.sentences import Sentence
 from keras_bert.data.tags import Entity
-from keras_bert.metrics import baselines, figures, other_outcomes, outcomes
+from keras_bert.evaluation import baselines, figures, other_outcomes
+from keras_bert.evaluation import results as outcomes
 
 
 def rows_of(labels, texts=None, pairs=None):
@@ -42,7 +43,7 @@ def test_classes_and_confusions_are_scikit_learns(calibrated):
 def test_calibration_has_15_bins_and_knows_what_chance_leaves(calibrated):
     found, _ = calibrated
     confidence = [decision.confidence for decision in found.decisions]
-    right, said = calibration_curve(found.merit, confidence, n_bins=15)
+    right, said = calibration_curve(found.example_scores, confidence, n_bins=15)
     counts = np.histogram(confidence, np.linspace(0, 1, 16))[0]
     calibration = figures.calibration(found)
     assert calibration["error"] == pytest.approx(abs(right - said) @ counts[counts > 0] / 2000)

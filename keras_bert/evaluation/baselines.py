@@ -15,8 +15,9 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.metrics import measures, outcomes
-from keras_bert.metrics.measures import Measure
+from keras_bert.evaluation import measures
+from keras_bert.evaluation import results as outcomes
+from keras_bert.evaluation.measures import Measure
 
 # Rows to learn from, and the positions of the rows to answer after that.
 Split = tuple[Sequence[Example], np.ndarray]
@@ -55,7 +56,7 @@ def shared_rows(rows: Sequence[Example], splits: Sequence[Split]) -> np.ndarray:
     return is_shared
 
 
-def simple_scores(found: outcomes.Outcomes, splits: Sequence[Split]) -> dict[str, Measure]:
+def simple_scores(found: outcomes.EvaluationResults, splits: Sequence[Split]) -> dict[str, Measure]:
     """With nothing to learn from, the only baseline is the rows' own commonest label."""
     if found.kind not in _KINDS:
         return {}

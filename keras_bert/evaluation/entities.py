@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from keras_bert.data.tags import Entity
-from keras_bert.metrics.reports import precision_recall_f1, score_table
+from keras_bert.evaluation.reports import precision_recall_f1, score_table
 
 # The entities of each sentence.
 Entities = Sequence[Collection[Entity]]

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from keras_bert.metrics.classification import (
+from keras_bert.evaluation.classification import (
     class_report,
     multi_label_metrics,
     regression_metrics,

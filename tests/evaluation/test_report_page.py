@@ -7,8 +7,8 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.metrics import outcomes
-from keras_bert.pages.report import Report, make_report, model_card
+from keras_bert.evaluation import results as outcomes
+from keras_bert.evaluation.report import Report, make_report, model_card
 from tests import test_attention_page
 
 browser = test_attention_page.browser

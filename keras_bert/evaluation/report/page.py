@@ -2,9 +2,9 @@
 
 from importlib import resources
 
-from keras_bert.pages.report import curves, findings, listings, wording
-from keras_bert.pages.report.markup import Html, bar, tag
-from keras_bert.pages.report.wording import Figures
+from keras_bert.evaluation.report import curves, findings, listings, wording
+from keras_bert.evaluation.report.markup import Html, bar, tag
+from keras_bert.evaluation.report.wording import Figures
 
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'

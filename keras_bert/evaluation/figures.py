@@ -10,10 +10,10 @@ import numpy as np
 
 from keras_bert.data.readers.texts import Example
 from keras_bert.errors import at
-from keras_bert.metrics import measures
-from keras_bert.metrics.measures import Measure
-from keras_bert.metrics.outcomes import Decision, Outcomes
-from keras_bert.metrics.reports import precision_recall_f1
+from keras_bert.evaluation import measures
+from keras_bert.evaluation.measures import Measure
+from keras_bert.evaluation.reports import precision_recall_f1
+from keras_bert.evaluation.results import Decision, EvaluationResults
 
 Figure = dict[str, Any]
 
@@ -38,7 +38,7 @@ def _place(example: Example) -> str:
     return ", ".join(filter(None, [place, example.id and f"id {example.id}"]))
 
 
-def _row(outcomes: Outcomes, index: int) -> Figure:
+def _row(outcomes: EvaluationResults, index: int) -> Figure:
     example = outcomes.rows[index]
     return {
         "row": int(index),
@@ -52,7 +52,7 @@ def _row(outcomes: Outcomes, index: int) -> Figure:
     }
 
 
-def classes(outcomes: Outcomes) -> list[Figure]:
+def classes(outcomes: EvaluationResults) -> list[Figure]:
     """Scores each class that occurs or is answered, the weakest first."""
     wanted = Counter(x.wanted for x in outcomes.decisions)
     answered = Counter(x.answered for x in outcomes.decisions)
@@ -66,13 +66,13 @@ def classes(outcomes: Outcomes) -> list[Figure]:
     return sorted(found, key=lambda x: (x["f1"], -x["support"], x["label"]))
 
 
-def untested(outcomes: Outcomes) -> list[str]:
+def untested(outcomes: EvaluationResults) -> list[str]:
     """Returns the model's classes of which the rows have no case."""
     wanted = {decision.wanted for decision in outcomes.decisions}
     return [label for label in outcomes.labels if label not in wanted]
 
 
-def confusions(outcomes: Outcomes) -> list[Figure]:
+def confusions(outcomes: EvaluationResults) -> list[Figure]:
     """Groups the mistakes, the commonest first. In each group, the surest come first."""
     groups: defaultdict[tuple[str | None, str | None], list[Decision]] = defaultdict(list)
     for decision in sorted(outcomes.decisions, key=lambda x: -(x.confidence or 0)):
@@ -92,14 +92,14 @@ def confusions(outcomes: Outcomes) -> list[Figure]:
     ]
 
 
-def _given(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+def _given(outcomes: EvaluationResults) -> tuple[np.ndarray, np.ndarray]:
     """Returns each answer's confidence, and whether it is right."""
     given = [(x.confidence, x.is_right) for x in outcomes.decisions if x.confidence is not None]
     confidence, right = np.array(given, float).reshape(-1, 2).T
     return confidence, right
 
 
-def coverage(outcomes: Outcomes) -> list[Figure]:
+def coverage(outcomes: EvaluationResults) -> list[Figure]:
     """Scores the surest 1%, 2%, ... of the answers. No threshold can part equal confidences."""
     confidence, right = _given(outcomes)
     if not len(right):
@@ -118,11 +118,11 @@ def coverage(outcomes: Outcomes) -> list[Figure]:
     ]
 
 
-def confident(outcomes: Outcomes) -> Figure | None:
+def confident(outcomes: EvaluationResults) -> Figure | None:
     """Says how many rows pass the model's own threshold, and how many of those are right."""
     if outcomes.confident is None:
         return None
-    right = outcomes.merit[outcomes.confident] == 1
+    right = outcomes.example_scores[outcomes.confident] == 1
     accuracy = float(right.mean()) if len(right) else None
     return {
         "rows": len(right),
@@ -132,7 +132,7 @@ def confident(outcomes: Outcomes) -> Figure | None:
     }
 
 
-def calibration(outcomes: Outcomes) -> Figure | None:
+def calibration(outcomes: EvaluationResults) -> Figure | None:
     """The expected calibration error, over bins of equal width that include their upper edge."""
     confidence, right = _given(outcomes)
     if not len(right):
@@ -156,14 +156,14 @@ def calibration(outcomes: Outcomes) -> Figure | None:
     }
 
 
-def scatter(outcomes: Outcomes) -> list[list[float]]:
+def scatter(outcomes: EvaluationResults) -> list[list[float]]:
     """Returns a sample of (label, answer), if those are numbers."""
     rows = np.random.default_rng(0).permutation(len(outcomes.rows))[:_SCATTERED_ROWS]
     pairs = ((outcomes.rows[row].label, outcomes.answers[row]) for row in rows)
     return [[label, answer] for label, answer in pairs if isinstance(label, int | float)]
 
 
-def suspects(outcomes: Outcomes) -> list[Figure]:
+def suspects(outcomes: EvaluationResults) -> list[Figure]:
     """Lists every row whose label the model disputes, the likeliest to be mislabelled first."""
     order = np.argsort(-outcomes.doubt, kind="stable")[: np.count_nonzero(outcomes.doubt > 0)]
     return [_row(outcomes, row) | {"doubt": float(outcomes.doubt[row])} for row in order]
@@ -179,9 +179,9 @@ def rival(own: Measure, other: Measure) -> Figure:
     }
 
 
-def comparison(outcomes: Outcomes, baseline: Outcomes) -> Figure:
+def comparison(outcomes: EvaluationResults, baseline: EvaluationResults) -> Figure:
     """Lists the rows that the model answers better and worse than another, and tests the gap."""
-    gains = outcomes.merit - baseline.merit
+    gains = outcomes.example_scores - baseline.example_scores
     order = np.argsort(-abs(gains), kind="stable")
 
     def listed(is_chosen: np.ndarray) -> list[Figure]:

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from keras_bert.data.tags import entities, split_tags
-from keras_bert.metrics.entities import entity_metrics, entity_report, entity_scores
+from keras_bert.evaluation.entities import entity_metrics, entity_report, entity_scores
 
 SEQEVAL = """
 import json, sys

@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn import metrics
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.metrics import measures, outcomes
+from keras_bert.evaluation import measures
+from keras_bert.evaluation import results as outcomes
 
 
 def rows_of(labels):

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.metrics import measures
-from keras_bert.metrics.measures import Measure
+from keras_bert.evaluation import measures
+from keras_bert.evaluation.measures import Measure
 
 
 class Decision(NamedTuple):
@@ -25,12 +25,12 @@ class Decision(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Outcomes:
+class EvaluationResults:
     kind: str  # A classifier's problem type, or else the task.
     rows: Sequence[Example]
     answers: Sequence[Any]  # Each is to be compared with its row's label.
     measures: Mapping[str, Measure]  # The main one first, by the names that `evaluate` gives them.
-    merit: np.ndarray  # [rows]: the higher, the better the answer. A right one has 1.
+    example_scores: np.ndarray  # [rows]: the higher, the better the answer. A right one has 1.
     doubt: np.ndarray  # [rows]: how firmly the model disputes the label; 0 if it doesn't.
     decisions: Sequence[Decision] = ()
     labels: Sequence[str] = ()
@@ -47,7 +47,7 @@ def single_label(
     labels: Sequence[str],
     *,
     confident: np.ndarray | None = None,
-) -> Outcomes:
+) -> EvaluationResults:
     """`probabilities` is [rows, labels]. A gold label that is not among them counts as missed."""
     gold: list[Any] = [example.label for example in examples]
     answers = [labels[index] for index in probabilities.argmax(axis=1)]
@@ -61,12 +61,12 @@ def single_label(
     ]
     right = np.array([decision.is_right for decision in decisions], float)
     macro_f1 = f1_measures(decisions, len(examples))["eval_macro_f1"]
-    return Outcomes(
+    return EvaluationResults(
         kind="single_label",
         rows=examples,
         answers=answers,
         measures={"eval_accuracy": measures.mean(right), "eval_macro_f1": macro_f1},
-        merit=right,
+        example_scores=right,
         # The label's own probability finds swapped labels better than its gap to the answer's.
         doubt=(1 - np.array(of_gold, float)) * (1 - right),
         decisions=decisions,
@@ -82,7 +82,7 @@ def multi_label(
     *,
     chosen: np.ndarray | None = None,
     confident: np.ndarray | None = None,
-) -> Outcomes:
+) -> EvaluationResults:
     """`chosen` says which labels were answered: by default, those above one half."""
     chosen = probabilities > 0.5 if chosen is None else chosen
     answers = [tuple(itertools.compress(labels, row)) for row in chosen.tolist()]
@@ -100,12 +100,12 @@ def multi_label(
             Decision(row, x if x in gold else instead, x, x in gold, scores[x]) for x in answer
         ]
     right = rows_without_fault(decisions, len(examples))
-    return Outcomes(
+    return EvaluationResults(
         kind="multi_label",
         rows=examples,
         answers=answers,
         measures=f1_measures(decisions, len(examples)) | {"eval_accuracy": measures.mean(right)},
-        merit=right,
+        example_scores=right,
         doubt=doubt,
         decisions=decisions,
         labels=labels,
@@ -113,11 +113,11 @@ def multi_label(
     )
 
 
-def regression(examples: Sequence[Example], predicted: np.ndarray) -> Outcomes:
+def regression(examples: Sequence[Example], predicted: np.ndarray) -> EvaluationResults:
     gold = np.array([example.label for example in examples], float)
     predicted = np.asarray(predicted, float).ravel()
     errors = abs(predicted - gold)
-    return Outcomes(
+    return EvaluationResults(
         kind="regression",
         rows=examples,
         answers=predicted.tolist(),
@@ -126,7 +126,7 @@ def regression(examples: Sequence[Example], predicted: np.ndarray) -> Outcomes:
             "eval_spearman": measures.correlation(stats.rankdata(gold), stats.rankdata(predicted)),
             "eval_mean_error": measures.mean(errors, np.inf),
         },
-        merit=1 - errors,
+        example_scores=1 - errors,
         doubt=errors,
     )
 

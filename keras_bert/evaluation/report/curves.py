@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from keras_bert.pages.report import findings, wording
-from keras_bert.pages.report.markup import Axis, Dot, Html, chart, tag
-from keras_bert.pages.report.wording import Figures, counted, percent
+from keras_bert.evaluation.report import findings, wording
+from keras_bert.evaluation.report.markup import Axis, Dot, Html, chart, tag
+from keras_bert.evaluation.report.wording import Figures, counted, percent
 
 _SHARES = (0, 0.25, 0.5, 0.75, 1)
 _whole_percent = "{:.0%}".format

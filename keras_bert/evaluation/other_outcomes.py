@@ -14,10 +14,10 @@ from keras_bert.data.readers.squad import Question, has_unanswerable
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.sentences import Sentence
 from keras_bert.data.tags import Entity, split_tags
-from keras_bert.metrics import measures, retrieval, squad
-from keras_bert.metrics.outcomes import (
+from keras_bert.evaluation import measures, retrieval, squad
+from keras_bert.evaluation.results import (
     Decision,
-    Outcomes,
+    EvaluationResults,
     f1_measures,
     regression,
     rows_without_fault,
@@ -48,7 +48,7 @@ def _choice_row(choice: Choice) -> Example:
     return Example(choice.context, endings, str(choice.label), choice.id, choice.line)
 
 
-def choices(examples: Sequence[Choice], probabilities: np.ndarray) -> Outcomes:
+def choices(examples: Sequence[Choice], probabilities: np.ndarray) -> EvaluationResults:
     numbers = [str(number) for number in range(probabilities.shape[1])]
     found = single_label([as_row(example) for example in examples], probabilities, numbers)
     accuracy = {"eval_accuracy": found.main}
@@ -57,17 +57,17 @@ def choices(examples: Sequence[Choice], probabilities: np.ndarray) -> Outcomes:
 
 def questions(
     examples: Sequence[Question], answers: Sequence[str], confidences: Sequence[float]
-) -> Outcomes:
+) -> EvaluationResults:
     """Scores run from 0 to 100, as SQuAD's do. Every question's answer must be known."""
     version_2 = has_unanswerable(examples)
     pairs = zip(examples, answers, strict=True)
     exact, f1 = np.array([squad.score(*pair, version_2) for pair in pairs], float).T
-    return Outcomes(
+    return EvaluationResults(
         kind="question_answering",
         rows=[as_row(example) for example in examples],
         answers=[(answer,) if answer else () for answer in answers],
         measures={"f1": measures.mean(f1, 100), "exact_match": measures.mean(exact, 100)},
-        merit=f1 / 100,
+        example_scores=f1 / 100,
         doubt=np.array(confidences) * (1 - f1 / 100),
         decisions=[
             Decision(row, None, answers[row], bool(exact[row]), confidence)
@@ -81,7 +81,7 @@ def entities(
     gold: Sequence[set[Entity]],
     found: Sequence[Mapping[Entity, float]],
     labels: Sequence[str],
-) -> Outcomes:
+) -> EvaluationResults:
     """Entities are placed by characters. Each that was found has its confidence."""
     rows, answers, decisions, doubt = [], [], [], np.zeros(len(sentences))
     for row, sentence in enumerate(sentences):
@@ -94,12 +94,12 @@ def entities(
             doubt[row] = max(doubt[row], confidence * (label != kind))
         decisions += [Decision(row, wanted[x], None, False, span=x) for x in sorted(wanted)]
     scores = f1_measures(decisions, len(rows))
-    return Outcomes(
+    return EvaluationResults(
         kind="tagging",
         rows=rows,
         answers=answers,
         measures={name: scores[name] for name in ("eval_f1", "eval_precision", "eval_recall")},
-        merit=rows_without_fault(decisions, len(rows)),
+        example_scores=rows_without_fault(decisions, len(rows)),
         doubt=doubt,
         decisions=decisions,
         labels=sorted({kind for place, kind in split_tags(labels) if place != "O"}),
@@ -111,28 +111,30 @@ def _named(sentence: Sentence, found: Iterable[Entity]) -> tuple[str, ...]:
     return tuple(f"{sentence.text[x.start : x.end]} ({x.type})" for x in in_order)
 
 
-def searches(collection: Collection, rankings: retrieval.Rankings) -> Outcomes:
+def searches(collection: Collection, rankings: retrieval.Rankings) -> EvaluationResults:
     """A query's label is its best relevant document, and its answer the first that was found."""
     texts, grades = collection.documents, collection.grades
     each = [retrieval.query_metrics(rankings[query], grades[query]) for query in grades]
     scores = {name: np.array([one[name] for one in each]) for name in each[0]}
     best = (texts.get(max(found, key=found.__getitem__), "") for found in grades.values())
-    return Outcomes(
+    return EvaluationResults(
         kind="retrieval",
         rows=[
             Example(collection.queries[x], None, y, x, 0) for x, y in zip(grades, best, strict=True)
         ],
         answers=[next((texts[x] for x in rankings[query]), "") for query in grades],
         measures={name: measures.mean(values) for name, values in scores.items()},
-        merit=scores["eval_ndcg_at_10"],
+        example_scores=scores["eval_ndcg_at_10"],
         doubt=np.zeros(len(grades)),
     )
 
 
-def similarities(pairs: Sequence[Example], found: np.ndarray) -> Outcomes:
+def similarities(pairs: Sequence[Example], found: np.ndarray) -> EvaluationResults:
     """Only the order of an embedder's similarities counts, as they are on a scale of their own."""
     whole = regression(pairs, found)
     ranks = stats.rankdata([[pair.label for pair in pairs], found], axis=1)
     gaps = abs(ranks[0] - ranks[1]) / len(pairs)
     kept = {name: whole.measures[name] for name in ("eval_spearman", "eval_pearson")}
-    return dataclasses.replace(whole, kind="similarity", measures=kept, merit=1 - gaps, doubt=gaps)
+    return dataclasses.replace(
+        whole, kind="similarity", measures=kept, example_scores=1 - gaps, doubt=gaps
+    )

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keras_bert.pages.report import findings, wording
-from keras_bert.pages.report.curves import verdicts
-from keras_bert.pages.report.markup import Html, bar, folded, tag
-from keras_bert.pages.report.wording import Figures, counted, percent, quoted
+from keras_bert.evaluation.report import findings, wording
+from keras_bert.evaluation.report.curves import verdicts
+from keras_bert.evaluation.report.markup import Html, bar, folded, tag
+from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
 
 # These keep the page small. The figures have every row, whole.
 _LISTED_ROWS, _LISTED_CHARACTERS = 500, 1500

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from keras_bert.evaluation import baselines, figures
+from keras_bert.evaluation.measures import Measure
+from keras_bert.evaluation.other_outcomes import as_row
+from keras_bert.evaluation.report import findings, page
+from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.text_files import extension
-from keras_bert.metrics import baselines, figures
-from keras_bert.metrics.measures import Measure
-from keras_bert.metrics.other_outcomes import as_row
-from keras_bert.metrics.outcomes import Outcomes
-from keras_bert.pages.report import findings, page
 
 
 class Report(dict[str, Any]):
@@ -45,16 +45,16 @@ class Report(dict[str, Any]):
 
 
 def make_report(
-    outcomes: Outcomes,
+    outcomes: EvaluationResults,
     *,
     model: str,
     source: str = "",
     method: str = "",
     training: Sequence[Any] = (),
     folds: np.ndarray | None = None,
-    out_of_fold: Outcomes | None = None,
+    out_of_fold: EvaluationResults | None = None,
     out_of_fold_source: str = "",
-    baseline: tuple[str, Outcomes] | None = None,
+    baseline: tuple[str, EvaluationResults] | None = None,
     learning_curve: Sequence[tuple[int, float]] = (),
     choices: Sequence[tuple[str, object, str]] = (),
 ) -> Report:
@@ -94,7 +94,9 @@ def make_report(
     )
 
 
-def _comparison(model: str, outcomes: Outcomes, name: str, other: Outcomes) -> dict[str, Any]:
+def _comparison(
+    model: str, outcomes: EvaluationResults, name: str, other: EvaluationResults
+) -> dict[str, Any]:
     is_distinct = figures.short_name(name) != figures.short_name(model)
     name = figures.short_name(name) if is_distinct else name
     return {"model": name} | figures.comparison(outcomes, other)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keras_bert.pages.report import wording
-from keras_bert.pages.report.wording import Figures, counted, percent, quoted
+from keras_bert.evaluation.report import wording
+from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
 
 SIGNIFICANT = 0.05
 # The calibration error, beyond what chance explains, up to which confidence is called reliable.

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from keras_bert.data.readers.squad import Answer, Question, read_questions
-from keras_bert.metrics.squad import best_null_threshold, squad_metrics
+from keras_bert.evaluation.squad import best_null_threshold, squad_metrics
 
 
 def question(name, *answers):

@@ -1,0 +1,1 @@
+"""Metrics, their intervals, baselines and the report."""

@@ -1,5 +1,0 @@
-"""How well a model does: as figures, as one self-contained HTML page, and as a model card."""
-
-from keras_bert.pages.report.card import model_card as model_card
-from keras_bert.pages.report.report import Report as Report
-from keras_bert.pages.report.report import make_report as make_report
