@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn import metrics
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.evaluation import measures
+from keras_bert.evaluation import intervals
 from keras_bert.evaluation import results as outcomes
 
 
@@ -18,8 +18,8 @@ def rows_of(labels):
 def test_an_accuracys_interval_is_wilsons(right, rows):
     expected = stats.binomtest(right, rows).proportion_ci(method="wilson")
     is_right = np.arange(rows) < right
-    assert measures.mean(is_right).interval() == pytest.approx(expected)
-    assert measures.mean(100 * is_right, 100).interval() == pytest.approx(100 * np.array(expected))
+    assert intervals.mean(is_right).interval() == pytest.approx(expected)
+    assert intervals.mean(100 * is_right, 100).interval() == pytest.approx(100 * np.array(expected))
 
 
 def label_sets(rng, rows):
@@ -66,12 +66,12 @@ def test_95_in_100_intervals_hold_the_true_score(draw):
 
 
 def test_a_constant_answer_has_no_correlation():
-    assert measures.correlation(np.arange(7.0), np.full(7, 0.1)).value == 0
+    assert intervals.correlation(np.arange(7.0), np.full(7, 0.1)).value == 0
 
 
 def test_two_accuracies_get_mcnemars_exact_test():
     new, old = [1] * 9 + [0] * 1 + [1] * 50, [0] * 9 + [1] * 1 + [1] * 50
-    assert measures.p_value(measures.mean(new), measures.mean(old)) == pytest.approx(22 / 2**10)
+    assert intervals.p_value(intervals.mean(new), intervals.mean(old)) == pytest.approx(22 / 2**10)
 
 
 def test_other_scores_get_a_paired_permutation_test():
@@ -80,5 +80,5 @@ def test_other_scores_get_a_paired_permutation_test():
     new = old + rng.normal(0.05, 0.1, 12)
     exact = stats.permutation_test([new - old], np.mean, permutation_type="samples").pvalue
     assert 0.01 < exact < 0.5
-    found = measures.p_value(measures.mean(new), measures.mean(old))
+    found = intervals.p_value(intervals.mean(new), intervals.mean(old))
     assert found == pytest.approx(exact, abs=0.035)  # Three standard errors of 2,000 shuffles.

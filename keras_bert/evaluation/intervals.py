@@ -1,0 +1,114 @@
+"""Scores with their intervals, and whether two of them differ by more than chance."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+_Z = stats.norm.ppf(0.975)  # Intervals are 95% ones.
+_SHUFFLES, _SHUFFLES_AT_ONCE = 2000, 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Metric:
+    """A score that follows from sums over the rows, so any choice of rows is quick to score."""
+
+    tallies: np.ndarray  # [rows, sums]
+    formula: Callable[[np.ndarray], np.ndarray]  # [..., sums] to [...]
+    bounds: tuple[float, float] = (0, 1)
+    higher_is_better: bool = True
+
+    @property
+    def value(self) -> float:
+        return float(self.formula(self.tallies.sum(axis=0)))
+
+    def of_rows(self, rows: np.ndarray) -> "Metric":
+        return dataclasses.replace(self, tallies=self.tallies[rows])
+
+    def interval(self) -> tuple[float, float]:
+        """Returns Wilson's interval, for as many coin flips as would vary like this score.
+
+        The variance is the jackknife's. For an accuracy, the flips are then exactly the rows.
+        """
+        rows, value, (least, most) = len(self.tallies), self.value, self.bounds
+        without_one = self.formula(self.tallies.sum(axis=0) - self.tallies)  # [rows]
+        variance = float(np.var(without_one)) * (rows - 1) ** 2 / rows
+        if most == np.inf:
+            reach = float(stats.t.ppf(0.975, max(rows - 1, 1)) * np.sqrt(variance))
+            return max(value - reach, least), value + reach
+        span = most - least
+        share = float(np.clip((value - least) / span, 0, 1))
+        varies = variance > 1e-20 and 0 < share < 1
+        low, high = wilson(share, share * (1 - share) * span**2 / variance if varies else rows)
+        return least + span * low, least + span * high
+
+
+def wilson(share: float, count: float) -> tuple[float, float]:
+    """Returns the interval of a share among `count` trials, which need not be a whole number."""
+    middle = count * share + _Z**2 / 2
+    reach = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4)
+    low, high = np.array([middle - reach, middle + reach]) / (count + _Z**2)
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+
+
+def p_value(one: Metric, other: Metric) -> float:
+    """Returns how often a gap this wide arises when a coin says which model gave each answer."""
+    changes = other.tallies - one.tallies
+    changes = changes[changes.any(axis=1)]
+    if not len(changes):
+        return 1.0
+    if one.formula is _ratio and not changes[:, 1].any() and np.ptp(abs(changes[:, 0])) == 0:
+        # Each row is right or wrong, so the coins can be counted: McNemar's exact test.
+        return float(stats.binomtest(int(np.sum(changes[:, 0] > 0)), len(changes)).pvalue)
+    first, second = one.tallies.sum(axis=0), other.tallies.sum(axis=0)
+    rng, seen, as_wide = np.random.default_rng(0), abs(one.value - other.value), 0
+    for _ in range(_SHUFFLES // _SHUFFLES_AT_ONCE):
+        moved = rng.integers(2, size=(_SHUFFLES_AT_ONCE, len(changes)), dtype=bool) @ changes
+        gaps = one.formula(first + moved) - one.formula(second - moved)
+        as_wide += int(np.sum(abs(gaps) >= seen - 1e-12))
+    return (as_wide + 1) / (_SHUFFLES + 1)
+
+
+def _divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """What would be 0 / 0 is 0, as in scikit-learn."""
+    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)
+
+
+def _ratio(sums: np.ndarray) -> np.ndarray:
+    return _divide(sums[..., 0], sums[..., 1])
+
+
+def _mean_ratio(sums: np.ndarray) -> np.ndarray:
+    tops, bottoms = np.split(sums, 2, axis=-1)
+    return _divide(_divide(tops, bottoms).sum(axis=-1), np.count_nonzero(bottoms, axis=-1))
+
+
+def _correlation(sums: np.ndarray) -> np.ndarray:
+    n, x, y, xx, yy, xy = np.moveaxis(sums, -1, 0)
+    spread_x, spread_y = n * xx - x * x, n * yy - y * y
+    varies = (spread_x > 1e-12 * n * xx) & (spread_y > 1e-12 * n * yy)
+    return _divide(n * xy - x * y, np.sqrt(np.where(varies, spread_x * spread_y, 0))).clip(-1, 1)
+
+
+def ratio(tops: ArrayLike, bottoms: ArrayLike) -> Metric:
+    return Metric(np.column_stack([tops, bottoms]).astype(float), _ratio)
+
+
+def mean(values: ArrayLike, most: float = 1) -> Metric:
+    """Averages values that lie between 0 and `most`. With no upper bound, they are errors."""
+    tallies = np.column_stack([values, np.ones(np.shape(values))]).astype(float)
+    return Metric(tallies, _ratio, (0, most), higher_is_better=most != np.inf)
+
+
+def mean_ratio(tops: np.ndarray, bottoms: np.ndarray) -> Metric:
+    """Averages the ratios of the classes that occur, from counts [rows, classes]."""
+    return Metric(np.hstack([tops, bottoms], dtype=np.int32), _mean_ratio)
+
+
+def correlation(gold: np.ndarray, predicted: np.ndarray) -> Metric:
+    """Pearson's r, which is 0 where a side is constant."""
+    x, y = gold - gold.mean(), predicted - gold.mean()
+    tallies = np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
+    return Metric(tallies, _correlation, (-1, 1))
