@@ -9,8 +9,9 @@ from keras_bert.errors import InputError
 from keras_bert.layers.changes import KeepsChanges
 from keras_bert.layers.parts import Shape, Tensor, dense, flat, serializable, unflat
 
-# Added to a hidden key's score. It is finite, so that a row with every key hidden is too.
-_HIDDEN = -1e9
+# Added to a masked key's score, which gives that key a weight of exactly 0 in float32. Even twice
+# over it is finite in float16, in which a phone's GPU computes a float32 graph.
+_HIDDEN = -3e4
 
 
 @serializable
