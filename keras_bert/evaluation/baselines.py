@@ -1,5 +1,9 @@
-"""What far simpler methods score on the same rows, and which rows a model has already seen."""
+"""What simple methods score on the same rows, and which rows are in the training data too.
 
+scikit-learn is imported only where it runs, because opening a model imports this module.
+"""
+
+import dataclasses
 import itertools
 import unicodedata
 import warnings
@@ -9,24 +13,21 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import Ridge
-from sklearn.svm import LinearSVC
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.evaluation import measures
-from keras_bert.evaluation import results as outcomes
-from keras_bert.evaluation.measures import Measure
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.intervals import Metric
 
-# Rows to learn from, and the positions of the rows to answer after that.
+# The rows to train on, and the positions of the rows to predict after that.
 Split = tuple[Sequence[Example], np.ndarray]
+Labels = list[Any]  # Each task has its own type of label.
 
-# Characters give a fair baseline where spaces don't part words, or words have many endings.
-_FEATURES = {
+# Characters give a fair baseline where spaces don't separate words, or words have many endings.
+_VECTORIZERS: dict[str, dict[str, object]] = {
     "tfidf_words": {"token_pattern": r"\w+|[^\w\s]"},
     "tfidf_characters": {"analyzer": "char", "ngram_range": (1, 3)},
 }
+_SVM = {"dual": True, "tol": 0.1, "random_state": 0}  # The tolerance is LIBLINEAR's default.
 
 
 def text_key(example: Example) -> tuple[str, ...]:
@@ -38,7 +39,7 @@ def text_key(example: Example) -> tuple[str, ...]:
 def splits_of(
     rows: Sequence[Example], training: Sequence[Example], folds: np.ndarray | None
 ) -> list[Split]:
-    """Each fold of the rows is answered after learning from the other folds, and `training`."""
+    """Each fold of the rows is predicted after training on the other folds and on `training`."""
     folds = np.zeros(len(rows)) if folds is None else np.asarray(folds)
     splits = [
         ([*training, *itertools.compress(rows, folds != fold)], np.flatnonzero(folds == fold))
@@ -48,7 +49,7 @@ def splits_of(
 
 
 def shared_rows(rows: Sequence[Example], splits: Sequence[Split]) -> np.ndarray:
-    """Says of each row whether its text is among those that were learnt from."""
+    """Says of each row whether its text is among its split's training rows."""
     is_shared = np.zeros(len(rows), bool)
     for training, held_out in splits:
         seen = set(map(text_key, training))
@@ -56,84 +57,96 @@ def shared_rows(rows: Sequence[Example], splits: Sequence[Split]) -> np.ndarray:
     return is_shared
 
 
-def simple_scores(found: outcomes.EvaluationResults, splits: Sequence[Split]) -> dict[str, Measure]:
-    """With nothing to learn from, the only baseline is the rows' own commonest label."""
-    if found.kind not in _KINDS:
-        return {}
-    rows, (score, learn) = found.rows, _KINDS[found.kind]
-    answers: dict[str, dict[int, Any]] = {"commonest": {}}
-    for training, held_out in splits or [(rows, np.arange(len(rows)))]:
+@dataclasses.dataclass(frozen=True)
+class SimpleBaseline:
+    """How a task is done without a language model: by the majority class, and from TF-IDF."""
+
+    metric: Callable[[Labels, Labels], Metric]  # The task's main one, of labels and predictions.
+    # A linear model: it takes training features, their labels, and the features to predict.
+    fit_predict: Callable[[sparse.csr_matrix, Labels, sparse.csr_matrix], Labels] | None = None
+    has_majority_class: bool = True
+
+    def scores(self, rows: Sequence[Example], splits: Sequence[Split]) -> dict[str, Metric]:
+        """With nothing to train on, the only baseline is the rows' own commonest label."""
+        names = ["commonest"] if self.has_majority_class else []
+        names += _VECTORIZERS if splits and self.fit_predict else ()
+        scores = {}
+        for name in names:
+            predicted: dict[int, object] = {}
+            for training, held_out in splits or [(rows, np.arange(len(rows)))]:
+                answers = self._predict(name, training, [rows[row] for row in held_out.tolist()])
+                predicted.update(zip(held_out.tolist(), answers, strict=True))
+            in_order = [predicted[row] for row in range(len(rows))]
+            scores[name] = self.metric([row.label for row in rows], in_order)
+        return scores
+
+    def _predict(self, name: str, training: Sequence[Example], rows: Sequence[Example]) -> Labels:
         labels = [example.label for example in training]
         [(commonest, count)] = Counter(labels).most_common(1)
-        answers["commonest"] |= dict.fromkeys(held_out, commonest)
-        for name, settings in _FEATURES.items() if splits and learn else ():
-            seen, unseen = _tfidf(training, [rows[row] for row in held_out.tolist()], settings)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                is_constant = count == len(labels)
-                given = [commonest] * len(held_out) if is_constant else learn(seen, labels, unseen)
-            answers.setdefault(name, {}).update(zip(held_out, given, strict=True))
-    if learn is _learn_numbers:
-        del answers["commonest"]  # A constant has no correlation.
-    return {name: score(rows, [x[row] for row in range(len(rows))]) for name, x in answers.items()}
+        if name == "commonest" or count == len(labels) or not self.fit_predict:
+            return [commonest] * len(rows)
+        features = _tfidf(training, rows, _VECTORIZERS[name])
+        # scikit-learn warns of many small classes, and of a fit that hasn't converged.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return self.fit_predict(features[: len(training)], labels, features[len(training) :])
 
 
-def _tfidf(training: Sequence[Example], rows: Sequence[Example], settings: Any) -> tuple[Any, Any]:
+def _tfidf(
+    training: Sequence[Example], rows: Sequence[Example], settings: dict[str, object]
+) -> sparse.csr_matrix:
     """A pair gives each text's terms, those that differ, those shared, and the texts' cosine."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
     every = [*training, *rows]
     sides = [[x.text for x in every], [x.text_pair for x in every if x.text_pair is not None]]
     vectorizer = TfidfVectorizer(sublinear_tf=True, max_features=200_000, **settings)
     vectorizer.fit([".", *(text for side in sides for text in side[: len(training)])])
-    terms = vectorizer.transform(sides[0])
-    if len(sides[1]) == len(every):
-        second = vectorizer.transform(sides[1])
-        both = terms.multiply(second)
-        parts = [terms, second, abs(terms - second), both, sparse.csr_matrix(both.sum(axis=1))]
-        terms = sparse.hstack(parts, format="csr")
-    return terms[: len(training)], terms[len(training) :]
+    first = vectorizer.transform(sides[0])
+    if len(sides[1]) < len(every):
+        return first
+    second = vectorizer.transform(sides[1])
+    both = first.multiply(second)
+    parts = [first, second, abs(first - second), both, sparse.csr_matrix(both.sum(axis=1))]
+    return sparse.hstack(parts, format="csr")
 
 
-def _machine(**settings: Any) -> LinearSVC:
-    return LinearSVC(dual=True, tol=0.1, random_state=0, **settings)  # LIBLINEAR's own tolerance.
+def _svm(train: sparse.csr_matrix, labels: Labels, test: sparse.csr_matrix) -> Labels:
+    from sklearn.svm import LinearSVC
+
+    return LinearSVC(**_SVM).fit(train, labels).predict(test).tolist()
 
 
-def _learn_labels(seen: Any, labels: list[Any], unseen: Any) -> list[Any]:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of many small classes.
-        return _machine().fit(seen, labels).predict(unseen).tolist()
-
-
-def _learn_label_sets(seen: Any, labels: list[Any], unseen: Any) -> list[Any]:
+def _one_vs_rest_svm(train: sparse.csr_matrix, labels: Labels, test: sparse.csr_matrix) -> Labels:
     """Weighs rare labels up, and gives each row a label if every training row has one."""
+    from sklearn.svm import LinearSVC
+
     names = sorted({name for row in labels for name in row})
-    margins = np.full((unseen.shape[0], len(names)), np.inf)
+    margins = np.full((test.shape[0], len(names)), np.inf)
     for column, name in enumerate(names):
         if not all(has_it := [name in row for row in labels]):
-            machine = _machine(class_weight="balanced").fit(seen, has_it)
-            margins[:, column] = machine.decision_function(unseen)
+            svm = LinearSVC(class_weight="balanced", **_SVM).fit(train, has_it)
+            margins[:, column] = svm.decision_function(test)
     chosen = (margins > 0) | ((margins == margins.max(axis=1, keepdims=True)) & all(labels))
     return [[names[column] for column in np.flatnonzero(row)] for row in chosen]
 
 
-def _learn_numbers(seen: Any, labels: list[Any], unseen: Any) -> list[Any]:
-    return Ridge().fit(seen, labels).predict(unseen).tolist()
+def _ridge(train: sparse.csr_matrix, labels: Labels, test: sparse.csr_matrix) -> Labels:
+    from sklearn.linear_model import Ridge
+
+    return Ridge().fit(train, labels).predict(test).tolist()
 
 
-def _accuracy(rows: Sequence[Example], answers: list[Any]) -> Measure:
-    return measures.mean([row.label == x for row, x in zip(rows, answers, strict=True)])
+def _accuracy(labels: Labels, predicted: Labels) -> Metric:
+    return intervals.mean([a == b for a, b in zip(labels, predicted, strict=True)])
 
 
-def _f1(rows: Sequence[Any], answers: list[Any]) -> Measure:
-    pairs = [(set(row.label), set(x)) for row, x in zip(rows, answers, strict=True)]
-    return measures.ratio([2 * len(a & b) for a, b in pairs], [len(a) + len(b) for a, b in pairs])
+def _micro_f1(labels: Labels, predicted: Labels) -> Metric:
+    pairs = [(set(a), set(b)) for a, b in zip(labels, predicted, strict=True)]
+    return intervals.ratio([2 * len(a & b) for a, b in pairs], [len(a) + len(b) for a, b in pairs])
 
 
-def _pearson(rows: Sequence[Example], answers: list[Any]) -> Measure:
-    return measures.correlation(np.array([row.label for row in rows]), np.array(answers))
-
-
-# Each kind's main measure, and how a linear model learns it from TF-IDF.
-_KINDS: dict[str, tuple[Callable[..., Measure], Any]] = {
-    "single_label": (_accuracy, _learn_labels),
-    "multi_label": (_f1, _learn_label_sets),
-    "regression": (_pearson, _learn_numbers),
-    "multiple_choice": (_accuracy, None),
-}
+MAJORITY_CLASS = SimpleBaseline(_accuracy)
+CLASSIFIER = SimpleBaseline(_accuracy, _svm)
+MULTI_LABEL_CLASSIFIER = SimpleBaseline(_micro_f1, _one_vs_rest_svm)
+# A constant has no correlation.
+REGRESSOR = SimpleBaseline(intervals.correlation, _ridge, has_majority_class=False)

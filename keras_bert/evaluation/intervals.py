@@ -1,19 +1,19 @@
-"""Scores with their intervals, and whether two of them differ by more than chance."""
+"""Metrics with their confidence intervals, and a paired test of the gap between two models."""
 
 import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
-_Z = stats.norm.ppf(0.975)  # Intervals are 95% ones.
-_SHUFFLES, _SHUFFLES_AT_ONCE = 2000, 100
+_Z = float(special.ndtri(0.975))  # Intervals are 95% ones.
+_PERMUTATIONS, _PERMUTATIONS_AT_ONCE = 2000, 100
 
 
 @dataclasses.dataclass(frozen=True)
 class Metric:
-    """A score that follows from sums over the rows, so any choice of rows is quick to score."""
+    """A score that follows from sums over the rows, so any subset of rows is quick to score."""
 
     tallies: np.ndarray  # [rows, sums]
     formula: Callable[[np.ndarray], np.ndarray]  # [..., sums] to [...]
@@ -31,44 +31,51 @@ class Metric:
         """Returns Wilson's interval, for as many coin flips as would vary like this score.
 
         The variance is the jackknife's. For an accuracy, the flips are then exactly the rows.
+        A metric with no upper bound gets Student's interval.
         """
         rows, value, (least, most) = len(self.tallies), self.value, self.bounds
         without_one = self.formula(self.tallies.sum(axis=0) - self.tallies)  # [rows]
         variance = float(np.var(without_one)) * (rows - 1) ** 2 / rows
         if most == np.inf:
-            reach = float(stats.t.ppf(0.975, max(rows - 1, 1)) * np.sqrt(variance))
-            return max(value - reach, least), value + reach
+            margin = float(special.stdtrit(max(rows - 1, 1), 0.975) * np.sqrt(variance))
+            return max(value - margin, least), value + margin
         span = most - least
         share = float(np.clip((value - least) / span, 0, 1))
         varies = variance > 1e-20 and 0 < share < 1
         low, high = wilson(share, share * (1 - share) * span**2 / variance if varies else rows)
-        return least + span * low, least + span * high
+        return least + span * float(low), least + span * float(high)
 
 
-def wilson(share: float, count: float) -> tuple[float, float]:
-    """Returns the interval of a share among `count` trials, which need not be a whole number."""
-    middle = count * share + _Z**2 / 2
-    reach = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4)
-    low, high = np.array([middle - reach, middle + reach]) / (count + _Z**2)
-    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+def wilson(
+    share: float | np.ndarray, count: float | np.ndarray, z: float = _Z
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the interval of a share of `count` trials, at `z` standard deviations.
+
+    Unlike SciPy's, it takes arrays, and counts that aren't whole numbers.
+    """
+    middle = count * share + z**2 / 2
+    margin = z * np.sqrt(count * share * (1 - share) + z**2 / 4)
+    low, high = np.array([middle - margin, middle + margin]) / (count + z**2)
+    return np.clip(low, 0, share), np.clip(high, share, 1)
 
 
 def p_value(one: Metric, other: Metric) -> float:
-    """Returns how often a gap this wide arises when a coin says which model gave each answer."""
+    """A paired permutation test: how often swapping the models' answers gives a gap this wide."""
     changes = other.tallies - one.tallies
     changes = changes[changes.any(axis=1)]
     if not len(changes):
         return 1.0
     if one.formula is _ratio and not changes[:, 1].any() and np.ptp(abs(changes[:, 0])) == 0:
-        # Each row is right or wrong, so the coins can be counted: McNemar's exact test.
-        return float(stats.binomtest(int(np.sum(changes[:, 0] > 0)), len(changes)).pvalue)
+        # Each row is right or wrong, so the permutations can be counted: McNemar's exact test.
+        fewer = min(np.sum(changes[:, 0] > 0), np.sum(changes[:, 0] < 0))
+        return min(2 * float(special.bdtr(fewer, len(changes), 0.5)), 1.0)
     first, second = one.tallies.sum(axis=0), other.tallies.sum(axis=0)
-    rng, seen, as_wide = np.random.default_rng(0), abs(one.value - other.value), 0
-    for _ in range(_SHUFFLES // _SHUFFLES_AT_ONCE):
-        moved = rng.integers(2, size=(_SHUFFLES_AT_ONCE, len(changes)), dtype=bool) @ changes
+    rng, observed, as_wide = np.random.default_rng(0), abs(one.value - other.value), 0
+    for _ in range(_PERMUTATIONS // _PERMUTATIONS_AT_ONCE):
+        moved = rng.integers(2, size=(_PERMUTATIONS_AT_ONCE, len(changes)), dtype=bool) @ changes
         gaps = one.formula(first + moved) - one.formula(second - moved)
-        as_wide += int(np.sum(abs(gaps) >= seen - 1e-12))
-    return (as_wide + 1) / (_SHUFFLES + 1)
+        as_wide += int(np.sum(abs(gaps) >= observed * (1 - 1e-9) - 1e-12))
+    return (as_wide + 1) / (_PERMUTATIONS + 1)
 
 
 def _divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -107,8 +114,9 @@ def mean_ratio(tops: np.ndarray, bottoms: np.ndarray) -> Metric:
     return Metric(np.hstack([tops, bottoms], dtype=np.int32), _mean_ratio)
 
 
-def correlation(gold: np.ndarray, predicted: np.ndarray) -> Metric:
+def correlation(gold: ArrayLike, predicted: ArrayLike) -> Metric:
     """Pearson's r, which is 0 where a side is constant."""
-    x, y = gold - gold.mean(), predicted - gold.mean()
+    # Each side is centred on its own mean, so that answers on another scale lose no digits.
+    x, y = (side - side.mean() for side in (np.asarray(gold, float), np.asarray(predicted, float)))
     tallies = np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
     return Metric(tallies, _correlation, (-1, 1))

@@ -95,8 +95,7 @@ def test_an_answer_that_is_half_right_counts_in_f1_and_not_as_right():
 
 
 def simple_scores(rows, training, folds=None):
-    found = outcomes.single_label(rows, np.ones((len(rows), 1)), ["a"])
-    scores = baselines.simple_scores(found, baselines.splits_of(rows, training, folds))
+    scores = baselines.CLASSIFIER.scores(rows, baselines.splits_of(rows, training, folds))
     return {name: measure.value for name, measure in scores.items()}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_bert.evaluation import baselines, figures
+from keras_bert.evaluation import baselines, figures, report_spec
 from keras_bert.evaluation.measures import Measure
 from keras_bert.evaluation.other_outcomes import as_row
 from keras_bert.evaluation.report import findings, page
@@ -51,6 +51,7 @@ def make_report(
     source: str = "",
     method: str = "",
     training: Sequence[Any] = (),
+    trained_on: np.ndarray | None = None,
     folds: np.ndarray | None = None,
     out_of_fold: EvaluationResults | None = None,
     out_of_fold_source: str = "",
@@ -66,7 +67,8 @@ def make_report(
     """
     rows, main = outcomes.rows, outcomes.main
     splits = baselines.splits_of(rows, [as_row(example) for example in training], folds)
-    simple = baselines.simple_scores(outcomes, splits)
+    spec = getattr(outcomes, "report", None) or getattr(report_spec, outcomes.kind.upper())  # STUB
+    simple = spec.simple_baseline.scores(rows, splits) if spec.simple_baseline else {}
     return Report(
         model=figures.short_name(model),
         source=figures.short_name(source),

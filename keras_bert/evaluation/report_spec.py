@@ -1,0 +1,86 @@
+"""All that a report needs to know about a task. Each task's record holds one `ReportSpec`."""
+
+import dataclasses
+from typing import Literal
+
+from keras_bert.evaluation import baselines
+
+Section = Literal["scatter", "coverage", "calibration", "classes", "worst", "suspects"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReportSpec:
+    # For the model card.
+    pipeline_tag: str  # The task's name on the Hugging Face hub.
+    purpose: str  # Completes "This model ...". `{input}` is "a text" or "a pair of texts".
+    arguments: str = ""  # An example of what `predict` takes, if not a text or a pair of texts.
+
+    # The page's words.
+    row_noun: str = "row"
+    answer_noun: str = "answer"  # What has a confidence.
+    label_caption: str = "Label"
+
+    simple_baseline: baselines.SimpleBaseline | None = None
+    # Every report has the scores and the comparison. A section with no figures is left out.
+    sections: tuple[Section, ...] = ("coverage", "calibration", "classes", "suspects")
+    answers_are_spans: bool = False  # Labels and answers quote the row's second text.
+    answers_share_scale: bool = True  # False if only the order of the numbers means anything.
+
+
+SINGLE_LABEL = ReportSpec(
+    pipeline_tag="text-classification",
+    purpose="gives {input} one label",
+    simple_baseline=baselines.CLASSIFIER,
+)
+MULTI_LABEL = ReportSpec(
+    pipeline_tag="text-classification",
+    purpose="gives {input} every label that applies",
+    answer_noun="label",
+    label_caption="Labels",
+    simple_baseline=baselines.MULTI_LABEL_CLASSIFIER,
+)
+REGRESSION = ReportSpec(
+    pipeline_tag="text-classification",
+    purpose="gives {input} a number",
+    simple_baseline=baselines.REGRESSOR,
+    sections=("scatter", "worst", "suspects"),
+)
+MULTIPLE_CHOICE = ReportSpec(
+    pipeline_tag="multiple-choice",
+    purpose="picks the best of several endings",
+    arguments='["A text"], [["one ending.", "another."]]',
+    row_noun="question",
+    label_caption="Right ending",
+    simple_baseline=baselines.MAJORITY_CLASS,
+)
+TAGGING = ReportSpec(
+    pipeline_tag="token-classification",
+    purpose="finds entities in a text",
+    row_noun="text",
+    answer_noun="entity",
+    label_caption="Labels",
+)
+QUESTION_ANSWERING = ReportSpec(
+    pipeline_tag="question-answering",
+    purpose="finds a question's answer in a text",
+    arguments='["A question?"], ["Its context."]',
+    row_noun="question",
+    label_caption="Right answer",
+    answers_are_spans=True,
+)
+RETRIEVAL = ReportSpec(
+    pipeline_tag="sentence-similarity",
+    purpose="gives a text a vector",
+    arguments='["A text."]',
+    row_noun="query",
+    label_caption="Best document",
+    sections=("worst",),
+)
+SIMILARITY = ReportSpec(
+    pipeline_tag="sentence-similarity",
+    purpose="gives a text a vector",
+    arguments='["A text."]',
+    row_noun="pair",
+    sections=("scatter", "worst"),
+    answers_share_scale=False,
+)
