@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -20,7 +21,6 @@ from .options import CommonOptions, ExportOptions, SavedModelOptions, TFLiteOpti
 from .own_model import OwnModel
 
 _MEDIAPIPE_LENGTH = 128  # Where the model stores none; every text costs the whole length.
-_QUANTIZED = {"saved_model": ("bfloat16", "float16"), "tflite": ("float16", "int8")}
 _FOR_OWN_MODELS = {
     *("model", "output", "overwrite", "format", "quantize"),
     *("pairs", "max_seq_length", "max_text_bytes"),
@@ -40,8 +40,8 @@ def to_saved_model(
     `model` is whatever `load` opens, or a Keras model built on our encoder. `tokenizer` goes with
     such a model, and defaults to its encoder's.
     """
-    chosen = SavedModelOptions(model=_name(model), output=os.fspath(output), **options)
-    return _to_saved_model(_source(chosen, model, tokenizer), chosen)
+    options |= {"model": _name(model), "output": output}
+    return _export(model, tokenizer, ExportOptions(format="saved_model", **options))
 
 
 @accepts(TFLiteOptions)
@@ -53,26 +53,19 @@ def to_tflite(
     **options: Any,
 ) -> check.Report:
     """Writes a `.tflite` file, and returns how it compares with `model`. See `to_saved_model`."""
-    chosen = TFLiteOptions(model=_name(model), output=os.fspath(output), **options)
-    return _to_tflite(_source(chosen, model, tokenizer, is_folder=False), chosen)
+    options |= {"model": _name(model), "output": output}
+    return _export(model, tokenizer, ExportOptions(format="tflite", **options))
 
 
 @keywords(ExportOptions)
 def run(options: ExportOptions) -> None:
     """Does what `keras-bert export` does."""
-    name = options.format or ("tflite" if options.output.endswith(".tflite") else "saved_model")
-    if name != "tflite" and (options.tflite_length or options.mediapipe):
-        raise InputError("--tflite_length and --mediapipe need --format=tflite.")
-    if options.quantize != "none" and options.quantize not in _QUANTIZED.get(name, ()):
-        able = " or ".join(x for x, ways in _QUANTIZED.items() if options.quantize in ways)
-        raise InputError(f"--quantize={options.quantize} needs --format={able}.")
-    if name == "saved_model":
-        summary: object = _to_saved_model(_source(options, options.model), options)
-    elif name == "tflite":
-        summary = _to_tflite(_source(options, options.model, is_folder=False), options)
-    else:
-        summary = _to_weights(_source(options, options.model), options, name)
-    print(f"{options.output}: {summary}")
+    print(f"{options.output}: {_export(options.model, None, options)}")
+
+
+def _export(model: Any, tokenizer: BertTokenizer | None, options: ExportOptions) -> Any:
+    chosen = format_of(options)
+    return chosen.write(_source(options, model, tokenizer, is_folder=chosen.is_folder), options)
 
 
 def _name(model: files.Path | keras.Model) -> str:
@@ -140,7 +133,8 @@ def _to_tflite(source: Checkpoint | OwnModel, options: TFLiteOptions) -> check.R
     return dataclasses.replace(tflite.export(pipeline, options), recut=recut)
 
 
-def _to_weights(source: Checkpoint | OwnModel, options: CommonOptions, name: str) -> str:
+def _to_weights(source: Checkpoint | OwnModel, options: ExportOptions) -> str:
+    name = str(options.format)
     if isinstance(source, OwnModel):
         raise InputError(f"--format={name} can't hold your own layers. Export the encoder alone.")
     source, recut = trimming.trimmed(source, options)
@@ -158,3 +152,49 @@ def _to_weights(source: Checkpoint | OwnModel, options: CommonOptions, name: str
     return (
         f"{len(tensors.keys() & written.keys())} tensors, read back identical{check.of_trim(recut)}"
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportFormat:
+    """One value of `--format`."""
+
+    name: str
+    write: Callable[[Checkpoint | OwnModel, ExportOptions], object]
+    is_folder: bool = True
+    quantizations: tuple[str, ...] = ("none",)
+    flags: tuple[str, ...] = ()  # Those that some other format refuses.
+
+
+FORMATS = {
+    row.name: row
+    for row in (
+        ExportFormat(
+            "saved_model",
+            _to_saved_model,
+            quantizations=("none", "bfloat16", "float16"),
+            flags=("max_text_bytes", "max_windows", "max_masks"),
+        ),
+        ExportFormat(
+            "tflite",
+            _to_tflite,
+            is_folder=False,
+            quantizations=("none", "float16", "int8"),
+            flags=("tflite_length", "mediapipe"),
+        ),
+        *(ExportFormat(name, _to_weights) for name in ("huggingface", "google", "keras_hub")),
+    )
+}
+
+
+def format_of(options: ExportOptions) -> ExportFormat:
+    """Returns the chosen format, and refuses the flags that would have no effect on it."""
+    by_suffix = "tflite" if options.output.endswith(".tflite") else "saved_model"
+    chosen = FORMATS[options.format or by_suffix]
+    if options.quantize not in chosen.quantizations:
+        able = (x.name for x in FORMATS.values() if options.quantize in x.quantizations)
+        raise InputError(f"--quantize={options.quantize} needs --format={' or '.join(able)}.")
+    for flag in options.given():
+        able = [x.name for x in FORMATS.values() if flag in x.flags]
+        if able and flag not in chosen.flags:
+            raise InputError(f"--{flag} needs --format={' or '.join(able)}.")
+    return chosen
