@@ -1,26 +1,33 @@
 """What a model needs, beside its weights and vocabulary, to turn text into answers."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from keras_bert.config import ProblemType
 from keras_bert.errors import InputError
+from keras_bert.io import files
+from keras_bert.io.text_files import read_json
 from keras_bert.io.versions import check_version
 
 # Of the settings in a model folder, a SavedModel and a TFLite file.
-FORMAT_VERSION = 2
-# With all other fields at their defaults a file has version 1, which the first release opens.
+FORMAT_VERSION = 3
+# A file gets the lowest version that has all its settings, so that older releases can open it.
+# Version 1's fields are always written, and the others only if they differ from their defaults.
 _VERSION_1_FIELDS = {
     *("task", "max_seq_length", "long_text", "labels", "problem_type", "pairs", "doc_stride"),
     *("max_query_length", "max_answer_length", "null_threshold", "pooling", "normalize"),
 }
+_VERSION_3_FIELDS = {"tag_unit"}
 
 Task = Literal[
     "classification", "question_answering", "tagging", "multiple_choice", "fill_mask", "embedding"
 ]
 LongText = Literal["truncate", "head_tail", "windows"]
 Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
+# The stretch of text that gets one tag. `keras_bert.lite.tags` defines each.
+TagUnit = Literal["word", "part", "spaced_part"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Settings:
     label_thresholds: dict[str, float] | None = None  # Multi-label. None: 0.5 for each.
     confidence_threshold: float | None = None  # None: answers don't say if they are confident.
     target_precision: float | None = None  # What that threshold was set for.
+    tag_unit: TagUnit = "word"  # As a tagger was labelled. Published ones learnt a tag a word.
     # Question answering; doc_stride is the step between windows.
     doc_stride: int = 128
     max_query_length: int = 64
@@ -82,12 +90,29 @@ class Settings:
             for name, value in dataclasses.asdict(self).items()
             if name in _VERSION_1_FIELDS or value != defaults[name]
         }
-        is_new = values.keys() != _VERSION_1_FIELDS or any(x.startswith("##") for x in self.labels)
-        version = max(least_version, 2 if is_new else 1)
+        if self.task == "tagging":  # Only an older release's tagger lacks it.
+            values["tag_unit"] = self.tag_unit
+        added = values.keys() - _VERSION_1_FIELDS
+        version = max(least_version, 3 if added & _VERSION_3_FIELDS else 2 if added else 1)
         return {"format_version": version, **values, "labels": list(self.labels)}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], source: str) -> Self:
+    def from_folder(cls, stored: Mapping[str, Any], config_path: str) -> Self:
+        """Reads the settings in a folder's config file. The folder shows an old tagger's age."""
+        folder, is_release_1_0 = os.path.dirname(config_path), False
+        if stored.get("task") == "tagging" and "tag_unit" not in stored:
+            is_release_1_0 = not files.exists(files.join(folder, "tokenizer.json"))
+            if files.exists(record := files.join(folder, "run.json")):
+                # Release 1.1 wrote one of these keys, unless it only finished a run of 1.0's.
+                identity = read_json(record).get("identity", {})
+                is_release_1_0 = identity.keys().isdisjoint(["way of labelling", "command"])
+        return cls.from_dict(stored, config_path, is_release_1_0=is_release_1_0)
+
+    @classmethod
+    def from_dict(
+        cls, stored: Mapping[str, Any], source: str, *, is_release_1_0: bool = False
+    ) -> Self:
+        """A tagger with no `tag_unit` learnt words in release 1.0, and spaced parts in 1.1."""
         check_version(stored, FORMAT_VERSION, source)
         values = {name: value for name, value in stored.items() if name != "format_version"}
         if unknown := values.keys() - {field.name for field in dataclasses.fields(cls)}:
@@ -95,5 +120,9 @@ class Settings:
                 f"{source} has the setting {min(unknown)!r}, which this release doesn't know. "
                 "Mend its spelling, or upgrade keras3-bert."
             )
+        if values.get("task") == "tagging":
+            unit = values.setdefault("tag_unit", "word" if is_release_1_0 else "spaced_part")
+            if unit not in (units := get_args(TagUnit)):
+                raise InputError(f"{source} has the tag_unit {unit!r}. Choose from {units}.")
         dense = tuple(DenseLayer(**layer) for layer in stored.get("dense", ()))
         return cls(**values).replace(labels=tuple(stored.get("labels", ())), dense=dense)
