@@ -3,7 +3,6 @@
 from absl import logging
 
 from keras_bert.cli.options import keywords
-from keras_bert.io import outputs
 from keras_bert.pages.attention import show_attention
 
 from .options.prediction import AttentionOptions
@@ -14,6 +13,6 @@ __all__ = ["run"]
 @keywords(AttentionOptions)
 def run(options: AttentionOptions) -> None:
     """Writes one HTML page, with every layer's and head's attention, to `output`."""
-    outputs.check_output(options.output, overwrite=options.overwrite, inputs=[options.model])
+    options.check_output()
     show_attention(options.model, options.text, text_pair=options.text_pair).save(options.output)
     logging.info("Wrote %s. Open it in a browser.", options.output)

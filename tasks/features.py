@@ -12,7 +12,7 @@ from absl import logging
 from keras_bert.cli.options import keywords
 from keras_bert.engines.distributed import DistributedEngine
 from keras_bert.errors import InputError
-from keras_bert.io import files, outputs
+from keras_bert.io import files
 from keras_bert.io.text_files import read_lines
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.text.tensors import Tensors
@@ -29,10 +29,7 @@ __all__ = ["run"]
 def run(options: FeatureOptions) -> None:
     """Does what `keras-bert extract_features` does."""
     devices = find_devices(options)
-    read = options.input_file, options.init_checkpoint, options.vocab_file, options.bert_config_file
-    outputs.check_output(
-        options.output_file, overwrite=options.overwrite, inputs=read, flag="--output_file"
-    )
+    options.check_output()
     for _ in read_lines(options.input_file, encoding=options.encoding):
         pass  # A bad line is reported before the long work.
     checkpoint = stored_checkpoint(options)

@@ -18,7 +18,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import parts
 from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError
-from keras_bert.io import files, outputs
+from keras_bert.io import files
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
 from keras_bert.pipelines.opening import open_quickly
 
@@ -45,10 +45,7 @@ def run(options: PredictOptions) -> None:
     if is_workbook(output):
         raise InputError(f"{output} would be no workbook. Write a .csv file, which Excel opens.")
     if output:
-        inputs = options.input_file, options.model
-        outputs.check_output(
-            output, overwrite=options.overwrite, inputs=inputs, flag="--output_file"
-        )
+        options.check_output()
     pipeline = open_quickly(options.model, options)
     kind = extension(output)
     if kind == ".npy" and not pipeline.gives_vectors:

@@ -6,6 +6,7 @@ from absl import logging
 
 from keras_bert.cli.options import keywords
 from keras_bert.data.pretraining.shards import write_shards
+from keras_bert.io import outputs
 from keras_bert.text.tokenizer import BertTokenizer
 
 from .options.pretraining import MaskingOptions, ShardOptions
@@ -23,10 +24,15 @@ def run(options: ShardOptions) -> dict[str, int]:
     if masking:
         flags = ", ".join(f"--{name}" for name in masking)
         logging.warning("Shards are unmasked. Pass %s to run_pretraining instead.", flags)
+    paths = options.output_file.split(",")
+    for path in paths:
+        outputs.check_output(
+            path, overwrite=options.overwrite, inputs=options.inputs(), flag="--output_file"
+        )
     vocabulary = open_vocabulary(options.vocab_file, options.do_lower_case)
     counts = write_shards(
         options.input_file,
-        options.output_file.split(","),
+        paths,
         BertTokenizer(vocabulary),
         encoding=options.encoding,
         text_column=options.text_column,

@@ -3,8 +3,8 @@
 from absl import logging
 
 from keras_bert.cli.options import keywords
-from keras_bert.data.pretraining.corpus import iter_texts, name_files
-from keras_bert.io import files, outputs
+from keras_bert.data.pretraining.corpus import iter_texts
+from keras_bert.io import files
 from keras_bert.text.wordpiece.learning import learn_vocabulary
 
 from .options.pretraining import VocabularyOptions
@@ -15,10 +15,7 @@ __all__ = ["run"]
 @keywords(VocabularyOptions)
 def run(options: VocabularyOptions) -> list[str]:
     """Does what `keras-bert train_vocab` does, and returns the tokens."""
-    inputs = name_files(options.input_file)
-    outputs.check_output(
-        options.output_file, overwrite=options.overwrite, inputs=inputs, flag="--output_file"
-    )
+    options.check_output()
     texts = iter_texts(
         options.input_file, encoding=options.encoding, text_column=options.text_column
     )

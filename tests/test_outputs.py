@@ -262,11 +262,12 @@ def test_results_replace_only_results(tmp_path):
     with folder.claimed({}, b""):
         for name in (*mine, "eval_results.txt"):
             folder.write_result(name, f"{len(contents(tmp_path))} files")
-    assert {name: x for name, x in contents(tmp_path).items() if name != "run.json"} == {
+    records = ("run.json", ".gitignore")
+    assert {name: x for name, x in contents(tmp_path).items() if name not in records} == {
         "README.md": b"mine",
-        "README.1.md": b"4 files",
+        "README.1.md": b"5 files",
         "predictions.jsonl": b"mine",
-        "predictions.1.jsonl": b"5 files",
+        "predictions.1.jsonl": b"6 files",
         "eval_results.1.txt": b"mine",
-        "eval_results.txt": b"7 files",
+        "eval_results.txt": b"8 files",
     }

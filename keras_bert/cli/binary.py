@@ -62,14 +62,14 @@ class Binary:
     def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
         """Returns the flags that were given, checked."""
         values = flags.FlagValues()
-        for field in dataclasses.fields(self.options):
+        for field in self.options.flags():
             kind = (*typing.get_args(field.type), field.type)[0]
             define = _DEFINERS.get(kind, flags.DEFINE_string)  # type: ignore[arg-type]
             define(field.name, None, field.metadata["help"], flag_values=values)
         if extra := values([self.name, *arguments])[1:]:
             raise InputError(f"{extra[0]!r} is not a flag. Write flags as --name=value.")
         given = {name: x for name, x in values.flag_values_dict().items() if x is not None}
-        for field in dataclasses.fields(self.options):
+        for field in self.options.flags():
             if field.default is dataclasses.MISSING and not given.get(field.name):
                 raise InputError(f"--{field.name} is required. {field.metadata['help']}")
         self.options(**given)

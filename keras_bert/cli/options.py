@@ -6,19 +6,39 @@ import inspect
 import os
 import textwrap
 import typing
-from collections.abc import Callable
-from typing import Any, Literal, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar
 
 from keras_bert.errors import InputError
+from keras_bert.io import outputs
 
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
+# An option's type says whether it names something that the command reads or writes. A caller may
+# pass any `os.PathLike`, which is stored as a string: `str | Any` tells type checkers both.
+InputPath = Annotated[str | Any, "input"]  # Files, folders or globs, with commas.
+InputModel = Annotated[str | Any, "model"]  # A hub name, a model folder, a checkpoint or an export.
+OutputPath = Annotated[str | Any, "output"]
+# A path, a DataFrame, an Arrow table or a list of dicts; or a list of those; or paths with commas.
+Source = str | os.PathLike[str] | Iterable[Any]
 
-def option(default: Any, help: str, *, low: float | None = None, high: float | None = None) -> Any:
-    """Declares a field of an `Options` class; `low` and `high` are inclusive bounds."""
-    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high})
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    is_flag: bool = True,
+) -> Any:
+    """Declares a field of an `Options` class.
+
+    `low` and `high` are inclusive bounds. An option that is no flag is a keyword in Python only.
+    """
+    metadata = {"help": help, "low": low, "high": high, "is_flag": is_flag}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 def required(help: str) -> Any:
@@ -51,6 +71,32 @@ class Options:
             if high is not None and not value <= high:
                 raise InputError(f"--{field.name}={value} is too large: the most is {high}.")
 
+    @classmethod
+    def flags(cls) -> list[dataclasses.Field[Any]]:
+        return [field for field in dataclasses.fields(cls) if field.metadata["is_flag"]]
+
+    @classmethod
+    def names_of_type(cls, *types: object) -> list[str]:
+        """Returns the options that have one of `types`, whether or not they allow None."""
+        allowed = [*types, *(typing.Optional[x] for x in types)]  # noqa: UP045
+        return [field.name for field in dataclasses.fields(cls) if field.type in allowed]
+
+    def inputs(self) -> list[str]:
+        """Returns every path and model that these options name to be read."""
+        values = (getattr(self, x) for x in self.names_of_type(InputPath, InputModel, Source))
+        return outputs.paths_among(values)
+
+    def check_output(self, *, is_folder: bool = False) -> None:
+        """Refuses an output that can't be written, is an input, or exists without --overwrite."""
+        [name] = self.names_of_type(OutputPath)
+        outputs.check_output(
+            getattr(self, name),
+            overwrite=getattr(self, "overwrite", False),
+            inputs=self.inputs(),
+            flag=f"--{name}",
+            is_folder=is_folder,
+        )
+
 
 def describe_value(field: dataclasses.Field[Any]) -> str:
     allowed = f"={'|'.join(choices(field.type))}" if choices(field.type) else ""
@@ -64,7 +110,9 @@ def describe(options: Any, prefix: str = "") -> str:
     """Explains each option: a class's own first, then those that it shares with others."""
     fields, lines = {field.name: field for field in dataclasses.fields(options)}, []
     groups = (vars(group).get("__annotations__", {}) for group in options.__mro__)
-    for name in dict.fromkeys(name for group in groups for name in group):
+    for name in dict.fromkeys(name for group in groups for name in group if name in fields):
+        if prefix and not fields[name].metadata["is_flag"]:
+            continue
         lines.append(f"  {prefix}{name}{describe_value(fields[name])}")
         lines.append(textwrap.indent(textwrap.fill(fields[name].metadata["help"], 94), " " * 6))
     return "\n".join(lines)
@@ -75,7 +123,11 @@ def _documented(function: Callable[..., Any], options: Any) -> str:
 
 
 def keywords(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
-    """Turns a function of one `Options` object into a function of that class's keywords."""
+    """Turns a function of one `Options` object into a function of that class's keywords.
+
+    Type checkers and editors see the class's signature. A field that is not `kw_only` may also be
+    passed by position.
+    """
 
     def decorate(function: Callable[[T], R]) -> Callable[P, R]:
         @functools.wraps(function)

@@ -15,6 +15,20 @@ from keras_bert.io.text_files import write_json
 # Files, folders, patterns and models, or lists of them, as flags name them.
 Inputs = Iterable[object]
 
+LEARNT_ROWS = "learnt_rows.json"
+_PRIVATE_RESULTS = (
+    *(LEARNT_ROWS, "report.html", "report.json", "suspects.csv", "label_next.csv"),
+    *("predictions.jsonl", "test_results.tsv"),
+    *("predictions.json", "nbest_predictions.json", "null_odds.json"),
+)
+# What a model folder may hold that quotes the user's texts or paths, or lets them be guessed, as
+# patterns of a `.gitignore`. An earlier result has a number in its name, as in `report.1.html`.
+PRIVATE = (
+    *(f"/{x}" for name in _PRIVATE_RESULTS for x in (name, name.replace(".", ".[0-9]*."))),
+    *("/run.json", "/keras_bert_work/", "/checkpoints/step-*", ".*.partial/"),
+)
+_PRIVATE_HEADING = "# keras-bert: these files are private to you, and the model works without them."
+
 
 def check_output(
     path: files.Path,
@@ -32,7 +46,7 @@ def check_output(
         is_taken = not all(map(drafts.is_draft, files.list_folder(path)))
     else:
         is_regular = files.exists(path) if files.is_remote(path) else os.path.isfile(path)
-        if is_regular and _is_input(path, inputs):
+        if is_regular and is_input(path, inputs):
             raise InputError(f"{path} is an input, and {flag} would replace it. {fix}.")
         is_taken = is_regular and not drafts.is_stream(path)
     if is_taken and not overwrite:
@@ -59,11 +73,14 @@ def check_place(path: str, flag: str, *, is_folder: bool) -> None:
 def refuse_losses(folder: str, inputs: Inputs, flag: str, same: Collection[str] = ()) -> None:
     """Refuses what not even --overwrite replaces. The new model has the files `same` as well."""
     sources, fix = paths_among(inputs), f"Choose another {flag}"
-    if any(files.is_same(x, folder) for x in map(model_files.folder_of, sources) if x):
+    named = [path for source in sources for path in _expanded(source)]
+    if any(files.is_same(x, folder) for x in map(model_files.folder_of, named) if x):
         raise InputError(f"{flag}={folder} would replace the model that is read. {fix}.")
+    if any(files.is_same(path, folder) for path in named):
+        raise InputError(f"{flag}={folder} is an input. {fix}.")
     names = [name for name in model_files.anybodys(folder) if name not in same]
     for path in (files.join(folder, name) for name in names):
-        if _is_input(path, sources):
+        if is_input(path, sources):
             raise InputError(f"{path} is an input, and the model would replace it. {fix}.")
     has_ours = model_files.ours(folder) or files.exists(files.join(folder, model_files.JOURNAL))
     refuse_foreign(folder, _links_and_pipes(folder, names) if has_ours else names, fix)
@@ -87,19 +104,51 @@ def paths_among(inputs: Inputs) -> list[str]:
     return [os.fspath(x) for x in flat if x and isinstance(x, str | os.PathLike)]
 
 
-def _is_input(path: str, inputs: Inputs) -> bool:
+def is_input(path: str, inputs: Inputs) -> bool:
+    """Whether `path` is one of `inputs`, or a file of one, by whichever links."""
     return any(files.is_same(path, x) for source in paths_among(inputs) for x in _files_of(source))
 
 
-def _files_of(source: files.Path) -> list[str]:
-    source = os.fspath(source)
-    if source.startswith(files.HUB_SCHEME):
-        return []
-    if folder := model_files.folder_of(source):
-        return [source, *(files.join(folder, name) for name in model_files.read_from(folder))]
-    if files.exists(source):
-        return [source, *(files.join(source, name) for name in files.list_folder(source))]
-    return [path for pattern in source.split(",") for path in files.glob(pattern.strip())]
+def _expanded(source: str) -> list[str]:
+    """Returns the files, folders and TF1 prefixes that a flag's value names."""
+    if source.startswith(files.HUB_SCHEME) or files.exists(source):
+        return [source]
+    patterns = [part.strip() for part in source.split(",") if part.strip()]
+    return [
+        x for part in patterns for x in ([] if files.exists(part) else files.glob(part)) or [part]
+    ]
+
+
+def _files_of(source: str) -> Iterator[str]:
+    for path in _expanded(source):
+        yield path
+        if folder := model_files.folder_of(path):
+            yield from (files.join(folder, name) for name in model_files.read_from(folder))
+        else:
+            yield from _data_files(path)
+
+
+def _data_files(folder: str) -> Iterator[str]:
+    """Yields the files under a folder of data, apart from those of runs that were put in it."""
+    names = (name for name in files.list_folder(folder) if not name.startswith("."))
+    for path in (files.join(folder, name) for name in names):
+        if not files.is_folder(path):
+            yield path
+        elif not (files.exists(files.join(path, "run.json")) or model_files.ours(path)):
+            yield from _data_files(path)
+
+
+def ignore_private_files(folder: files.Path) -> None:
+    """Adds `PRIVATE` to a model folder's `.gitignore`, which git and `hf upload` both obey.
+
+    Call it before any such file is written. The lines that are already there stay.
+    """
+    path = files.join(folder, ".gitignore")
+    content = files.read_bytes(path) if files.exists(path) else b""
+    lines = {line.strip() for line in content.decode(errors="replace").splitlines()}
+    if missing := [x for x in (_PRIVATE_HEADING, *PRIVATE) if x not in lines]:
+        separator = b"\n" if content and not content.endswith(b"\n") else b""
+        files.write_bytes(path, content + separator + "".join(x + "\n" for x in missing).encode())
 
 
 @contextlib.contextmanager
@@ -121,11 +170,15 @@ def publishing(folder: files.Path) -> Iterator[str]:
 
         names = [os.path.relpath(files.join(at, x), new) for at, _, xs in os.walk(new) for x in xs]
         old = model_files.ours(path)
+        if old and files.is_plain_file(files.join(path, LEARNT_ROWS)):
+            old = list(dict.fromkeys([*old, LEARNT_ROWS]))  # It describes the model that leaves.
         foreign = _in_the_way(path, new, names, old)
         names = [x for x in names if x in old + foreign or not files.exists(files.join(path, x))]
         model_files.record(new, names)
         for name in names:
             drafts.finish(files.join(new, name), files.join(path, name))
+        if LEARNT_ROWS in names:
+            ignore_private_files(path if is_remote or os.path.exists(path) else new)
         if is_remote:
             with files.uploaded(new, files.join(path, "model")) as uploaded:
                 _swap(path, uploaded, names, old, foreign)

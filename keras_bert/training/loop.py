@@ -18,14 +18,14 @@ from absl import logging
 
 from keras_bert.data.batches import BatchSource, Cursor
 from keras_bert.errors import InputError
-from keras_bert.training.cached_gradients import Runner, step_runner
 from keras_bert.training.checkpoints import Checkpoints, Position
 from keras_bert.training.devices import Devices
 from keras_bert.training.feed import Feed
-from keras_bert.training.objective import Objective
+from keras_bert.training.monitor import Monitor
+from keras_bert.training.objectives.cached_gradients import Runner, step_runner
+from keras_bert.training.objectives.supervised import Objective
 from keras_bert.training.optimizer import Optimizer, learning_rate
-from keras_bert.training.options import LoopOptions
-from keras_bert.training.progress import Progress
+from keras_bert.training.options import Callback, LoopOptions
 from keras_bert.training.run_folder import RunFolder
 from keras_bert.training.step import Outcome, Step
 
@@ -79,33 +79,31 @@ class Loop:
     def _is_due(self, step: int, period: int | None) -> bool:
         return period is not None and (step % period == 0 or step == self.plan.steps)
 
-    def train(self, folder: RunFolder) -> int:
+    def train(self, folder: RunFolder, callback: Callback | None = None) -> int:
         """Trains from the newest checkpoint to the end. Returns the step whose weights are kept."""
         options, is_chief = self.options, self.devices.is_chief
         checkpoints = Checkpoints(
             folder / "checkpoints", self.variables, options.keep_checkpoint_max
         )
         position = self._resume(checkpoints)
-        progress = Progress(
+        monitor = Monitor(
             folder / "tensorboard" if is_chief else None,
-            position.step,
-            self.plan.steps,
+            callback if is_chief else None,
+            range(position.step, self.plan.steps),
             options.train_batch_size,
         )
         calls = () if self._is_out_of_patience(position) else _prefetched(self.calls(position))
-        with _caught_signals() as signals, progress:
+        with _caught_signals() as signals, monitor:
             for steps, position.cursor in calls:
                 outcomes = self.run_steps(steps, bool(signals), position.step)
                 position.step += len(steps)
                 loss = statistics.fmean(outcome.loss for outcome in outcomes)
-                progress.advance(position.step, loss)
-                curves = {"loss": loss, "gradient_norm": outcomes[-1].gradient_norm}
-                curves["learning_rate"] = steps[-1].learning_rate
-                progress.curves.record(position.step, curves)
+                norm, rate = outcomes[-1].gradient_norm, steps[-1].learning_rate
+                monitor.trained(position.step, loss=loss, gradient_norm=norm, learning_rate=rate)
 
                 is_evaluated = self._is_due(position.step, options.eval_steps)
                 if is_evaluated:
-                    progress.curves.record(position.step, self._evaluate(position))
+                    monitor.evaluated(position.step, self._evaluate(position))
                 # Several workers must first agree, which takes one more call.
                 is_alone = self.devices.name != "multi_worker"
                 is_stopping = bool(signals) if is_alone else outcomes[-1].stop_requests > 0

@@ -1,10 +1,32 @@
 """The options of the training loop."""
 
 import dataclasses
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, TypedDict
 
-from keras_bert.cli.options import Options, option, required
+from keras_bert.cli.options import Options, OutputPath, option, required
 from keras_bert.errors import InputError
+
+
+class Event(TypedDict):
+    """What a callback gets, as a plain dict."""
+
+    event: str  # "step" or "evaluation".
+    step: int
+    metrics: dict[str, float]
+
+
+Callback = Callable[[Event], object]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CallbackOptions(Options):
+    callback: Callback | None = option(
+        None,
+        "A function to call with each logged step and each evaluation, as a dict with the keys "
+        "event, step and metrics.",
+        is_flag=False,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,8 +51,8 @@ class DeviceOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LoopOptions(DeviceOptions):
-    output_dir: str = required("The folder for the model, its checkpoints and the results.")
+class LoopOptions(DeviceOptions, CallbackOptions):
+    output_dir: OutputPath = required("The folder for the model, its checkpoints and the results.")
     overwrite: bool = option(False, "Replace another run's model and results in --output_dir.")
     random_seed: int = option(12345, "Fixes new weights, data order, masks and dropout.", low=0)
     train_batch_size: int = option(32, "Examples in a step, over all devices.", low=1)

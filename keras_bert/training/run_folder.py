@@ -72,6 +72,7 @@ class RunFolder:
                 self._remove_run(record)
                 record = {"format_version": FORMAT_VERSION, "identity": identity, "finished": False}
             if not record["finished"]:
+                outputs.ignore_private_files(self.path)
                 write_json(self / _RECORD, record | {"owner": self._owner})
             yield
 
@@ -133,7 +134,7 @@ class RunFolder:
         return digest == hashlib.sha256(files.read_bytes(path)).hexdigest()
 
     def _is_input(self, path: str) -> bool:
-        return any(files.is_same(path, source) for source in outputs.paths_among(self._inputs))
+        return outputs.is_input(path, self._inputs)
 
     def check_owner(self) -> None:
         """Call before each write: the run that claimed the folder last is the one that goes on."""
@@ -151,6 +152,8 @@ class RunFolder:
         --overwrite replaces a run's own instead. An input, a link or somebody's page stays.
         """
         path, content, record = self / name, text.encode(errors="backslashreplace"), self.record()
+
+        outputs.ignore_private_files(self.path)
 
         def is_free(path: str) -> bool:
             is_empty = not files.exists(path) or drafts.is_stream(path)

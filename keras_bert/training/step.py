@@ -12,7 +12,7 @@ from keras_bert.data.batches import Batch
 from keras_bert.models.recompute import seed_states
 from keras_bert.text.tensors import Tensors
 from keras_bert.training.devices import Devices
-from keras_bert.training.objective import Objective
+from keras_bert.training.objectives.supervised import Objective
 from keras_bert.training.optimizer import Optimizer
 
 

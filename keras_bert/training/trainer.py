@@ -1,7 +1,7 @@
 """Trains a model on examples, in a folder from which the run can go on."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import keras
@@ -12,13 +12,12 @@ from keras_bert.errors import InputError
 from keras_bert.models.base import PretrainedModel
 from keras_bert.training.devices import find_devices
 from keras_bert.training.loop import Loop, Plan
-from keras_bert.training.objective import Objective
-from keras_bert.training.options import LoopOptions
+from keras_bert.training.objectives.supervised import Objective
+from keras_bert.training.options import Callback, LoopOptions
 from keras_bert.training.run_folder import RunFolder
 
 M = TypeVar("M", bound=PretrainedModel)
 
-_INPUT_FLAGS = ("_file", "init_checkpoint", "teacher")  # How their names end.
 # The options that decide the trained weights. The others may change when a run resumes.
 _RECIPE = (
     "train_batch_size",
@@ -44,8 +43,7 @@ class Trainer:
 
     def __init__(self, options: LoopOptions) -> None:
         self.options = options
-        inputs = [x for name, x in vars(options).items() if name.endswith(_INPUT_FLAGS)]
-        self.folder = RunFolder(options.output_dir, options.overwrite, inputs=inputs)
+        self.folder = RunFolder(options.output_dir, options.overwrite, inputs=options.inputs())
         self.devices = find_devices(options)
 
     def new_model(self, model_class: type[M], checkpoint: Checkpoint, **arguments: Any) -> M:
@@ -62,11 +60,19 @@ class Trainer:
             )
 
     def train(
-        self, objective: Objective, plan: Plan, identity: Mapping[str, Any] | None = None
+        self,
+        objective: Objective,
+        plan: Plan,
+        identity: Mapping[str, Any] | None = None,
+        *,
+        callback: Callback | None = None,
+        before_finish: Callable[[], object] | None = None,
     ) -> int | None:
         """Trains and saves the model. Returns the kept step; None if the run had already finished.
 
-        `identity` is whatever else decides the weights. A stopped run goes on only if it is equal.
+        `identity` is whatever else decides the weights. A stopped run resumes only if it is equal.
+        `callback` defaults to that of the options. The chief calls `before_finish` when the model
+        is saved, to write the files without which the run must not count as finished.
         """
         model, folder, devices = objective.model, self.folder, self.devices
         if (vocabulary := model.vocabulary) is None:
@@ -90,9 +96,12 @@ class Trainer:
             if devices.from_chief(devices.is_chief and folder.has_model()):
                 logging.info("The run in %s has already finished.", folder.path)
                 return None
-            step = Loop(objective, plan, self.options, devices).train(folder)
+            loop = Loop(objective, plan, self.options, devices)
+            step = loop.train(folder, callback or self.options.callback)
             if devices.is_chief:
                 folder.check_owner()
                 model.save_pretrained(folder.path)
+                if before_finish:
+                    before_finish()
                 folder.finish(step)
         return step

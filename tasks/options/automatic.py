@@ -4,21 +4,21 @@ import dataclasses
 from typing import Literal
 
 from keras_bert.checkpoints.settings import LongText
-from keras_bert.cli.options import option, required
+from keras_bert.cli.options import InputModel, OutputPath, option, required
 from keras_bert.config import ProblemType
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source
-from keras_bert.training.options import DeviceOptions
+from keras_bert.training.options import CallbackOptions, DeviceOptions
 
 from .shared import ModelOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions):
+class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions, CallbackOptions):
     """A flag that is left out is chosen from the data."""
 
     train_file: Source = required("The data to learn from: files, with commas.")
-    output_dir: str = required("The folder for the model and its report.")
+    output_dir: OutputPath = required("The folder for the model and its report.")
     eval_file: Source | None = option(None, "Labelled rows to score on, in place of held-out ones.")
     effort: Literal["quick", "normal", "thorough"] = option("normal", "Trades time for score.")
     target_precision: float | None = option(
@@ -37,8 +37,11 @@ class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions):
     save_checkpoints_steps: int = option(250, "Steps between checkpoints.", low=1)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class TrainOptions(AutomaticOptions):
+    train_file: Source = required("The data to learn from: files, with commas.")
+    output_dir: OutputPath = required("The folder for the model and its report.")
+    _: dataclasses.KW_ONLY
     task: Literal["classification", "tagging", "question_answering"] | None = option(
         None, "What the data is for, if it doesn't show."
     )
@@ -56,7 +59,7 @@ class TrainOptions(AutomaticOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DistillOptions(AutomaticOptions):
-    teacher: str = required("The model to learn from: a hub name, a folder or an export.")
+    teacher: InputModel = required("The model to learn from: a hub name, a folder or an export.")
     train_file: Source = required("Texts like those it will meet, with labels or without.")
     num_texts: int | None = option(
         None, "Make up texts from those, until there are this many for the teacher.", low=0

@@ -3,7 +3,7 @@
 import dataclasses
 
 from keras_bert.checkpoints.settings import LongText
-from keras_bert.cli.options import Options, option
+from keras_bert.cli.options import InputPath, Options, option
 from keras_bert.config import ProblemType
 from keras_bert.data.tables.options import TableOptions
 
@@ -20,7 +20,7 @@ class LabelOptions(Options):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassifierOptions(LabelOptions, TableOptions, FineTuningOptions):
     task_name: str | None = option(None, "A GLUE task, such as MRPC; or 'all' with --data_dir.")
-    data_dir: str | None = option(None, "GLUE's files. The default is tensorflow-datasets.")
+    data_dir: InputPath | None = option(None, "GLUE's files. The default is tensorflow-datasets.")
     problem_type: ProblemType | None = option(
         None, "The kind of label in your own table. The default is single_label."
     )

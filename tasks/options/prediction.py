@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from keras_bert.cli.options import Options, option, required
+from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source
 from keras_bert.pipelines.options import PipelineOptions
@@ -13,8 +13,8 @@ from .shared import ModelOptions
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FeatureOptions(ModelOptions, DeviceOptions):
-    input_file: str = required("An example a line; ' ||| ' joins a pair.")
-    output_file: str = required("The JSON Lines file to write.")
+    input_file: InputPath = required("An example a line; ' ||| ' joins a pair.")
+    output_file: OutputPath = required("The JSON Lines file to write.")
     layers: str = option("-1,-2,-3,-4", "Transformer layers, from 0 or back from -1, with commas.")
     max_seq_length: int | None = option(None, "The most tokens. The default is 128.", low=5)
     batch_size: int = option(32, "Examples at once.", low=1)
@@ -27,13 +27,13 @@ class FeatureOptions(ModelOptions, DeviceOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictOptions(PipelineOptions, TableOptions):
-    model: str = required("A hub name, a model folder, a SavedModel or a .tflite file.")
+    model: InputModel = required("A hub name, a model folder, a SavedModel or a .tflite file.")
     text: str | None = option(None, "One text, or a question.")
     text_pair: str | None = option(
         None, "Its second text or context; or endings, split by ' ||| '."
     )
     input_file: Source | None = option(None, "A table, or plain text with one text a line.")
-    output_file: str | None = option(
+    output_file: OutputPath | None = option(
         None, "JSON Lines, .csv, .tsv, or .npy for embeddings. The default is standard output."
     )
     top_k: int | None = option(None, "Keep this many labels, or tokens for a mask.", low=1)
@@ -43,8 +43,8 @@ class PredictOptions(PipelineOptions, TableOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AttentionOptions(Options):
-    model: str = required("A hub name or a model folder.")
+    model: InputModel = required("A hub name or a model folder.")
     text: str = required("The text to show.")
     text_pair: str | None = option(None, "A second segment.")
-    output: str = required("The HTML page to write.")
+    output: OutputPath = required("The HTML page to write.")
     overwrite: bool = option(False, "Replace --output.")

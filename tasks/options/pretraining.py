@@ -3,14 +3,16 @@
 import dataclasses
 from typing import Literal
 
-from keras_bert.cli.options import Options, option, required
+from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 
 from .shared import CASING, TrainerOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CorpusOptions(Options):
-    input_file: str = required("Text or tables: files, folders, globs or tfds:NAME, with commas.")
+    input_file: InputPath = required(
+        "Text or tables: files, folders, globs or tfds:NAME, with commas."
+    )
     text_column: str | None = option(None, "The column or field that holds the text.")
     encoding: str = option("utf-8", "The encoding of the text.")
 
@@ -29,7 +31,7 @@ class MaskingOptions(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PretrainingOptions(MaskingOptions, CorpusOptions, TrainerOptions):
-    input_file: str = option(
+    input_file: InputPath = option(
         "",
         "Text, tables, shards or Google's TFRecords: files, folders, globs or tfds:NAME, with "
         "commas.",
@@ -41,7 +43,9 @@ class PretrainingOptions(MaskingOptions, CorpusOptions, TrainerOptions):
     model_type: str | None = option(
         None, "With --model_size, a new model's family. The default is bert; for fast, modernbert."
     )
-    eval_file: str | None = option(None, "Held-out text. --do_eval without it reads --input_file.")
+    eval_file: InputPath | None = option(
+        None, "Held-out text. --do_eval without it reads --input_file."
+    )
     num_train_steps: int = option(100_000, "Steps to train for.", low=1)
     num_train_hours: float | None = option(
         None,
@@ -60,7 +64,7 @@ class PretrainingOptions(MaskingOptions, CorpusOptions, TrainerOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VocabularyOptions(CorpusOptions):
-    output_file: str = required("The vocab.txt to write.")
+    output_file: OutputPath = required("The vocab.txt to write.")
     vocab_size: int = option(30_000, "The most tokens.", low=10)
     do_lower_case: bool = option(True, "Lower-case the text and strip its accents.")
     overwrite: bool = option(False, "Replace --output_file.")
@@ -68,8 +72,8 @@ class VocabularyOptions(CorpusOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ShardOptions(CorpusOptions, MaskingOptions):
-    output_file: str = required("The shards to write, with commas.")
-    vocab_file: str = required("A vocab.txt, or a model whose vocabulary to use.")
+    output_file: OutputPath = required("The shards to write, with commas.")
+    vocab_file: InputModel = required("A vocab.txt, or a model whose vocabulary to use.")
     do_lower_case: bool | None = option(None, CASING)
     num_parts: int = option(1, "How many machines share the corpus.", low=1)
     part: int = option(0, "Which part this machine writes, from 0.", low=0)

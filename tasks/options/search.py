@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from keras_bert.cli.options import option
+from keras_bert.cli.options import InputModel, InputPath, option
 from keras_bert.config import Pooling
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source
@@ -12,7 +12,7 @@ from .shared import FineTuningOptions
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SearchOptions(TableOptions, FineTuningOptions):
-    data_dir: str | None = option(
+    data_dir: InputPath | None = option(
         None, "A folder in BEIR's layout: qrels/train.tsv trains, and dev.tsv or test.tsv scores."
     )
     corpus_file: Source | None = option(None, "More documents to search and mine negatives in.")
@@ -42,7 +42,7 @@ class EmbedderOptions(SearchOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RerankerOptions(SearchOptions):
-    retriever: str | None = option(
+    retriever: InputModel | None = option(
         None, "The embedder whose results are to be reranked. The default is TF-IDF."
     )
     rerank_depth: int = option(100, "Results that are reranked in evaluation.", low=1)

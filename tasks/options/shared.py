@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from keras_bert.cli.options import Options, option
+from keras_bert.cli.options import InputModel, InputPath, Options, option
 from keras_bert.data.tables.sources import Source, SourceOptions
 from keras_bert.training.options import LoopOptions
 
@@ -12,11 +12,11 @@ CASING = "Lower-case texts. The default follows the checkpoint, then the vocabul
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelOptions(Options):
-    init_checkpoint: str | None = option(
+    init_checkpoint: InputModel | None = option(
         None, "A hub name, a model folder, a TF1 folder or prefix, or a KerasHub preset."
     )
-    bert_config_file: str | None = option(None, "The model's shape, if not the checkpoint's.")
-    vocab_file: str | None = option(None, "The vocabulary, if not the checkpoint's.")
+    bert_config_file: InputPath | None = option(None, "The model's shape, if not the checkpoint's.")
+    vocab_file: InputModel | None = option(None, "The vocabulary, if not the checkpoint's.")
     do_lower_case: bool | None = option(None, CASING)
 
 
@@ -31,7 +31,7 @@ class TrainerOptions(ModelOptions, LoopOptions):
     model_size: Literal["tiny", "mini", "small", "medium", "base", "large"] | None = option(
         None, "With --vocab_file and no checkpoint, the shape of a model with random weights."
     )
-    added_words_file: str | None = option(None, "Words to add to the vocabulary, one a line.")
+    added_words_file: InputPath | None = option(None, "Words to add to the vocabulary, one a line.")
     freeze_embeddings: bool = option(False, "Leave the embeddings as they are.")
     freeze_layers: int = option(0, "Leave this many of the lowest layers as they are.", low=0)
 

@@ -10,7 +10,7 @@ import pytest
 
 import keras_bert
 from keras_bert import tasks
-from keras_bert.training import curves
+from keras_bert.training import monitor as curves
 from keras_bert.training.devices import find_devices
 from keras_bert.training.options import DeviceOptions
 from tests import support

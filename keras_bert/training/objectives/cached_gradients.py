@@ -13,7 +13,8 @@ import tensorflow as tf
 from keras_bert.data.batches import Batch
 from keras_bert.text.tensors import Tensors
 from keras_bert.training.devices import Devices
-from keras_bert.training.objective import Objective, WholeBatch
+from keras_bert.training.objectives.contrastive import WholeBatch
+from keras_bert.training.objectives.supervised import Objective
 from keras_bert.training.optimizer import Optimizer
 from keras_bert.training.step import Outcome, Step, StepRunner, input_specs, seeded_dropout
 

@@ -1,0 +1,1 @@
+"""What a run trains, and with which loss. The loop knows nothing else about a model."""
