@@ -10,7 +10,7 @@ import pytest
 
 import keras_bert
 from keras_bert import BertClassifier, BertConfig, BertEncoder, BertTokenizer, InputError
-from keras_bert.pages.attention.page import Attention, render
+from keras_bert.pages.attention import AttentionWeights, render
 from keras_bert.text.template import Template
 from keras_bert.text.vocabulary import Vocabulary
 
@@ -111,7 +111,7 @@ def shifting_page(tokens=("a", "b", "c", "d", "e", "f"), **changes):
     """In the nth of 2 x 3 heads, counted from 0, each token attends to the one n places on."""
     eye = np.eye(len(tokens))
     weights = np.stack([np.roll(eye, n, axis=1) for n in range(6)]).reshape(2, 3, *eye.shape)
-    attention = Attention(
+    attention = AttentionWeights(
         model="shifts",
         texts=["first", "second"],
         tokens=tokens,

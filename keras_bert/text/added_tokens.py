@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bert.text import unicode
-from keras_bert.text.special_tokens import Matching
 from keras_bert.text.strings import SEPARATOR, valid_utf8
-from keras_bert.text.tokens import Tokenize, Tokens, first_of_each_row, running_total
+from keras_bert.text.template import Matching
+from keras_bert.text.tensors import Tokenize, Tokens, first_of_each_row, running_total
 
-# Each token's id and way of matching, under the spelling that is looked for.
+# Each token's id and matching flags, under the spelling that is looked for.
 Spellings = Mapping[str, tuple[int, Matching]]
 
 _SPACE = unicode.as_class(unicode.SPACES)
@@ -42,11 +42,11 @@ class AddedTokens:
         self._pattern = any_of(tokens)
         # Sorted hashes stand in for a lookup table, which a SavedModel would have to track.
         hashes = _hashes(list(tokens)).numpy()
-        ids, ways = zip(*tokens.values(), strict=True)
+        ids, matching = zip(*tokens.values(), strict=True)
         order = np.argsort(hashes)
         self._hashes = hashes[order]
         self._ids = np.array(ids, np.int32)[order]
-        self._flags = dict(zip(Matching._fields, np.array(ways)[order].T, strict=True))
+        self._flags = dict(zip(Matching._fields, np.array(matching)[order].T, strict=True))
 
     def _split(self, marked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
         """Returns the parts, their rows, which of them are tokens, and which tokens those are."""
@@ -121,5 +121,5 @@ class AddedTokens:
 
 def around(rest: Tokenize, tokens: Spellings) -> Tokenize:
     """Returns `rest`, preceded by a search for `tokens` if there are any."""
-    tokens = {spelling: found for spelling, found in tokens.items() if spelling}
+    tokens = {spelling: entry for spelling, entry in tokens.items() if spelling}
     return AddedTokens(tokens, rest) if tokens else rest

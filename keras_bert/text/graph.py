@@ -1,83 +1,128 @@
 """Puts a vocabulary's steps together, in the order of `tokenizers`.
 
-tokens found as typed -> normalisation -> tokens found after it -> words -> pieces
+added tokens as typed -> normalizers -> normalized added tokens -> pre-tokenizer -> subword model
 """
-
-import functools
 
 import tensorflow as tf
 
-from keras_bert.text import added_tokens, words
-from keras_bert.text.bpe import pieces as bpe
-from keras_bert.text.bpe.model import Bpe
-from keras_bert.text.normalizers import characters, spaces
-from keras_bert.text.normalizers.nfc import Nfc
-from keras_bert.text.normalizers.precompiled import Precompiled
-from keras_bert.text.tokenizer_json import Json
-from keras_bert.text.tokens import Tokenize, Tokens
-from keras_bert.text.unigram import pieces as unigram
+from keras_bert.text import added_tokens, normalizers, subword_ops, unicode
+from keras_bert.text.strings import code_points
+from keras_bert.text.subwords import Bpe
+from keras_bert.text.tensors import Tokenize, Tokens, is_in, running_total
+from keras_bert.text.unicode import CHINESE, PUNCTUATION
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.text.wordpiece.pieces import WordPiece
-
-
-def _normalizer(step: Json) -> characters.Step:
-    if step["type"] == "Precompiled":
-        return Precompiled(step["precompiled_charsmap"])
-    if step["type"] == "Strip":
-        return functools.partial(spaces.strip, left=step["strip_left"], right=step["strip_right"])
-    if step["type"] == "Replace":
-        return functools.partial(spaces.replace_runs, by=step["content"])
-    return Nfc()
+from keras_bert.text.wordpiece.ops import WordPiece
 
 
 def _added(vocabulary: Vocabulary, *, normalized: bool) -> added_tokens.Spellings:
-    ways = {token: vocabulary.matching_of(token) for token in vocabulary.added_tokens}
-    return {t: (vocabulary.ids[t], way) for t, way in ways.items() if way.normalized == normalized}
+    matching = {token: vocabulary.matching_of(token) for token in vocabulary.added_tokens}
+    return {
+        t: (vocabulary.ids[t], flags)
+        for t, flags in matching.items()
+        if flags.normalized == normalized
+    }
 
 
-def _normalize_and_cut(vocabulary: Vocabulary) -> Tokenize:
+def _after_markers(vocabulary: Vocabulary) -> Tokenize:
     """Returns all steps after the search for tokens as typed."""
     model = vocabulary.subwords
     if model is None:
         return WordPiece(vocabulary)  # It does all three steps in one.
-    steps = [_normalizer(step) for step in model.normalizers]
+    steps = [normalizers.from_json(step) for step in model.normalizers]
     added = _added(vocabulary, normalized=True)
     if added and steps:
-        spellings = characters.normalize(steps, tf.constant(list(added)))[0].numpy()
+        spellings = normalizers.normalize(steps, tf.constant(list(added)))[0].numpy()
         added = dict(zip(map(bytes.decode, spellings), added.values(), strict=True))
     if isinstance(model, Bpe):
-        cut = bpe.build(vocabulary, model)
+        tokenize = subword_ops.byte_level_bpe(vocabulary, model)
     else:
-        cut = unigram.build(vocabulary, model)
-    return characters.after(steps, added_tokens.around(cut, added))
+        tokenize = subword_ops.unigram(vocabulary, model)
+    return normalizers.after(steps, added_tokens.around(tokenize, added))
 
 
-class Graph:
+class TokenizerGraph:
     """Functions from a string tensor [batch] to its tokens. Build it eagerly."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._rest = _normalize_and_cut(vocabulary)
+        self._rest = _after_markers(vocabulary)
         self._markers = _added(vocabulary, normalized=False)
-        self._cut = added_tokens.around(self._rest, self._markers)
+        self._tokenize = added_tokens.around(self._rest, self._markers)
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self._cut(texts).ids
+        return self._tokenize(texts).ids
 
     def with_offsets(self, texts: tf.Tensor) -> Tokens:
         """Gives the offsets of `tokenizers`."""
-        tokens, model = self._cut(texts), self._vocabulary.subwords
+        tokens, model = self._tokenize(texts), self._vocabulary.subwords
         if isinstance(model, Bpe) and model.trim_offsets:
-            return bpe.trim_offsets(self._vocabulary, model, tokens, words.as_words(texts, tokens))
+            return subword_ops.trim_offsets(
+                self._vocabulary, model, tokens, _as_words(texts, tokens)
+            )
         return tokens
 
     def with_words(self, texts: tf.Tensor, keep_mask: bool = False) -> Tokens:
         """Gives spans without white space, and BERT's words under every subword model."""
-        cut, vocabulary = self._cut, self._vocabulary
+        tokenize, vocabulary = self._tokenize, self._vocabulary
         if keep_mask:
             mask = vocabulary.special_tokens.mask
-            found = vocabulary.mask_id, vocabulary.matching_of(mask)
+            entry = vocabulary.mask_id, vocabulary.matching_of(mask)
             with tf.init_scope():
-                markers = {**self._markers, "[MASK]": found, mask: found}
-                cut = added_tokens.around(self._rest, markers)
-        return cut(texts) if vocabulary.subwords is None else words.as_words(texts, cut(texts))
+                markers = {**self._markers, "[MASK]": entry, mask: entry}
+                tokenize = added_tokens.around(self._rest, markers)
+        return tokenize(texts) if vocabulary.subwords is None else _as_words(texts, tokenize(texts))
+
+
+def _shifted(values: tf.Tensor, first: int | bool) -> tf.Tensor:
+    """Returns the value before each one."""
+    return tf.concat([[first], values], axis=0)[:-1]
+
+
+def _as_words(texts: tf.Tensor, tokens: Tokens) -> Tokens:
+    """Returns `tokens` with spans that have no white space at their ends, and with BERT's words.
+
+    A word begins after a space, at and after punctuation, and at each Chinese character, wherever a
+    piece begins there too. A piece of nothing but spaces starts where the next word does and ends
+    where the last one did, so that no span of pieces starts or ends with a space. It is part of
+    the word before, unless it is a text's first or the one space with which the next word is spelt.
+
+        pieces        ▁Paris  .  ▁  東  京
+        begins_word     1     1  1  0   1
+    """
+    codes, text_splits = code_points(texts)
+    rows = tokens.ids.value_rowids()
+    text_starts, text_ends = tf.gather(text_splits, rows), tf.gather(text_splits, rows + 1)
+    starts, ends = tokens.starts.values + text_starts, tokens.ends.values + text_starts
+    is_first = tf.not_equal(rows, tf.concat([[-1], rows], axis=0)[:-1])
+    is_last = tf.roll(is_first, -1, 0)
+    next_starts = tf.where(is_last, text_ends, tf.roll(starts, -1, 0))
+
+    is_space = is_in(codes, unicode.SPACES)
+    visible, blank = (running_total(tf.cast(kind, tf.int32)) for kind in (~is_space, is_space))
+
+    def next_counted(total: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+        """Returns the first character, from each place on, that the running `total` counts."""
+        return tf.searchsorted(total, tf.gather(total, places), side="right") - 1
+
+    # An accent that normalisation joined to a piece's last letter belongs to that piece.
+    full_ends = tf.maximum(ends, tf.minimum(next_counted(blank, ends), next_starts))
+    new_starts = next_counted(visible, starts)
+    new_ends = tf.maximum(tf.searchsorted(visible, tf.gather(visible, full_ends)), text_starts)
+    is_blank = new_starts >= ends
+    new_starts = tf.where(new_starts < text_ends, new_starts, new_ends)  # No word follows.
+
+    stands_alone = is_space | is_in(codes, PUNCTUATION) | is_in(codes, CHINESE)
+    edges = running_total(tf.cast(stands_alone | _shifted(stands_alone, True), tf.int32))
+    # A piece begins a word if one's edge lies between its first letter and the last piece's end.
+    reached = tf.where(is_first, text_starts, _shifted(new_ends, 0))
+    begins = tf.gather(edges, new_starts + 1) > tf.gather(edges, reached)
+    begins &= ~is_blank
+    # A lone space right before a word begins that word, in the place of the word's first piece.
+    is_one_space = tf.equal(ends - starts, 1) & tf.equal(tf.gather(codes, starts), ord(" "))
+    opens_word = is_one_space & tf.equal(new_starts, ends) & tf.equal(ends, next_starts)
+    begins = (begins & ~_shifted(opens_word, False)) | opens_word
+    # A text's first piece has begun its first word, even if it is blank.
+    begins = is_first | (begins & tf.not_equal(reached, text_starts))
+
+    spans = new_starts - text_starts, new_ends - text_starts
+    return Tokens(tokens.ids, *map(tokens.ids.with_values, (*spans, begins)))

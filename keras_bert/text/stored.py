@@ -6,9 +6,9 @@ from keras_bert.errors import InputError
 from keras_bert.io import files, presets
 from keras_bert.io.sources import locate
 from keras_bert.text.hugging_face import reading
-from keras_bert.text.special_tokens import SpecialTokens
+from keras_bert.text.hugging_face.reading import read_tokens
+from keras_bert.text.template import SpecialTokens
 from keras_bert.text.vocabulary import Vocabulary, has_vocabulary
-from keras_bert.text.wordpiece.vocab_txt import read_tokens
 
 
 def read_vocabulary(name: files.Path, *, lowercase: bool | None = None) -> Vocabulary:
@@ -35,13 +35,17 @@ def write_vocabulary(vocabulary: Vocabulary, folder: files.Path, max_length: int
 
 def stored_vocabulary(kind: str, path: str, lowercase: bool | None) -> Vocabulary | None:
     """Returns the vocabulary, if there is one, at a format and a path that `locate` gave."""
-    if kind == "keras_hub":
-        return _read_preset(path, lowercase)
+    return (preset_vocabulary if kind == "keras_hub" else folder_vocabulary)(path, lowercase)
+
+
+def folder_vocabulary(path: str, lowercase: bool | None) -> Vocabulary | None:
+    """Reads the tokenizer's files in a folder, or beside a file or a checkpoint's prefix."""
     folder = path if files.is_folder(path) else os.path.dirname(path) or "."
     return Vocabulary.from_folder(folder, lowercase=lowercase) if has_vocabulary(folder) else None
 
 
-def _read_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
+def preset_vocabulary(folder: str, lowercase: bool | None) -> Vocabulary | None:
+    """Reads the tokenizer of a KerasHub preset, if it has one."""
     with presets.reporting_damage(folder):
         presets.backbone_arguments(folder)  # Another architecture is refused as such.
         kind, stored = presets.stored_object(folder, "tokenizer.json")

@@ -1,8 +1,7 @@
 """Texts as tensors, and spans of them. Positions count characters, as Python's do."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import keras
 import numpy as np
@@ -10,13 +9,16 @@ import tensorflow as tf
 
 from keras_bert.errors import InputError
 from keras_bert.io.limits import MAX_TEXT_BYTES
-from keras_bert.text.tokens import running_total
+from keras_bert.text.tensors import running_total
+
+# One text, or a list, array, series or tensor of texts.
+Texts = str | bytes | Iterable[object] | tf.Tensor
 
 # No UTF-8 text holds this byte, so it can mark the places where one is to be split.
 SEPARATOR = b"\xff"
 
 
-def _to_bytes(text: Any, index: int) -> bytes:
+def _to_bytes(text: object, index: int) -> bytes:
     if isinstance(text, str):
         try:
             text = text.encode()
@@ -35,8 +37,8 @@ def _to_bytes(text: Any, index: int) -> bytes:
     return text
 
 
-def _refuse_other_collections(texts: Any) -> None:
-    """Going through a table gives its columns' names or its rows, and a set has no order."""
+def _refuse_other_collections(texts: Texts) -> None:
+    """Iterating over a table gives its columns' names or its rows, and a set has no order."""
     kind = type(texts).__name__
     columns = getattr(texts, "column_names", getattr(texts, "columns", None))
     if isinstance(texts, Mapping) or columns is not None:
@@ -52,14 +54,14 @@ def _refuse_other_collections(texts: Any) -> None:
         )
 
 
-def _table_of_texts(shape: Any) -> InputError:
+def _table_of_texts(shape: object) -> InputError:
     return InputError(
         f"The texts have the shape {shape}, not one dimension. Pass one column, such as "
         "texts[:, 0], and the second texts of pairs as a second argument."
     )
 
 
-def to_tensor(texts: Any) -> tf.Tensor:
+def to_tensor(texts: Texts) -> tf.Tensor:
     """Returns one text, or a list, array, series or tensor of texts, as a tensor [batch].
 
     The shape [batch, 1], which Keras gives a column of texts, is taken too.

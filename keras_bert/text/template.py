@@ -1,8 +1,33 @@
-"""Where the special tokens go around one text or two (section 3 of the paper, and figure 2)."""
+"""The special tokens, and where they go around one text or two (the paper's section 3)."""
 
 import dataclasses
 from types import ModuleType
 from typing import Any, NamedTuple
+
+
+class SpecialTokens(NamedTuple):
+    """How a vocabulary spells the five special tokens. Typed in a text, they are ordinary text."""
+
+    pad: str = "[PAD]"
+    unk: str = "[UNK]"
+    cls: str = "[CLS]"
+    sep: str = "[SEP]"
+    mask: str = "[MASK]"
+
+
+class Matching(NamedTuple):
+    """How an added token is found in a text. The names are those of `tokenizers`."""
+
+    normalized: bool = True  # Looked for after normalisation, or else in the text as typed.
+    special: bool = False  # An added special token, such as "[E1]". It is never masked.
+    lstrip: bool = False  # Whether the match includes the spaces before the token.
+    rstrip: bool = False
+    single_word: bool = False  # Whether it must not touch a letter, a digit or "_".
+
+
+# How `transformers` matches an added special token, or marker, by default.
+MARKER = Matching(normalized=False, special=True)
+
 
 Array = Any  # Of NumPy or of TensorFlow.
 
@@ -10,7 +35,7 @@ Array = Any  # Of NumPy or of TensorFlow.
 PAD, CLS, SEP, FIRST_TOKEN = range(4)
 
 
-class Spans(NamedTuple):
+class TextSlices(NamedTuple):
     """Where each text of a batch lies among all texts' ids. Both are [batch, 1]."""
 
     starts: Array
@@ -43,7 +68,9 @@ class Template:
         """Returns the length of the sequence that holds texts of these lengths."""
         return sum(lengths) - self.room(0, len(lengths))
 
-    def arrange(self, library: ModuleType, positions: Array, *texts: Spans) -> dict[str, Array]:
+    def arrange(
+        self, library: ModuleType, positions: Array, *texts: TextSlices
+    ) -> dict[str, Array]:
         """Returns the model's inputs, with each token as its place in the flat list.
 
         `library` is NumPy or TensorFlow, and `positions` is [1, length], counting from 0.
@@ -61,3 +88,6 @@ class Template:
             ),
             "padding_mask": library.where(is_real, 1, 0),
         }
+
+
+Spans = TextSlices  # STUB

@@ -12,12 +12,13 @@ import tensorflow as tf
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.text import sequences, strings
-from keras_bert.text.bpe.model import Bpe
-from keras_bert.text.graph import Graph
+from keras_bert.text.graph import TokenizerGraph
 from keras_bert.text.stored import read_vocabulary, write_vocabulary
-from keras_bert.text.tokens import Tokens
+from keras_bert.text.strings import Texts
+from keras_bert.text.subwords import Bpe
+from keras_bert.text.tensors import TOKEN_INPUTS, Tensors, Tokens
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.text.wordpiece import bulk
+from keras_bert.text.wordpiece import ops as wordpiece
 
 Padding = Literal["longest", "max_length"]
 
@@ -81,7 +82,7 @@ class BertTokenizer:
         self.padding = padding
 
         with tf.init_scope():  # The constants outlive any graph that is being traced.
-            graph = Graph(vocabulary)
+            graph = TokenizerGraph(vocabulary)
         self._encode = _graph(graph.ids, _TEXTS)
         self._with_offsets = _graph(graph.with_offsets, _TEXTS)
         self._tokenize = _graph(graph.with_words, _TEXTS)
@@ -110,26 +111,29 @@ class BertTokenizer:
     def vocab_size(self) -> int:
         return len(self.vocabulary)
 
-    def encode(self, texts: Any) -> tf.RaggedTensor:
+    def encode(self, texts: Texts) -> tf.RaggedTensor:
         """Returns ids [batch, tokens], without special tokens or truncation."""
         texts = strings.to_tensor(texts)
-        if tf.executing_eagerly() and tf.strings.length(texts).numpy().sum() > bulk.CHUNK_BYTES:
-            return bulk.on_all_cores(self._encode_chunk, texts)
+        if (
+            tf.executing_eagerly()
+            and tf.strings.length(texts).numpy().sum() > wordpiece.CHUNK_BYTES
+        ):
+            return wordpiece.on_all_cores(self._encode_chunk, texts)
         return self._encode(texts)
 
     @functools.cached_property
-    def _encode_chunk(self) -> bulk.Encode:
-        encode = bulk.with_short_cut(self.vocabulary, self._encode)
+    def _encode_chunk(self) -> wordpiece.Encode:
+        encode = wordpiece.with_fast_path(self.vocabulary, self._encode)
         return _graph(encode, _TEXTS).get_concrete_function()
 
     def encode_with_offsets(
-        self, texts: Any
+        self, texts: Texts
     ) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
         """Returns `encode`'s ids, starts and ends: a token comes from `text[start:end]`."""
         ids, starts, ends, _ = self._with_offsets(strings.to_tensor(texts))
         return ids, starts, ends
 
-    def tokenize(self, texts: Any, *, keep_mask: bool = False) -> Tokens:
+    def tokenize(self, texts: Texts, *, keep_mask: bool = False) -> Tokens:
         """Returns `encode`'s ids, with each token's span and whether it begins a word.
 
         Unlike those of `encode_with_offsets`, these spans leave out white space under every model.
@@ -156,12 +160,12 @@ class BertTokenizer:
 
     def __call__(
         self,
-        texts: Any,
-        text_pairs: Any = None,
+        texts: Texts,
+        text_pairs: Texts | None = None,
         *,
         max_length: int | None = None,
         padding: Padding | None = None,
-    ) -> dict[str, tf.Tensor]:
+    ) -> Tensors:
         """Returns `token_ids`, `segment_ids` and `padding_mask`, each int32 [batch, length].
 
         One string is a batch of one, so a `tf.data.Dataset` is batched before it is tokenized.
@@ -173,8 +177,6 @@ class BertTokenizer:
         empty_texts = [0] if text_pairs is None else [0, 0]
         _check_options(max_length, padding, self.vocabulary.template.length(*empty_texts))
         if any(map(keras.backend.is_keras_tensor, (texts, text_pairs))):
-            from keras_bert.text.layer import TokenizerLayer  # It is built on this class.
-
             layer = TokenizerLayer(self, max_length=max_length, padding=padding)
             return layer(texts) if text_pairs is None else layer(texts, text_pairs)
         length = max_length if padding == "max_length" else None
@@ -194,9 +196,7 @@ class BertTokenizer:
         shape = [texts.shape[0], length]
         return {name: tf.ensure_shape(tensor, shape) for name, tensor in inputs.items()}
 
-    def _inputs(
-        self, max_length: tf.Tensor, min_length: tf.Tensor, *texts: tf.Tensor
-    ) -> dict[str, tf.Tensor]:
+    def _inputs(self, max_length: tf.Tensor, min_length: tf.Tensor, *texts: tf.Tensor) -> Tensors:
         ids = map(self._encode, texts)
         return sequences.truncate_and_join(self.vocabulary, max_length, *ids, length=min_length)
 
@@ -209,3 +209,52 @@ def _check_options(max_length: int | None, padding: str, special_tokens: int) ->
             f"max_length={max_length} leaves no room for [CLS] and [SEP]. "
             f"Use {special_tokens} or more."
         )
+
+
+@keras.saving.register_keras_serializable("keras_bert")
+class TokenizerLayer(keras.Layer):
+    """What a `BertTokenizer` puts into a model when it is called on a `keras.Input`.
+
+    >>> tokenizer = BertTokenizer(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "un", "##seen"])
+    >>> text = keras.Input((), dtype="string")
+    >>> model = keras.Model(text, tokenizer(text, max_length=3))
+    >>> model(keras.ops.convert_to_tensor(["Unseen"]))["token_ids"].numpy().tolist()
+    [[2, 4, 3]]
+    """
+
+    def __init__(
+        self, tokenizer: BertTokenizer, *, max_length: int, padding: Padding, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.tokenizer, self.max_length, self.padding = tokenizer, max_length, padding
+        self.supports_jit = False  # XLA has no strings.
+        self.built = True
+
+    def call(self, texts: Texts, text_pairs: Texts | None = None) -> Tensors:
+        return self.tokenizer(texts, text_pairs, max_length=self.max_length, padding=self.padding)
+
+    def compute_output_spec(self, texts: Texts, text_pairs: Texts | None = None) -> dict[str, Any]:
+        for tensor in [texts] if text_pairs is None else [texts, text_pairs]:
+            is_symbolic = keras.backend.is_keras_tensor(tensor)
+            if not is_symbolic or tensor.dtype != "string" or tensor.shape[1:] not in [(), (1,)]:
+                raise InputError(
+                    f"In a Keras model, the tokenizer can't take {tensor!r:.80}. Give it one "
+                    'keras.Input((), dtype="string") for single texts, or two for pairs.'
+                )
+        shape = texts.shape[0], self.max_length if self.padding == "max_length" else None
+        return {name: keras.KerasTensor(shape, "int32") for name in TOKEN_INPUTS}
+
+    def get_config(self) -> dict[str, Any]:
+        """Holds the whole vocabulary, so that `.keras` files and `clone_model` need no more."""
+        stored = self.tokenizer.vocabulary.to_files()
+        return super().get_config() | {
+            "files": {name: content.decode() for name, content in stored.items()},
+            "max_length": self.max_length,
+            "padding": self.padding,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        arguments = dict(config)
+        stored = {name: content.encode() for name, content in arguments.pop("files").items()}
+        return cls(BertTokenizer(Vocabulary.from_files(stored)), **arguments)

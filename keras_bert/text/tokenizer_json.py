@@ -1,9 +1,12 @@
 """Reads the steps of a `tokenizer.json`, as `tokenizers` wrote it before version 1.0 and since."""
 
+import base64
+import functools
 from typing import Any
 
+import numpy as np
+
 from keras_bert.text.template import Template
-from keras_bert.text.unigram.charsmap import read_charsmap
 from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS
 
 Json = dict[str, Any]
@@ -127,3 +130,37 @@ def read_template(backend: Json, tokens: dict[int, str]) -> tuple[Template, dict
             spelt = " ".join(f"{word}:{segment}" for word, segment in found[name])
             raise Unsupported(f"the post_processor's template {spelt!r}")
     return template, {"cls": cls, "sep": sep}
+
+
+# `tokenizers` looks up nothing longer.
+MAX_GRAPHEME_BYTES = 5
+
+
+@functools.lru_cache(maxsize=2)
+def read_charsmap(charsmap: str) -> dict[str, str]:
+    """Returns the entries of up to `MAX_GRAPHEME_BYTES` in SentencePiece's table of replacements.
+
+    The table, in base 64, is the size of a trie in four bytes, the trie as a double array (of the
+    library Darts-clone), and the replacements, each ended by a zero byte.
+    """
+    content = base64.b64decode(charsmap)
+    end = 4 + int.from_bytes(content[:4], "little")
+    units, replacements = np.frombuffer(content[4:end], "<u4").astype(np.int64), content[end:]
+    # A node's child for a byte is at `bases[node] ^ byte`, if the label there is that byte.
+    bases = np.arange(len(units)) ^ ((units >> 10) << ((units & 0x200) >> 6))
+    labels, has_value = units & 0x800000FF, (units & 0x100) > 0
+    following = np.arange(1, 256)
+
+    entries, nodes, keys = {}, np.array([0]), [b""]
+    for _ in range(MAX_GRAPHEME_BYTES):
+        children = bases[nodes, None] ^ following  # [nodes, bytes]
+        parents, columns = np.nonzero(labels[children] == following)
+        nodes = children[parents, columns]
+        keys = [
+            keys[p] + bytes([byte]) for p, byte in zip(parents, following[columns], strict=True)
+        ]
+        for index in np.flatnonzero(has_value[nodes]):
+            start = units[bases[nodes[index]]] & 0x7FFFFFFF
+            replacement = replacements[start : replacements.index(b"\0", start)]
+            entries[keys[index].decode()] = replacement.decode()
+    return entries

@@ -4,8 +4,7 @@ import dataclasses
 import string
 from collections.abc import Collection, Iterable
 
-from keras_bert.text.bpe.model import BYTES, Bpe
-from keras_bert.text.unigram.model import SPACE_MARK, Unigram
+from keras_bert.text.subwords import BYTES, SPACE_MARK, Bpe, Unigram
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text.wordpiece import CONTINUATION
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from keras_bert.text.special_tokens import MARKER
-from keras_bert.text.template import Template
+from keras_bert.text.for_apps import portable_files
+from keras_bert.text.template import MARKER, Template
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.text.wordpiece.portable import portable_files
 from tests.text.peer_tokenizers import TOKENS, differing, peer_ids, random_texts, real_texts
 
 SOURCE = Path(__file__).parents[2] / "examples/java/BertTokenizer.java"

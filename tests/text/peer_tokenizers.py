@@ -6,7 +6,7 @@ import re
 
 import tokenizers
 
-from keras_bert.text.special_tokens import MARKER, Matching
+from keras_bert.text.template import MARKER, Matching
 from keras_bert.text.vocabulary import Vocabulary
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

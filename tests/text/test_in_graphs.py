@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.text.wordpiece import bulk
+from keras_bert.text.wordpiece import ops as wordpiece_ops
 from tests.text.peer_tokenizers import WITH_MARKERS
 from tests.text.small_tokenizers import variant
 
@@ -48,7 +48,7 @@ def test_new_or_used_it_goes_into_a_saved_model_that_a_server_runs(
     vocabulary = WITH_MARKERS if name == "markers" else Vocabulary.from_files(variant(name))
     tokenizer = BertTokenizer(vocabulary)
     if is_used:
-        monkeypatch.setattr(bulk, "CHUNK_BYTES", 10)
+        monkeypatch.setattr(wordpiece_ops, "CHUNK_BYTES", 10)
         tokenizer.encode(TEXTS)
         everything(tokenizer, TEXTS)
 

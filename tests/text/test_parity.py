@@ -8,8 +8,8 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
+from keras_bert.text.subwords import Unigram
 from keras_bert.text.tokenizer import BertTokenizer
-from keras_bert.text.unigram.model import Unigram
 from keras_bert.text.vocabulary import Vocabulary
 from tests.text import small_tokenizers
 from tests.text.peer_tokenizers import (

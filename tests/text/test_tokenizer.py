@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_bert.errors import InputError
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.text.wordpiece import bulk
+from keras_bert.text.wordpiece import ops as wordpiece_ops
 from tests.text.peer_tokenizers import (
     SPECIAL,
     TOKENS,
@@ -79,7 +79,7 @@ def test_random_texts_give_the_ids_of_tokenizers_in_small_and_large_batches(
     texts = random_texts(seed=0, count=3000)
     expected = peer_ids(vocabulary, texts)
     assert not differing(texts, tokenizer.encode(texts).to_list(), expected)
-    monkeypatch.setattr(bulk, "CHUNK_BYTES", 30_000)
+    monkeypatch.setattr(wordpiece_ops, "CHUNK_BYTES", 30_000)
     assert not differing(texts, tokenizer.encode(texts).to_list(), expected)
 
 
@@ -133,7 +133,7 @@ def test_broken_utf8_is_dropped_in_small_and_large_batches(tokenizer, monkeypatc
     texts = [b"".join(rng.choices(parts, k=8)) for _ in range(1000)]
     expected = peer_ids(tokenizer.vocabulary, [text.decode(errors="replace") for text in texts])
     assert not differing(texts, tokenizer.encode(texts).to_list(), expected)
-    monkeypatch.setattr(bulk, "CHUNK_BYTES", 5000)
+    monkeypatch.setattr(wordpiece_ops, "CHUNK_BYTES", 5000)
     assert not differing(texts, tokenizer.encode(texts).to_list(), expected)
 
 

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from keras_bert.errors import InputError
-from keras_bert.text.special_tokens import MARKER, SpecialTokens
-from keras_bert.text.template import Template
+from keras_bert.text.template import MARKER, SpecialTokens, Template
 from keras_bert.text.vocabulary import Vocabulary, has_vocabulary
 from tests.text.peer_tokenizers import SPECIAL, peer_json
 

@@ -3,8 +3,8 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from keras_bert.text.sequences import best_places, head_and_tail, sliding_windows
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.text.windows import best_places, head_and_tail, sliding_windows
 from tests.support import TOKENS
 
 VOCABULARY = Vocabulary.from_tokens(TOKENS)

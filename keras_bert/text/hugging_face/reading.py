@@ -4,9 +4,10 @@ Here and in the files beside this one, `config` is `tokenizer_config.json`, and 
 `tokenizer.json`.
 """
 
+import dataclasses
 import os
 import re
-from typing import Any
+from typing import TypeVar
 
 from absl import logging
 
@@ -14,11 +15,11 @@ from keras_bert.errors import InputError, at
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
 from keras_bert.text import tokenizer_json
-from keras_bert.text.hugging_face import added_tokens, tokenizer_class
-from keras_bert.text.special_tokens import MARKER, Matching, SpecialTokens
+from keras_bert.text.hugging_face import tokenizer_class
+from keras_bert.text.spec import TokenizerSpec
+from keras_bert.text.subwords import Unigram
+from keras_bert.text.template import MARKER, Matching, SpecialTokens
 from keras_bert.text.tokenizer_json import Json, Unsupported
-from keras_bert.text.unigram.model import Unigram
-from keras_bert.text.wordpiece.vocab_txt import read_whole
 
 # Every file that a tokenizer is read from.
 NAMES = (
@@ -41,7 +42,13 @@ _FIXED_SETTINGS = {
 # `transformers` writes 1e30 for a tokenizer without a length.
 _NO_LENGTH = 10**9
 
-_NO_CASING = {"lowercase": False, "strip_accents": False}
+_MAX_TOKENS = 2**24
+
+# An embedding table is often rounded up to suit the hardware, by fewer rows than this.
+_SPARE_ROWS = 128
+
+
+Spec = TypeVar("Spec", bound=TokenizerSpec)
 
 
 def _shown(folder: files.Path) -> str:
@@ -50,7 +57,7 @@ def _shown(folder: files.Path) -> str:
     return cached[1].replace("--", "/") + cached[2] if cached else os.fspath(folder)
 
 
-def _read_object(folder: files.Path, name: str) -> dict[str, Any]:
+def _read_object(folder: files.Path, name: str) -> Json:
     path = files.join(folder, name)
     value = read_json(path) if files.exists(path) else {}
     if not isinstance(value, dict):
@@ -82,27 +89,128 @@ def _max_length(config: Json) -> int | None:
     return int(length) if 0 < length < _NO_LENGTH else None
 
 
-def _wordpiece_settings(config: Json, backend: Json) -> dict[str, bool | None]:
+def _with_wordpiece_settings(
+    spec: Spec, config: Json, backend: Json, lowercase: bool | None
+) -> Spec:
     normalizer = backend.get("normalizer") or {}
     chinese = _switch(config, "tokenize_chinese_chars", normalizer.get("handle_chinese_chars"))
-    return {
-        "lowercase": _switch(config, "do_lower_case", normalizer.get("lowercase")),
-        "strip_accents": _switch(config, "strip_accents", normalizer.get("strip_accents")),
-        "split_chinese": chinese is not False,
+    stored_lowercase = _switch(config, "do_lower_case", normalizer.get("lowercase"))
+    return dataclasses.replace(spec, split_chinese=chinese is not False).with_casing(
+        stored_lowercase if lowercase is None else lowercase,
+        _switch(config, "strip_accents", normalizer.get("strip_accents")),
+    )
+
+
+def _added_by_id(added_tokens_json: Json, config: Json, backend: Json) -> dict[int, Json]:
+    """Merges the lists of added tokens that versions of `transformers` wrote. The newer wins."""
+    added = {
+        **{index: {"content": token} for token, index in added_tokens_json.items()},
+        **{token["id"]: token for token in backend.get("added_tokens", [])},
+        **{int(index): token for index, token in config.get("added_tokens_decoder", {}).items()},
     }
+    if not all(0 <= index < _MAX_TOKENS for index in added):
+        raise ValueError("ids don't count up from 0")
+    return added
 
 
-def _read_folder(folder: files.Path) -> dict[str, Any]:
+def _named_as_special(config: Json) -> list[Json]:
+    """Returns `bos_token` and its like, and the lists of markers under their old and new names."""
+    named = [value for key, value in config.items() if key.endswith("_token")]
+    for key in (
+        "additional_special_tokens",
+        "extra_special_tokens",
+        "model_specific_special_tokens",
+    ):
+        listed = config.get(key) or []
+        named += listed.values() if isinstance(listed, dict) else listed
+    tokens = [token for token in named if token and isinstance(token, str | dict)]
+    return [{"content": token} if isinstance(token, str) else token for token in tokens]
+
+
+def _matching(token: Json, is_named_special: bool) -> Matching:
+    special = is_named_special or bool(token.get("special"))
+    flags = {name: bool(token[name]) for name in Matching._fields if name in token}
+    return (MARKER if special else Matching())._replace(**flags | {"special": special})
+
+
+def _matching_by_token(
+    added: list[Json], named: list[Json], special_tokens: SpecialTokens, config: Json
+) -> dict[str, Matching]:
+    """Returns how each added token is found in a text, and how the mask is."""
+    markers = {token["content"] for token in named}
+    matching = {t["content"]: _matching(t, t["content"] in markers) for t in added}
+    # Of the five, only the mask is ever looked for, and then as it was typed.
+    masks = (t for t in (*reversed(added), *named) if t["content"] == special_tokens.mask)
+    mask = _matching(next(masks, {}), True)._replace(normalized=False, single_word=False)
+    # MPNet's unknown token is "[UNK]", and its files list an idle "<unk>" too. That is no marker.
+    plain_text = {*special_tokens, *(["<unk>"] if special_tokens.cls == "<s>" else [])}
+    is_split = config.get("split_special_tokens")
+    return {
+        token: flags
+        for token, flags in matching.items()
+        if token not in plain_text and not (is_split and flags.special)
+    } | {special_tokens.mask: mask}
+
+
+def read_tokens(path: files.Path) -> tuple[str, ...]:
+    """Returns a token for each line. Only LF ends one: the Chinese vocabulary holds U+2028."""
+    content = files.read_bytes(path)
+    try:
+        lines = content.decode("utf-8-sig").split("\n")
+    except UnicodeDecodeError as error:
+        place = at(path, content.count(b"\n", 0, error.start) + 1)
+        if error.reason == "unexpected end of data":
+            raise InputError(
+                f"{place}: this is not UTF-8 text, or the file is truncated. Save it as UTF-8, or "
+                "copy it again."
+            ) from None
+        raise InputError(f"{place}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    tokens = [line.strip(" \t\r") for line in lines]
+    while tokens and not tokens[-1]:
+        tokens.pop()
+    if not tokens:
+        raise InputError(f"{path} is empty. A vocabulary has one token a line.")
+    return tuple(tokens)
+
+
+def _read_whole_vocab_txt(
+    path: str, config: Json, listed: dict[int, str], added: set[int], vocab_size: int
+) -> tuple[str, ...]:
+    """Reads `vocab.txt`, which may have been edited or added to, but not cut short.
+
+    `listed` holds the tokens of `tokenizer.json`, and `added` the ids of added tokens.
+    """
+    lines = read_tokens(path)
+    # Added tokens are numbered on from the last line, so a gap before them is lost lines.
+    whole = max([*listed, *added], default=-1) + 1
+    while whole - 1 in added:
+        whole -= 1
+    if stamp := config.get("keras_bert"):
+        whole, listed = stamp["lines"], {stamp["lines"] - 1: stamp["last_line"]}
+    is_truncated = len(lines) < whole
+    if not files.read_bytes(path).endswith(b"\n"):
+        last = listed.get(len(lines) - 1, "")
+        is_truncated |= last != lines[-1] and last.startswith(lines[-1])
+        is_truncated |= not listed and vocab_size - len({*range(len(lines)), *added}) >= _SPARE_ROWS
+    if is_truncated:
+        raise InputError(
+            f"{at(path, len(lines))}: the file is truncated. It ends with {lines[-1]!r}, but the "
+            f"files beside it are for {max(whole, vocab_size):,} whole tokens. Copy it again."
+        )
+    return lines
+
+
+def _read_folder(kind: type[Spec], folder: files.Path, lowercase: bool | None) -> Spec:
     older, newer, backend, model_config = (
         _read_object(folder, f"{name}.json")
         for name in ("special_tokens_map", "tokenizer_config", "tokenizer", "config")
     )
     config = older | newer
-    named = added_tokens.named_as_special(newer) + added_tokens.named_as_special(older)
+    named = _named_as_special(newer) + _named_as_special(older)
     class_name = tokenizer_class.read_name(config, model_config, backend)
     _check_settings(_shown(folder), config)
     subwords = tokenizer_class.read_subwords(_shown(folder), class_name, config, backend)
-    added = added_tokens.by_id(_read_object(folder, "added_tokens.json"), config, backend)
+    added = _added_by_id(_read_object(folder, "added_tokens.json"), config, backend)
 
     source, vocab_txt = (files.join(folder, name) for name in ("tokenizer.json", "vocab.txt"))
     listed = backend["model"]["vocab"] if backend else {}
@@ -112,7 +220,9 @@ def _read_folder(folder: files.Path) -> dict[str, Any]:
         tokens = {index: token for token, index in listed.items()}
     if subwords is None and (files.exists(vocab_txt) or not backend):
         source, vocab_size = vocab_txt, model_config.get("vocab_size") or 0
-        tokens = dict(enumerate(read_whole(source, config, tokens, set(added), vocab_size)))
+        tokens = dict(
+            enumerate(_read_whole_vocab_txt(source, config, tokens, set(added), vocab_size))
+        )
     tokens |= {index: token["content"] for index, token in added.items()}
     # A token that was in vocab.txt twice leaves a gap in the ids of tokenizer.json.
     if min(tokens) < 0 or max(tokens) >= 2 * len(tokens):
@@ -128,31 +238,39 @@ def _read_folder(folder: files.Path) -> dict[str, Any]:
             index = ids.setdefault(token["content"], max(tokens) + 1)
             tokens[index] = added.setdefault(index, token)["content"]
     in_order = [added[index] for index in sorted(added)]
-    ways = added_tokens.ways_of_matching(in_order, named, special_tokens, config)
+    matching = _matching_by_token(in_order, named, special_tokens, config)
     if subwords is None:
         # WordPiece has no token for a space, so one that is swallowed changes no id.
-        ways = {token: way._replace(lstrip=False, rstrip=False) for token, way in ways.items()}
-        for word in (word for word, way in ways.items() if way.single_word and way.normalized):
+        matching = {
+            token: flags._replace(lstrip=False, rstrip=False) for token, flags in matching.items()
+        }
+        for word in (
+            word for word, flags in matching.items() if flags.single_word and flags.normalized
+        ):
             raise Unsupported(f"single_word, for the added token {word!r}")
 
     usual = {special_tokens.mask: MARKER}
-    return {
-        "source": _shown(source),
-        "tokens": tuple(tokens.get(index, "") for index in range(max(tokens) + 1)),
-        "added_tokens": tuple(token for token in ways if token != special_tokens.mask),
-        "matching": {t: way for t, way in ways.items() if way != usual.get(t, Matching())},
-        "special_tokens": special_tokens,
-        "template": template,
-        "max_length": _max_length(config),
-        "subwords": subwords,
-        **(_NO_CASING if subwords else _wordpiece_settings(config, backend)),
-    }
+    spec = kind(
+        tuple(tokens.get(index, "") for index in range(max(tokens) + 1)),
+        lowercase=False,
+        strip_accents=False,
+        added_tokens=tuple(token for token in matching if token != special_tokens.mask),
+        matching={t: flags for t, flags in matching.items() if flags != usual.get(t, Matching())},
+        special_tokens=special_tokens,
+        template=template,
+        subwords=subwords,
+        max_length=_max_length(config),
+        source=_shown(source),
+    )
+    if subwords:
+        return spec.with_casing(lowercase)
+    return _with_wordpiece_settings(spec, config, backend, lowercase)
 
 
-def read_folder(folder: files.Path) -> dict[str, Any]:
-    """Returns the fields of a `Vocabulary`, with `None` for a casing that isn't recorded."""
+def read_folder(kind: type[Spec], folder: files.Path, lowercase: bool | None) -> Spec:
+    """Returns the folder's tokenizer as an instance of `kind`, or says why it can't be used."""
     try:
-        return _read_folder(folder)
+        return _read_folder(kind, folder, lowercase)
     except InputError:
         raise
     except Unsupported as error:

@@ -2,11 +2,9 @@
 
 from keras_bert.errors import InputError
 from keras_bert.text import tokenizer_json
-from keras_bert.text.bpe.model import Bpe
-from keras_bert.text.special_tokens import SpecialTokens
-from keras_bert.text.template import Template
+from keras_bert.text.subwords import Bpe, Unigram
+from keras_bert.text.template import SpecialTokens, Template
 from keras_bert.text.tokenizer_json import Json, Unsupported
-from keras_bert.text.unigram.model import Unigram
 
 # What each `tokenizer_class`, less "TokenizerFast", assumes where the files are silent.
 _BERT = "WordPiece", SpecialTokens(), Template()

@@ -1,24 +1,19 @@
 """Writes a vocabulary as the files that `transformers` and `tokenizers` read."""
 
 import json
-from typing import TYPE_CHECKING
 
 from keras_bert.text import tokenizer_json
-from keras_bert.text.bpe.model import Bpe
-from keras_bert.text.special_tokens import MARKER, Matching
-from keras_bert.text.template import Template
+from keras_bert.text.spec import TokenizerSpec
+from keras_bert.text.subwords import Bpe, Unigram
+from keras_bert.text.template import MARKER, Matching, Template
 from keras_bert.text.tokenizer_json import Json
-from keras_bert.text.unigram.model import Unigram
 from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS
-
-if TYPE_CHECKING:
-    from keras_bert.text.vocabulary import Vocabulary
 
 # Put before a token, this keeps it from being found: Unicode reserves it for such inner uses.
 _HIDDEN = "\ufdd0"
 
 
-def _post_processor(vocabulary: "Vocabulary") -> Json | None:
+def _post_processor(vocabulary: TokenizerSpec) -> Json | None:
     cls, sep = vocabulary.special_tokens.cls, vocabulary.special_tokens.sep
     if not vocabulary.ids.keys() >= {cls, sep}:
         return None
@@ -43,7 +38,7 @@ def _post_processor(vocabulary: "Vocabulary") -> Json | None:
     return template
 
 
-def _wordpiece_steps(vocabulary: "Vocabulary") -> Json:
+def _wordpiece_steps(vocabulary: TokenizerSpec) -> Json:
     return {
         "normalizer": {
             "type": "BertNormalizer",
@@ -64,19 +59,19 @@ def _wordpiece_steps(vocabulary: "Vocabulary") -> Json:
     }
 
 
-def _accents_setting(vocabulary: "Vocabulary") -> bool | None:
+def _accents_setting(vocabulary: TokenizerSpec) -> bool | None:
     return None if vocabulary.strip_accents == vocabulary.lowercase else vocabulary.strip_accents
 
 
-def to_json(vocabulary: "Vocabulary", found: dict[str, Matching]) -> Json:
-    """Returns a `tokenizer.json` that finds, of the special and added tokens, those in `found`."""
+def to_json(vocabulary: TokenizerSpec, matched: dict[str, Matching]) -> Json:
+    """Returns a `tokenizer.json` that matches only these special and added tokens in a text."""
     model, tokens = vocabulary.subwords, list(vocabulary.tokens)
-    entries = {vocabulary.ids[token]: way for token, way in found.items()}
+    entries = {vocabulary.ids[token]: flags for token, flags in matched.items()}
     if isinstance(model, Unigram):
         # Unigram would match "<s>" as it does any piece, and only added tokens have later ids.
         later = range(len(model.scores), len(tokens))
         for index, token in enumerate(tokens):
-            if token not in found and (token in vocabulary.special_tokens or index in later):
+            if token not in matched and (token in vocabulary.special_tokens or index in later):
                 tokens[index] = _HIDDEN + token
         entries = dict.fromkeys(later, MARKER) | entries
     if model is None:
@@ -101,7 +96,7 @@ def to_bytes(content: Json, indent: int | None = None) -> bytes:
     return f"{json.dumps(content, indent=indent, ensure_ascii=False)}\n".encode()
 
 
-def _wordpiece_config(vocabulary: "Vocabulary", lines: list[str]) -> Json:
+def _wordpiece_config(vocabulary: TokenizerSpec, lines: list[str]) -> Json:
     return {
         **({"tokenizer_class": "BertTokenizer"} if vocabulary.template == Template() else {}),
         "do_lower_case": vocabulary.lowercase,
@@ -112,7 +107,7 @@ def _wordpiece_config(vocabulary: "Vocabulary", lines: list[str]) -> Json:
     }
 
 
-def to_files(vocabulary: "Vocabulary", max_length: int | None) -> dict[str, bytes]:
+def to_files(vocabulary: TokenizerSpec, max_length: int | None) -> dict[str, bytes]:
     special = [token for token in vocabulary.special_tokens if token in vocabulary.ids]
     added = {t: vocabulary.matching_of(t) for t in (*special, *vocabulary.added_tokens)}
     roles = vocabulary.special_tokens._asdict()
@@ -126,8 +121,8 @@ def to_files(vocabulary: "Vocabulary", max_length: int | None) -> dict[str, byte
         **({"additional_special_tokens": markers} if markers else {}),
         **({"model_max_length": max_length} if max_length else {}),
         "added_tokens_decoder": {
-            vocabulary.ids[token]: {"content": token, **way._asdict()}
-            for token, way in added.items()
+            vocabulary.ids[token]: {"content": token, **flags._asdict()}
+            for token, flags in added.items()
         },
     }
     if vocabulary.template.second_segment_id:

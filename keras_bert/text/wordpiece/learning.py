@@ -12,18 +12,19 @@ from absl import logging
 from tensorflow_text.tools.wordpiece_vocab import wordpiece_tokenizer_learner_lib as learner
 
 from keras_bert.errors import InputError
-from keras_bert.text.special_tokens import SpecialTokens
-from keras_bert.text.vocabulary import HIGH_UNKNOWN_SHARE, Vocabulary
+from keras_bert.text.spec import HIGH_UNKNOWN_SHARE
+from keras_bert.text.template import SpecialTokens
+from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS, normalization
 
 # Single characters may take this much of a vocabulary; Chinese and Korean have thousands.
 _ALPHABET_SHARE = 0.75
 
 # The learner is plain Python, and its time grows with the distinct words, with the square of their
-# length and with its passes. So it sees only the commonest words, and no freakishly long ones.
+# length and with its iterations. So it sees only the commonest words, and no freakishly long ones.
 _WORDS_FOR_EACH_PIECE = 8
 _MAX_PIECE_CHARACTERS = 24
-_PASSES = 2
+_ITERATIONS = 2
 
 # The learner only gets near a size. It aims this far over, and its rarest pieces are dropped.
 _OVERSHOOT = 1.25
@@ -60,7 +61,7 @@ def _longer_pieces(words: dict[str, int], room: int) -> list[str]:
         # It searches for the count that earns a piece its place, which is far below the mean count.
         upper_thresh=max(2, sum(words.values()) // (2 * room)),
         lower_thresh=1,
-        num_iterations=_PASSES,
+        num_iterations=_ITERATIONS,
         max_input_tokens=_WORDS_FOR_EACH_PIECE * room,
         max_token_length=_MAX_PIECE_CHARACTERS,
         max_unique_chars=len(alphabet),

@@ -1,19 +1,25 @@
 """Normalisation, word splitting and WordPiece, as graph code over constants.
 
 Each character is replaced by its text in the vocabulary's `Normalizer`, the result is split at
-spaces, and tensorflow-text cuts the words into pieces. Its own BERT tokenizers normalise in
+spaces, and tensorflow-text splits the words into pieces. Its own BERT tokenizers normalise in
 another way, and give other ids outside English.
 """
+
+import concurrent.futures
+import itertools
+import os
+import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from keras_bert.text import added_tokens
+from keras_bert.text import added_tokens, unicode
 from keras_bert.text.strings import SEPARATOR, code_points
-from keras_bert.text.tokens import Tokens, first_of_each_row, running_total
+from keras_bert.text.tensors import Tokens, first_of_each_row, running_total
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS, normalization
+from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS
 
 # Normalisation drops control characters, so no text can bring these.
 _UNKNOWN = "\x01"  # Stands for every character that is in no token.
@@ -52,9 +58,9 @@ class _CharacterTable:
         normalizer = vocabulary.normalizer
         texts = {_UNKNOWN: 0, "": 1, f" {_UNKNOWN} ": 2}
         entries = np.zeros(0x110000, np.int32)
-        for span in normalization.DROPPED:
+        for span in unicode.DROPPED:
             entries[span.start : span.stop] = texts[""]
-        for span in normalization.CHINESE if vocabulary.split_chinese else ():
+        for span in unicode.CHINESE if vocabulary.split_chinese else ():
             entries[span.start : span.stop] = texts[f" {_UNKNOWN} "]
         added = "".join(vocabulary.added_tokens).translate(normalizer)
         alphabet = set("".join(vocabulary.tokens) + added + " ")
@@ -136,3 +142,73 @@ class WordPiece:
         starts = tf.searchsorted(bounds, first_bytes, side="right") - 1 - text_starts
         ends = tf.searchsorted(bounds, end_bytes, side="left") - text_starts
         return Tokens(ids, *map(ids.with_values, (starts, ends, begins_word)))
+
+
+# What a thread takes at a time: enough to hide the cost of a call, and a bound on memory.
+CHUNK_BYTES = 500_000
+
+Encode = Callable[[tf.Tensor], tf.RaggedTensor]
+
+
+def _plain_characters(vocabulary: Vocabulary) -> str:
+    """Returns the inside of a regular expression's class of the characters for the fast path."""
+
+    def is_plain(code: int) -> bool:
+        character, category = chr(code), unicodedata.category(chr(code))
+        if category[0] in "CZ":  # Unassigned ones too: the op may know them as punctuation.
+            return False
+        chinese = any(code in span for span in unicode.CHINESE)
+        as_the_op_does = f" {character} " if category[0] == "P" or chinese else character
+        return vocabulary.normalizer[code] == as_the_op_does
+
+    runs = (list(run) for plain, run in itertools.groupby(range(0x80, 0x10000), is_plain) if plain)
+    return r"\t\n\r -~" + "".join(f"{chr(run[0])}-{chr(run[-1])}" for run in runs)
+
+
+def with_fast_path(vocabulary: Vocabulary, encode: Encode) -> Encode:
+    """Returns graph code with the results of `encode`, which gets only the words that need it.
+
+    Most characters are plain: they need no normalization beyond ASCII lower-casing, and
+    tensorflow-text splits words at them as BERT does. On such text one op does all the work,
+    several times as fast.
+    """
+    if vocabulary.subwords or vocabulary.added_tokens:
+        return encode
+    wordpiece = wordpiece_op(vocabulary, vocabulary.ids, splits_words=True)
+    plain = _plain_characters(vocabulary)
+    # A run of words that aren't plain. Any text may be cut at its spaces, so this pattern decides
+    # the speed and never the ids.
+    other_words = f"(?:(?:^| )[^ ]*[^{plain}][^ ]*)+(?: |$)"
+    # The op measures a word in bytes, and BERT in characters.
+    maybe_too_long = f"(?s).*[^ \u4e00-\u9fff]{{{MAX_WORD_CHARACTERS + 1}}}.*"
+
+    def encode_quickly(texts: tf.Tensor) -> tf.RaggedTensor:
+        lines = tf.strings.regex_replace(texts, other_words, "\n\\0\n")
+        places, parts, _ = tf.raw_ops.StringSplit(input=lines, delimiter="\n", skip_empty=True)
+        is_plain = tf.strings.regex_full_match(parts, f"[{plain}]*")  # [parts]
+        is_plain &= ~tf.strings.regex_full_match(parts, maybe_too_long)
+        route = tf.cast(is_plain, tf.int32)
+        slow, quick = tf.dynamic_partition(parts, route, 2)
+        quick = tf.strings.lower(quick) if vocabulary.lowercase else quick
+        ids = tf.concat([encode(slow), wordpiece.tokenize(quick)], axis=0)  # [parts, tokens]
+
+        order = tf.concat(tf.dynamic_partition(tf.range(tf.size(route)), route, 2), axis=0)
+        ids = tf.gather(ids, tf.math.invert_permutation(order))
+        row_splits = tf.gather(ids.row_splits, first_of_each_row(places[:, 0], texts))
+        return tf.RaggedTensor.from_row_splits(ids.values, row_splits, validate=False)
+
+    return encode_quickly
+
+
+def on_all_cores(encode: Encode, texts: tf.Tensor) -> tf.RaggedTensor:
+    """Runs `encode` eagerly on chunks of `texts`, in as many threads as TensorFlow may use."""
+    chunk_of_text = np.cumsum(tf.strings.length(texts), dtype=np.int64) // CHUNK_BYTES
+    _, sizes = np.unique(chunk_of_text, return_counts=True)
+    threads = tf.config.threading.get_inter_op_parallelism_threads() or os.cpu_count()
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        chunks = list(pool.map(encode, tf.split(texts, sizes)))
+    return tf.RaggedTensor.from_row_lengths(
+        tf.concat([chunk.values for chunk in chunks], axis=0),
+        np.concatenate([np.diff(chunk.row_splits) for chunk in chunks]),
+        validate=False,
+    )

@@ -1,1 +1,0 @@
-"""The steps that change a text before BPE or Unigram cuts it, as graph code."""
