@@ -1,9 +1,10 @@
-"""What the tasks share: checking texts, and running sequences in batches of like lengths."""
+"""What the tasks share: checking texts, and running sequences in batches of similar lengths."""
 
+import itertools
 import logging
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ Outputs = dict[str, np.ndarray]
 
 _MAX_TEXT_BYTES = 10_000_000
 _TEXTS_AT_ONCE = 2048
-_TOKENS_A_BATCH = 512  # More would only spill from the processor's cache.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -47,9 +47,7 @@ class Model:
                 "top_k ranks a classifier's labels or a mask's tokens. Leave it out here."
             )
         texts = as_texts(texts)
-        seconds = self._second_texts(text_pairs, len(texts))
-        chunks = (slice(x, x + _TEXTS_AT_ONCE) for x in range(0, len(texts), _TEXTS_AT_ONCE))
-        return [y for x in chunks for y in self._answer(texts[x], seconds and seconds[x], top_k)]
+        return self._answer(texts, self._second_texts(text_pairs, len(texts)), top_k)
 
     def _ranks(self) -> bool:
         return False
@@ -82,7 +80,7 @@ class Model:
         return self._tokenizer.pair(encode(first), encode(second), self._max_length)
 
     def _inputs(self, batch: list[Sequence]) -> Outputs:
-        """Pads to the first, which is the longest."""
+        """Pads the sequences to the length of the first, which is the longest."""
         length = self._interpreter.fixed_length or len(batch[0].ids)
         ids, segments, mask = np.zeros((3, len(batch), length), np.int32)
         ids.fill(self._tokenizer.pad)
@@ -92,16 +90,23 @@ class Model:
             mask[row, :size] = 1
         return {"token_ids": ids, "segment_ids": segments, "padding_mask": mask}
 
-    def _run(self, groups: list[list[Sequence]]) -> list[list[Outputs]]:
-        """Returns each sequence's outputs, in the same groups."""
-        waiting = [x for group in groups for x in group]
-        if cut := sum(sequence.is_cut for sequence in waiting):
+    def _run(self, groups: Iterable[list[Sequence]]) -> Iterator[list[Outputs]]:
+        """Takes the sequences of each text, and yields their outputs in the same groups."""
+        remaining, cut, total = iter(groups), 0, 0
+        while chunk := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
+            cut += sum(any(sequence.is_cut for sequence in group) for group in chunk)
+            total += len(chunk)
+            yield from self._run_chunk(chunk)
+        if cut:
             message = "%d of %d texts are too long for the model, and are cut."
-            logging.getLogger(__name__).info(message, cut, len(waiting))
+            logging.getLogger(__name__).warning(message, cut, total)
+
+    def _run_chunk(self, groups: list[list[Sequence]]) -> list[list[Outputs]]:
+        waiting = [x for group in groups for x in group]
         waiting.sort(key=lambda sequence: len(sequence.ids))
         found: dict[int, Outputs] = {}
         while waiting:
-            rows = 1 if self._interpreter.fixed_length else _TOKENS_A_BATCH // len(waiting[-1].ids)
+            rows = self._interpreter.batch_tokens // len(waiting[-1].ids)
             batch = [waiting.pop() for _ in range(min(max(rows, 1), len(waiting)))]
             outputs = self._interpreter(self._inputs(batch))
             for row, sequence in enumerate(batch):

@@ -13,8 +13,10 @@ import numpy as np
 
 from .errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
+# XNNPACK packs its weights once, so a larger batch would only spill from the processor's cache.
+BATCH_TOKENS = 512
 # A smaller model is done before a second thread has woken.
 _BYTES_FOR_THREADS = 6_000_000
 
@@ -49,14 +51,18 @@ def read_settings(files: Mapping[str, bytes], path: str) -> dict[str, Any]:
             f"{path} has format version {settings['format_version']}, from a newer release; this "
             f"one reads up to {FORMAT_VERSION}. Upgrade keras3-bert or keras3-bert-lite."
         )
+    if settings["task"] == "tagging":  # Release 1.0 labelled words, and wrote no tokenizer.json.
+        settings.setdefault("tag_unit", "spaced_part" if "tokenizer.json" in files else "word")
     return settings
 
 
 class Interpreter:
     """Turns int32 arrays into the graph's outputs, one call at a time."""
 
-    def __init__(self, content: bytes, path: str, threads: int | None) -> None:
-        from ai_edge_litert import interpreter  # The library's training reads `tags` without it.
+    def __init__(
+        self, content: bytes, path: str, threads: int | None, batch_tokens: int = BATCH_TOKENS
+    ) -> None:
+        from ai_edge_litert import interpreter  # Late, as training imports `tags` and needs none.
 
         if threads is None:
             threads = _usable_cores() if len(content) > _BYTES_FOR_THREADS else 1
@@ -70,9 +76,9 @@ class Interpreter:
         inputs = runner.get_input_details()
         self._inputs = {name: details["index"] for name, details in inputs.items()}
         self._outputs = {name: x["index"] for name, x in runner.get_output_details().items()}
-        # Of a file whose inputs are [1, length]; otherwise 0.
+        # The length of a file whose inputs are [1, length]; otherwise 0.
         self.fixed_length = max(int(inputs["token_ids"]["shape_signature"][1]), 0)
-        self.input_names = list(inputs)
+        self.batch_tokens = 1 if self.fixed_length else batch_tokens
         self._shapes: list[tuple[int, ...]] = []
         self._lock = threading.Lock()
 
@@ -80,7 +86,7 @@ class Interpreter:
         shapes, interpreter = [inputs[name].shape for name in self._inputs], self._litert
         with self._lock:
             if shapes != self._shapes:
-                self._shapes = []  # Until the new ones hold.
+                self._shapes = []  # If resizing fails, the next call resizes again.
                 for index, shape in zip(self._inputs.values(), shapes, strict=True):
                     interpreter.resize_tensor_input(index, shape)
                 interpreter.allocate_tensors()

@@ -1,1 +1,1 @@
-"""What turns a batch of ids into a task's raw outputs: Keras, several devices, or an export."""
+"""What runs a model at inference time, and the batching around it."""

@@ -1,4 +1,4 @@
-"""Runs a model on many sequences with next to no padding, eagerly or inside a graph."""
+"""Runs a model on many sequences with little padding, eagerly or inside a graph."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,16 +9,16 @@ from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 
 # Under this many tokens in a batch, reading the weights costs more than padding does.
 _FEWEST_TOKENS = 256
-# Past that, a batch ends where sequences fall under this share of its longest.
+# A larger batch ends where sequences are shorter than this share of its longest.
 _SHORTEST_SHARE = 0.85
 
 
 def in_sorted_batches(
     engine: Callable[[Tensors], Tensors], inputs: Tensors, batch_size: int | None, most_tokens: int
 ) -> Tensors:
-    """Returns `engine(inputs)`, computed in batches of like lengths. There is a row at least.
+    """Returns `engine(inputs)`, computed in batches of similar lengths. It needs at least one row.
 
-    The engine's outputs must have the same shape in every batch, but for the rows.
+    The engine's outputs must have the same shape in every batch, apart from the number of rows.
     """
     if inputs["token_ids"].shape[0] == 1:
         return engine(inputs)
