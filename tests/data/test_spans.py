@@ -85,11 +85,15 @@ def test_each_tools_export_gives_the_same_tags(name, form, tmp_path):
         ("Parisian", [[0, 5, "L"]], "Paris/B-L ian/O", "1 spans cut a word"),
         ("😀😀 in Rome", [[8, 12, "L"]], "😀😀/O in/O Rome/B-L", "1 texts have spans that count"),
         (
-            "😀 Al or Al",
-            [{"start": 9, "end": 11, "label": "P", "text": "Al"}],
-            "😀/O Al/O or/O Al/B-P",
+            "We Al or Al",
+            [{"start": 8, "end": 10, "label": "P", "text": "Al"}],
+            "We/O Al/O or/O Al/B-P",
             "1 spans are moved",
         ),
+        ("😀 Al in Rome", [[3, 6, "P"]], "😀/O Al/B-P in/O Rome/O", "count an emoji twice,"),
+        ("Hi\r\n\r\nin Rome.", [[7, 11, "L"]], "Hi/O in/O Rome/B-L ./O", "count CR LF once"),
+        ("😀😀😀\r\nin Rome", [[10, 14, "L"]], "😀😀😀/O in/O Rome/B-L", "twice and CR LF once"),
+        ("Hi\r\nin Rome", [[7, 11, "L"]], "Hi/O in/O Rome/B-L", None),
         ("😀 in Rome", [[5, 9, "L"]], "😀/O in/O Rome/B-L", None),
         ("in Rome now", [[2, 8, "L"], [2, 8, "L"]], "in/O Rome/B-L now/O", None),
         ("在北京住", [[1, 3, "L"]], "在/O 北京/B-L 住/O", None),
@@ -99,6 +103,13 @@ def test_doubtful_spans_are_counted(text, spans, expected, warning, caplog):
     assert tagged([{"text": text, "spans": spans}]) == [expected]
     assert warning in caplog.text if warning else not caplog.text
     assert text not in caplog.text
+
+
+def test_where_two_countings_fit_a_text_the_rest_of_the_file_decides():
+    either = {"text": "😀在北京住", "spans": [[3, 5, "L"]]}
+    in_utf16, in_characters = ({"text": "😀 in Rome.", "spans": [[x, x + 4, "L"]]} for x in (6, 5))
+    assert tagged([either, in_utf16])[0] == "😀在/O 北京/B-L 住/O"
+    assert tagged([either, in_characters])[0] == "😀在北/O 京住/B-L"
 
 
 @pytest.mark.parametrize(
@@ -137,6 +148,9 @@ def test_words_and_tags_win_over_spans_unless_flags_say_otherwise():
         ("a.tsv", "word\ttag\n" + "It\tPRON\nis\tVERB\nso\tADV\n\n" * 3, "tagging"),
         ("a.tsv", "tag\tword\tn\nB-PER\tAda\t1\nO\twrote\t2\n", "tagging"),
         ("a.conll", "It PRON\n", "tagging"),
+        ("a.csv", "sentence_id,words,labels\n0,It,PRON\n0,is,VERB\n", "tagging"),
+        ("a.csv", "sentence,word,label\nIt is a bank,bank,place\n", "classification"),
+        ("a.tsv", "text\tlabel\n" + "one\tO\ntwo\tAB\n" * 9, "classification"),
         ("a.csv", "tokens,tags\n\"['Al']\",\"['B-X']\"\n", "tagging"),
         ("a.tsv", "text\tlabel\n" + "good\tyes\nbad\tno\n" * 9, "classification"),
         (

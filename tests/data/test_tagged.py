@@ -33,6 +33,8 @@ def read(tmp_path_factory):
         ("a.txt", '"Ada"\t"B-PER"\n""""\t"O"\n\n"#"\t"O"\n'),
         ("a.jsonl", "\n".join(json.dumps({"tokens": w, "ner_tags": t}) for w, t in SENTENCES)),
         ("a.csv", "words;tags\n['Ada' '\"'];['B-PER', 'O']\n['#'];['O']\n"),
+        ("a.tsv", 'sentence_id\twords\tlabels\na\tAda\tB-PER\na\t"\tO\nb\t#\tO\n'),
+        ("a.csv", 'Sentence #,Word,Tag\nSentence: 1,Ada,B-PER\n,"""",O\nSentence: 2,#,O\n'),
     ],
 )
 def test_all_layouts_give_the_same_sentences(read, name, content):
@@ -54,6 +56,33 @@ def test_columns_can_be_chosen_by_number(read):
     assert read(content, text_column="2", label_column="3") == [
         (("Ada", "wrote"), ("PROPN", "VERB"))
     ]
+
+
+def test_conll_u_has_no_words_in_its_ranges_and_empty_nodes(read):
+    lines = [
+        "# from a blog",
+        "1-2 du _ _",
+        "1 de _ ADP",
+        "2 le _ DET",
+        "2.1 gros _ _",
+        "3 2.1 _ NUM",
+    ]
+    assert read("\n".join(lines), "a.conllu", text_column="2", label_column="4") == [
+        (("de", "le", "2.1"), ("ADP", "DET", "NUM"))
+    ]
+
+
+def test_sentence_ids_with_no_header_are_not_taken_for_words(read):
+    content = "s1 Ada B-PER\ns1 wrote O\ns2 Bo B-PER\ns2 read O\n"
+    with pytest.raises(InputError, match="--text_column=2 --label_column=3"):
+        read(content)
+    sentences = read(content, text_column="2", label_column="3")
+    assert [words for words, _ in sentences] == [("Ada", "wrote"), ("Bo", "read")]
+
+
+def test_io_tags_need_no_warning(read, caplog):
+    assert read("Ada PER\nKing PER\nwrote O\n") == [(("Ada", "King", "wrote"), ("PER", "PER", "O"))]
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(

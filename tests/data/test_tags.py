@@ -1,6 +1,14 @@
 import pytest
 
-from keras_bert.data.tags import entities, split_tags, tags_of_parts
+from keras_bert.data.tags import (
+    Parts,
+    Scheme,
+    Sentence,
+    entities,
+    join_words,
+    split_tags,
+    tags_of_parts,
+)
 
 
 @pytest.mark.parametrize(
@@ -48,6 +56,34 @@ def test_a_type_that_is_a_schemes_letter_is_read_as_the_other_tags_are():
     assert split_tags(["B-S", "B-I", "B-PER", "I-PER", "O"])[:2] == [("B", "S"), ("B", "I")]
 
 
+def test_beside_o_neighbours_with_one_plain_tag_are_one_entity():
+    assert entities(["PER", "PER", "LOC", "O", "LOC"]) == [
+        ("PER", 0, 2),
+        ("LOC", 2, 3),
+        ("LOC", 4, 5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "text"),
+    [
+        ("アンナ は New York に いた 。", "アンナはNew Yorkにいた。"),
+        ("1 9 9 8 年 北 京", "1998年北京"),
+        ("ฉัน รัก กรุงเทพ", "ฉันรักกรุงเทพ"),
+        ("We flew to 北京 today .", "We flew to 北京 today ."),
+        ("나는 서울에 산다", "나는 서울에 산다"),
+    ],
+)
+def test_words_are_joined_as_their_language_writes_them(words, text):
+    assert join_words(words.split()) == text
+
+
+def test_words_that_share_a_part_stay_one_entity():
+    sentence, parts = Sentence(tuple("98年在"), None, 1), Parts([0, 2, 3], [2, 3, 4])
+    tags = Scheme(["O", "B-T", "I-T"]).word_tags(sentence, parts, ["B-T", "I-T", "O"])
+    assert tags == ["B-T", "I-T", "I-T", "O"]
+
+
 def test_only_a_marked_part_continues_a_plain_tag():
     tags = ["NUM", "##NUM", "##NUM", "NUM", "NUM"]
     assert entities(tags) == [("NUM", 0, 3), ("NUM", 3, 4), ("NUM", 4, 5)]
@@ -69,6 +105,8 @@ def test_only_a_marked_part_continues_a_plain_tag():
         ("B", "O", "B I I"),
         ("B", "NN", "B ##B ##B"),
         ("NUM", "NOUN", "NUM ##NUM ##NUM"),
+        ("PER", "O LOC", "PER PER PER"),
+        ("PER", "O ##PER", "PER ##PER ##PER"),
         ("NUM", "O B-X", "NUM ##NUM ##NUM"),
     ],
 )

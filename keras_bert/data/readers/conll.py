@@ -20,6 +20,10 @@ from keras_bert.io.text_files import extension, is_workbook, read_lines, read_sh
 # `# sent_id = 4`, but not the word `#` and its tags.
 _COMMENT = re.compile(r"# \S+ = |# new(doc|par)\b")
 
+# CoNLL-U numbers a contraction `3-4`, before its two words, and an elided word `5.1`.
+_NOT_A_WORD = re.compile(r"\d+[-.]\d+")
+SENTENCE_ID_NAMES = ("sentence_id", "sent_id", "sentence_#", "sentence_idx", "sentence", "sent")
+
 # A sentence: the number and the cells of each of its lines.
 _Block = list[tuple[int, list[str]]]
 
@@ -48,11 +52,12 @@ def _blocks(path: files.Path, options: TableOptions, tagged: bool) -> list[_Bloc
     has_tabs = any("\t" in line for line in lines)
     all_quoted = all(len(line) > 2 and line[0] == line[-1] == '"' for line in lines if line)
     quoted = (all_quoted or extension(path) == ".tsv") and options.quoting == "spreadsheet"
+    comment = re.compile("#") if extension(path) == ".conllu" else _COMMENT
     blocks: list[_Block] = [[]]
     for number, line in enumerate(lines, 1):
         if not line or line.startswith("-DOCSTART-"):
             blocks.append([])
-        elif blocks[-1] or not _COMMENT.match(line):
+        elif blocks[-1] or not comment.match(line):
             separator = "\t" if "\t" in line or (has_tabs and not tagged) else " "
             cells = [cell.strip(" ") for cell in line.split(separator) if cell.strip(" ")]
             blocks[-1].append((number, list(map(unquote, cells)) if quoted else cells))
@@ -108,44 +113,49 @@ def _without_headers(blocks: Sequence[_Block], header: list[str]) -> list[_Block
 def _index(
     path: files.Path,
     flag: str,
-    given: str | None,
+    value: str | None,
     usual: Sequence[str],
     header: list[str],
     width: int,
 ) -> int | None:
     """Returns the column that a flag gives by name or number from 1, or that has a usual name."""
-    for name in [fold(given)] if given else usual:
+    for name in [fold(value)] if value else usual:
         if header.count(name) > 1:
             raise InputError(f"{path} has two columns called {name!r}. Rename one.")
         if name in header:
             return header.index(name)
-    if given and not (given.isdecimal() and 1 <= int(given) <= width):
-        raise InputError(f"{path} has no column {given!r}. Give --{flag} a number, 1 to {width}.")
-    return int(given) - 1 if given else None
+    if value and not (value.isdecimal() and 1 <= int(value) <= width):
+        raise InputError(f"{path} has no column {value!r}. Give --{flag} a number, 1 to {width}.")
+    return int(value) - 1 if value else None
 
 
-def _first_column(path: files.Path, blocks: Sequence[_Block], width: int) -> int:
-    """Returns where words are by custom, unless that column counts them, as in CoNLL-U."""
-    numbers = sum(cells[0].isdecimal() for block in blocks for _, cells in block)
-    if width > 2 and 2 * numbers > sum(map(len, blocks)):
-        raise InputError(
-            f"{path}: the first column numbers the words. Say which columns to read, as in "
-            "--text_column=2 --label_column=4."
-        )
-    return 0
+def _column(blocks: Sequence[_Block], index: int) -> list[str]:
+    return [cells[index] for block in blocks for _, cells in block]
+
+
+def _numbers_words(blocks: Sequence[_Block], width: int) -> bool:
+    cells = _column(blocks, 0)
+    return width > 2 and 2 * sum(map(str.isdecimal, cells)) > len(cells)
+
+
+def _sentence_id_column(blocks: Sequence[_Block], header: list[str], width: int) -> int | None:
+    """Finds it by its name, or else as a first column in which each value has one run of lines."""
+    if names := [name for name in SENTENCE_ID_NAMES if name in header]:
+        return header.index(names[0])
+    cells = _column(blocks, 0)
+    runs = [value for value, _ in itertools.groupby(cells)]
+    return 0 if width > 2 and 0 < len(runs) == len(set(runs)) <= len(cells) / 2 else None
 
 
 def _marks_entities(tags: set[str]) -> bool:
-    parts = zip(tags, split_tags(tags), strict=True)
-    return all(kind != tag for tag, (_, kind) in parts)
+    return all(kind != tag for tag, (_, kind) in zip(tags, split_tags(tags), strict=True))
 
 
 def _last_column(path: files.Path, blocks: Sequence[_Block], width: int, word: int) -> int:
     """Returns where tags are by custom, with a warning if entity tags are only elsewhere."""
-    rows = (cells for block in blocks for _, cells in block)
-    columns = [set(column) for column in zip(*rows, strict=True)]
+    columns = [set(_column(blocks, index)) for index in range(width)]
     spans = list(map(_marks_entities, columns))
-    if spans and spans[word] and len(columns[word]) > 1 and not spans[-1]:
+    if spans[word] and len(columns[word]) > 1 and not spans[-1]:
         raise InputError(
             f"{path}: column {word + 1} seems to hold tags, not words. Say which columns to read, "
             f"as in --text_column={width} --label_column={word + 1}."
@@ -170,14 +180,15 @@ def looks_like_columns(path: files.Path, options: TableOptions) -> bool:
     if is_named or not is_even:
         return is_named
     columns = itertools.zip_longest(*lines.values(), fillvalue="O")
-    tags = (split_tags({cell.strip('"') for cell in column}) for column in columns)
+    tags = ({cell.strip('"') for cell in column} for column in columns)
     return 2 < sentences < len(lines) / 2 or any(map(_has_entities, tags))
 
 
-def _has_entities(tags: list[tuple[str, str]]) -> bool:
-    """Whether most of a column's values have a place in a span, as words' don't."""
-    places = [place for place, kind in tags if place in "BIE" or not kind]
-    return 2 * len(places) >= len(tags) and bool({"B", "I"} & set(places))
+def _has_entities(tags: set[str]) -> bool:
+    """Whether most of a column's values are `O` or have a prefix such as `B-`."""
+    meanings = zip(tags, split_tags(tags), strict=True)
+    positions = [position for tag, (position, kind) in meanings if kind != tag and position != "S"]
+    return 2 * len(positions) >= len(tags) and bool({"B", "I"} & set(positions))
 
 
 def read_columns(
@@ -188,14 +199,19 @@ def read_columns(
         return
     first, cells = blocks[0][0]
     width, header = len(cells), _header(cells, options)
-    if header:
-        blocks = _without_headers(blocks, header)
+    if header and not (blocks := _without_headers(blocks, header)):
+        return
     word = _index(path, "text_column", options.text_column, WORD_NAMES, header, width)
-    if word is None:
-        word = _first_column(path, blocks, width)
-    elif blocks:
+    if word is not None:
         _check_widths(path, [[(first, cells)], *blocks])
-    tag = None
+    sentence_id = _sentence_id_column(blocks, header, width)
+    is_numbered = _numbers_words(blocks, width)
+    if word is None and (is_numbered or sentence_id == 0):
+        raise InputError(
+            f"{path}: the first column numbers the words or the sentences. Say which columns to "
+            f"read, as in --text_column=2 --label_column={min(width, 4)}."
+        )
+    word, tag = word or 0, None
     if tagged:
         if width == 1:
             raise InputError(f"{at(path, first)}: the word has no tag. Add one after a tab.")
@@ -206,6 +222,11 @@ def read_columns(
                 f"{path}: column {tag + 1} can't hold both words and tags. Give --text_column and "
                 "--label_column a column each."
             )
-    for block in blocks:
-        tags = None if tag is None else tuple(cells[tag] for _, cells in block)
-        yield tuple(cells[word] for _, cells in block), tags, block[0][0]
+    if sentence_id is not None and sentence_id not in (word, tag):
+        runs = (itertools.groupby(block, lambda line: line[1][sentence_id]) for block in blocks)
+        blocks = [list(lines) for run in runs for _, lines in run]
+    elif is_numbered and word:
+        blocks = [[x for x in block if not _NOT_A_WORD.fullmatch(x[1][0])] for block in blocks]
+    for block in filter(None, blocks):
+        tags = None if tag is None else tuple(_column([block], tag))
+        yield tuple(_column([block], word)), tags, block[0][0]

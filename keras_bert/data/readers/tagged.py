@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from absl import logging
 
-from keras_bert.data.readers.conll import read_columns
+from keras_bert.data.readers.conll import SENTENCE_ID_NAMES, read_columns
 from keras_bert.data.readers.spans import SPAN_TEXT_NAMES, read_spans
-from keras_bert.data.sentences import Sentence
 from keras_bert.data.tables import spellings
 from keras_bert.data.tables.header import SAMPLE_LINES
 from keras_bert.data.tables.lists import parse_list, read_list
@@ -18,7 +17,7 @@ from keras_bert.data.tables.names import TAG_NAMES, WORD_NAMES
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source, as_source, parts
 from keras_bert.data.tables.table import Row, Table, is_table, read_table
-from keras_bert.data.tags import spans, split_tags
+from keras_bert.data.tags import Sentence, spans, split_tags
 from keras_bert.errors import InputError
 from keras_bert.io.text_files import extension, is_workbook, read_lines, read_sheet
 
@@ -30,26 +29,48 @@ def _items(row: Row, column: str) -> tuple[str, ...]:
     if (items := read_list(row, column)) is None:
         raise InputError(
             f'{row.place}: {column!r} is not a list such as ["Ada", "wrote"]. Give a sentence a '
-            "row, or save a word a line, with tabs, as a .conll file."
+            "row, or give a word a row and add a column 'sentence_id'."
         )
     return tuple(items)
 
 
+def _cell(table: Table, row: Row, flag: str | None, usual: Sequence[str]) -> object:
+    """Returns a row's cell in the flag's column, or in a usual one. A list there is preferred."""
+    columns = filter(None, (table.find(x, is_given=True) for x in ([flag] if flag else usual)))
+    cells = [row.cells.get(column) for column in columns]
+    parsed = (parse_list(cell) if isinstance(cell, str) else cell for cell in cells)
+    return next((x for x in parsed if isinstance(x, list)), cells[0] if cells else None)
+
+
+def _sentence_id_column(table: Table, first: Row, options: TableOptions) -> str | None:
+    """Returns the column that groups the rows of a table with a word a row."""
+    word = _cell(table, first, options.text_column, WORD_NAMES)
+    if not any(map(table.find, WORD_NAMES)) or not isinstance(word, str) or " " in word.strip():
+        return None
+    column = next(filter(None, map(table.find, SENTENCE_ID_NAMES)), None)
+    # A `sentence` column beside a `word` may instead be that word's context.
+    return None if column and len(str(first.cells.get(column)).split()) > 2 else column
+
+
 def has_words(table: Table, first: Row, options: TableOptions, tagged: bool) -> bool:
-    """Whether a table has lists of words, and tags for them if they are needed."""
-
-    def lists(flag: str | None, usual: Sequence[str]) -> bool:
-        cells = (
-            first.cells.get(table.find(x, is_given=True) or "") for x in ([flag] if flag else usual)
-        )
-        found = (parse_list(cell) if isinstance(cell, str) else cell for cell in cells)
-        return any(
-            isinstance(x, list) and not any(isinstance(y, dict | list) for y in x) for x in found
-        )
-
-    return lists(options.text_column, WORD_NAMES) and (
-        not tagged or lists(options.label_column, TAG_NAMES)
+    """Whether a table has words, in lists or one a row, and tags for them if they are needed."""
+    cells = [_cell(table, first, options.text_column, WORD_NAMES)]
+    cells += [_cell(table, first, options.label_column, TAG_NAMES)] if tagged else []
+    if _sentence_id_column(table, first, options):
+        return None not in cells
+    return all(
+        isinstance(x, list) and not any(isinstance(y, dict | list) for y in x) for x in cells
     )
+
+
+def _grouped(rows: Iterable[Row], id_column: str) -> list[list[Row]]:
+    """Starts a sentence at each new id. An empty cell repeats the id above it."""
+    groups: list[list[Row]] = []
+    for row in rows:
+        if not groups or row.text(id_column) not in ("", groups[-1][0].text(id_column)):
+            groups.append([])
+        groups[-1].append(row)
+    return groups
 
 
 def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[Sentence]:
@@ -64,9 +85,14 @@ def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[S
     word_column = table.require("text_column", options.text_column, WORD_NAMES)
     tag_column = table.require("label_column", options.label_column, TAG_NAMES) if tagged else None
     id_column = table.column("id_column", options.id_column)
-    for row in table.rows:
-        words = _items(row, word_column)
-        tags = tuple(tag.strip() for tag in _items(row, tag_column)) if tag_column else None
+    group_column = _sentence_id_column(table, first, options)
+
+    def items(rows: list[Row], column: str) -> tuple[str, ...]:
+        return tuple(x.text(column) for x in rows) if group_column else _items(rows[0], column)
+
+    for rows in _grouped(table.rows, group_column) if group_column else ([x] for x in table.rows):
+        row, words = rows[0], items(rows, word_column)
+        tags = tuple(tag.strip() for tag in items(rows, tag_column)) if tag_column else None
         if tags is not None and not len(words) == len(tags) == sum(map(bool, tags)):
             raise InputError(
                 f"{row.place}: {len(words)} words have {sum(map(bool, tags))} tags. Give each "
@@ -98,7 +124,7 @@ def _first_places(sentences: Sequence[Sentence]) -> dict[str, str]:
 
 
 def _meanings(tags: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """Returns each tag's place in its span and its type: `B-PER` and `B_PER` mean the same."""
+    """Returns each tag's position in its span and its type: `B-PER` and `B_PER` mean the same."""
     plain = {tag: spellings.meaning(tag) for tag in tags}
     return dict(zip(plain, split_tags(plain.values()), strict=True))
 
@@ -122,8 +148,9 @@ def _warn_of_odd_tags(path: Source, sentences: Sequence[Sentence]) -> None:
     meanings = _meanings(places)
     if all(spellings.meaning(tag).isdecimal() for tag in places):
         logging.warning("%s: tags that are numbers mark no spans. Use names such as B-PER.", path)
-    plain = [tag for tag, meaning in meanings.items() if meaning == ("S", tag)]
-    if plain and any(place in "BI" for place, _ in meanings.values()):
+    plain = [tag for tag, (_, kind) in meanings.items() if kind == tag]
+    has_prefixes = any(x in "BI" for tag, (x, _) in meanings.items() if tag not in plain)
+    if plain and has_prefixes:
         message = "%s: the tag %r, in this sentence, has no prefix such as B- or I-."
         logging.warning(message, places[plain[0]], plain[0][:40])
     spellings.warn_of_twins({tag: places[tag] for tag in plain})
@@ -131,7 +158,7 @@ def _warn_of_odd_tags(path: Source, sentences: Sequence[Sentence]) -> None:
     for sentence in sentences:
         tags = [meanings[tag] for tag in sentence.tags or ()]
         unopened += [sentence.place for span in spans(tags) if tags[span.start][0] == "I"]
-    if unopened:
+    if unopened and has_prefixes:
         message = "%d entities start with I-, as in IOB1; the first in the sentence at %s."
         logging.warning(message, len(unopened), unopened[0])
 
