@@ -1,6 +1,7 @@
-"""A model's content, whatever format it is stored in."""
+"""A model's content, whatever format it is stored in, and the files that it is read from."""
 
 import dataclasses
+import fnmatch
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,18 +10,26 @@ import numpy as np
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import BertConfig
 from keras_bert.errors import InputError
+from keras_bert.text.stored import stored_vocabulary
 from keras_bert.text.vocabulary import Vocabulary
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """Tensors have their family's names, and a dense layer's `weight` is [out, in]."""
+    """Tensors have their family's names, and a dense layer's `weight` is [out, in].
 
-    source: str  # For messages.
+    Attributes:
+        source: the model's name, for messages.
+        unread_head: why the model's own head can't be used, if it has such a head. The encoder
+            is then still good to train from, but doesn't give the model's answers.
+    """
+
+    source: str
     config: BertConfig
     tensors: Mapping[str, np.ndarray] = dataclasses.field(repr=False)
     vocabulary: Vocabulary | None
     settings: Settings
+    unread_head: str | None = None
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -35,6 +44,14 @@ class Checkpoint:
         """Returns the width of a layer of a task's head; 0 if it is not there."""
         return len(self.tensors.get(self.config.family.head_tensor(task, role) or "", ()))
 
+    def output_tensors(self, task: str) -> list[str]:
+        """Returns the names of the weight and the bias of a head's last layer.
+
+        A task that the family doesn't know stores that layer under its own name.
+        """
+        family = self.config.family
+        return [family.head_tensor(task, leaf=x) or f"{task}.{x}" for x in ("weight", "bias")]
+
     @property
     def has_pooler(self) -> bool:
         return self.config.family.encoder_tensor("pooler") in self.tensors
@@ -44,7 +61,42 @@ class Checkpoint:
             raise InputError(f"{self.source} has no vocabulary. Put its vocab.txt beside it.")
         return self.vocabulary
 
+    def require_whole_model(self) -> None:
+        """Refuses to let the encoder stand in for a model whose head wasn't read."""
+        if self.unread_head:
+            raise InputError(
+                f"{self.source} {self.unread_head}. Train a new head on its encoder with "
+                "--init_checkpoint, or get the encoder's vectors with --task=embedding."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """What a weight format reads from.
+
+    `names` are the files in `folder`, or only the weights file that the user named. The other
+    fields are the caller's, and stand in for what the folder holds.
+    """
+
+    folder: str
+    names: tuple[str, ...]
+    config: BertConfig | None = None
+    vocabulary: Vocabulary | None = None
+    lowercase: bool | None = None
+
+    def matching(self, pattern: str) -> list[str]:
+        return fnmatch.filter(self.names, pattern)
+
+    def read_vocabulary(self) -> Vocabulary | None:
+        return self.vocabulary or stored_vocabulary(self.folder, self.lowercase)
+
 
 def unnamed_labels(count: int) -> tuple[str, ...]:
     """What `transformers` calls the outputs of a head whose labels were never given."""
     return tuple(f"LABEL_{index}" for index in range(count))
+
+
+def unnamed_head(outputs: int, task: str | None = None) -> Settings:
+    """Returns the settings of a head about which only its width is stored."""
+    settings = Settings(task=task, labels=unnamed_labels(outputs))
+    return settings.replace(problem_type="regression") if outputs == 1 else settings

@@ -1,20 +1,20 @@
 """The TF1 checkpoints of google-research/bert."""
 
-import os
+import glob
 import re
+from collections.abc import Callable
 
 import numpy as np
-import tensorflow as tf
 
-from keras_bert.checkpoints.checkpoint import Checkpoint, unnamed_labels
+from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_head
 from keras_bert.checkpoints.plain_bert import require_plain_bert
 from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.tensor_files import Tensors, UnreadableError
 from keras_bert.config import BertConfig
 from keras_bert.errors import InputError
 from keras_bert.families.bert import GOOGLE_NAMES
 from keras_bert.io import files, outputs
 from keras_bert.io.text_files import read_json, write_json
-from keras_bert.text.vocabulary import Vocabulary
 
 CONFIG = "bert_config.json"
 PREFIX = "bert_model.ckpt"
@@ -46,49 +46,56 @@ def _google_name(name: str) -> str:
 
 def _transposed(google_name: str, tensor: np.ndarray) -> np.ndarray:
     """A `kernel` is [in, out]; every `output_weights` is [out, in], as ours are."""
-    return np.ascontiguousarray(tensor.T) if google_name.endswith("/kernel") else tensor
+    return tensor.T if google_name.endswith("/kernel") else tensor
 
 
-def _newest_prefix(folder: str) -> str:
+def recognises(source: Source) -> bool:
+    return bool(source.matching("*.index"))
+
+
+def newest_prefix(source: Source) -> str:
     """Released folders have one checkpoint and no `checkpoint` file; a run's have several."""
-    names = [name.removesuffix(".index") for name in files.list_folder(folder) if ".index" in name]
+    names = [name.removesuffix(".index") for name in source.matching("*.index")]
     newest = max(names, key=lambda name: [int(step) for step in re.findall(r"-(\d+)$", name)])
-    return files.join(folder, newest)
+    return files.join(source.folder, newest)
 
 
-def read(path: str, config: BertConfig | None, vocabulary: Vocabulary | None) -> Checkpoint:
-    prefix = path if files.exists(path + ".index") else _newest_prefix(path)
-    config_path = files.join(os.path.dirname(prefix), CONFIG)
-    has_config = files.exists(config_path)
-    if config is None and not has_config:
-        raise InputError(f"{config_path} does not exist. Add it, or pass --bert_config_file.")
+def read_bundle(prefix: str, is_wanted: Callable[[str], object]) -> Tensors:
+    """Reads tensors from a TensorFlow checkpoint: an `.index` file and its `.data` files."""
+    import tensorflow as tf
+
     try:
         reader = tf.compat.v1.train.NewCheckpointReader(prefix)
-        tensors = {
-            _our_name(name): _transposed(name, reader.get_tensor(name))
-            for name in reader.get_variable_to_shape_map()
-            if not _TRAINING_STATE.fullmatch(name)
-        }
+        keys = filter(is_wanted, reader.get_variable_to_shape_map())
+        return {key: reader.get_tensor(key) for key in keys}
     except (tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
-        raise InputError(
-            f"{prefix} is truncated or damaged ({error}). Copy its .index and .data files again."
-        ) from None
+        if not files.glob(f"{glob.escape(prefix)}.data-*"):
+            raise InputError(f"{prefix}.index lacks its .data files. Copy them too.") from None
+        raise InputError(f"{prefix} {UnreadableError.damaged(error)}") from None
 
-    config = config or BertConfig.from_json_file(config_path)
-    stored = read_json(config_path).get("keras_bert") if has_config else None
-    if stored:
-        settings = Settings.from_dict(stored, config_path)
-    else:
-        count = len(tensors.get(GOOGLE_NAMES["output_bias"], ()))
-        problem_type = "regression" if count == 1 else "single_label"
-        settings = Settings(labels=unnamed_labels(count)).replace(problem_type=problem_type)
+
+def read(source: Source) -> Checkpoint:
+    prefix, config_path = newest_prefix(source), files.join(source.folder, CONFIG)
+    has_config = files.exists(config_path)
+    if source.config is None and not has_config:
+        raise InputError(f"{prefix} has no {CONFIG} beside it. Add it, or pass --bert_config_file.")
+    stored = read_bundle(prefix, lambda name: not _TRAINING_STATE.fullmatch(name))
+    tensors = {_our_name(name): _transposed(name, tensor) for name, tensor in stored.items()}
+    ours = read_json(config_path).get("keras_bert") if has_config else None
+    width = len(tensors.get(GOOGLE_NAMES["output_bias"], ()))
     return Checkpoint(
-        source=prefix, config=config, tensors=tensors, vocabulary=vocabulary, settings=settings
+        source=prefix,
+        config=source.config or BertConfig.from_json_file(config_path),
+        tensors=tensors,
+        vocabulary=source.read_vocabulary(),
+        settings=Settings.from_folder(ours, config_path) if ours else unnamed_head(width),
     )
 
 
 def write(checkpoint: Checkpoint, folder: files.Path) -> None:
     """Writes a folder like Google's releases. Its scripts pass over our key in the config."""
+    import tensorflow as tf
+
     require_plain_bert(checkpoint, "google")
     tensors = {_google_name(name): tensor for name, tensor in checkpoint.tensors.items()}
     vocabulary = checkpoint.required_vocabulary()

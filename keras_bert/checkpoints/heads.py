@@ -1,5 +1,8 @@
 """Makes a checkpoint's head fit the model that is about to load it."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 from absl import logging
 
@@ -7,21 +10,44 @@ from keras_bert.checkpoints.checkpoint import Checkpoint, unnamed_labels
 from keras_bert.checkpoints.settings import Settings
 
 
+def matched_labels(stored: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
+    """Returns a head's labels, row by row, under the names that the data's `labels` give them.
+
+    Labels match by name, and the row `LABEL_n` is also the label `n`. Where the data has one
+    number for each row but counts from elsewhere, as stars do, the rows take them in order.
+
+    >>> matched_labels(["LABEL_0", "LABEL_1", "LABEL_2"], ["2", "0"])
+    ('0', '1', '2')
+    >>> matched_labels(["LABEL_0", "LABEL_1", "LABEL_2"], ["0", "1", "-1"])
+    ('-1', '0', '1')
+    """
+    numbers = {int(label): label for label in labels if re.fullmatch(r"-?\d+", label)}
+    is_numbered = tuple(stored) == unnamed_labels(len(stored)) and len(numbers) == len(labels) > 0
+    if not is_numbered:
+        return tuple(stored)
+    rows = sorted(numbers) if len(numbers) == len(stored) else range(len(stored))
+    return tuple(numbers.get(row, str(row)) for row in rows)
+
+
 def for_head(checkpoint: Checkpoint, task: str, labels: tuple[str, ...]) -> Checkpoint:
-    """Keeps the stored head's row of each of `labels` that it knows. A new label's is their mean.
+    """Keeps the stored row of each of `labels` that the head knows. A new label gets their mean.
 
     A head that knows none of them, or was trained for another task, is set aside.
     """
-    stored, source = checkpoint.settings.labels, checkpoint.source
-    if checkpoint.settings.task not in (None, task):
+    settings, source = checkpoint.settings, checkpoint.source
+    if settings.task not in (None, task):
         return _without_head(checkpoint, task)
-    is_nameless = stored == unnamed_labels(len(labels)) or len(stored) == len(labels) == 1
-    if not stored or not labels or is_nameless:
+    if not settings.labels or not labels or len(settings.labels) == len(labels) == 1:
         return checkpoint
+    stored = matched_labels(settings.labels, labels)
+    if stored == unnamed_labels(len(labels)) and set(stored).isdisjoint(labels):
+        message = "The head of %s has no label names. Its rows are taken for %s, in that order."
+        logging.warning(message, source, ", ".join(labels))
+        stored = labels
     dropped, new = [x for x in stored if x not in labels], [x for x in labels if x not in stored]
     if len(new) == len(labels):
         message = "The head of %s has other labels (%s), so a new head starts afresh."
-        logging.warning(message, source, ", ".join(stored))
+        logging.warning(message, source, ", ".join(settings.labels))
         return _without_head(checkpoint, task)
     if dropped:
         message = "The new model drops %d labels of %s, and will never answer them: %s."
@@ -31,27 +57,26 @@ def for_head(checkpoint: Checkpoint, task: str, labels: tuple[str, ...]) -> Chec
 
     order = [stored.index(label) if label in stored else -1 for label in labels]
     tensors = dict(checkpoint.tensors)
-    for name in _output_tensors(checkpoint, task) & tensors.keys():
+    for name in tensors.keys() & checkpoint.output_tensors(task):
         rows = tensors[name].astype(np.float32)
         tensors[name] = np.concatenate([rows, rows.mean(axis=0, keepdims=True)])[order]
-    settings = checkpoint.settings.uncalibrated() if dropped or new else checkpoint.settings
+    if set(labels) != set(settings.labels):
+        settings = settings.uncalibrated()
     return checkpoint.replace(tensors=tensors, settings=settings.replace(labels=labels))
 
 
-def _output_tensors(checkpoint: Checkpoint, task: str) -> set[str]:
-    names = (checkpoint.config.family.head_tensor(task, leaf=leaf) for leaf in ("weight", "bias"))
-    return set(filter(None, names))
-
-
 def _without_head(checkpoint: Checkpoint, task: str) -> Checkpoint:
-    """Several heads store their last layer under one name, so that is renamed."""
-    shared = _output_tensors(checkpoint, task) & _output_tensors(checkpoint, checkpoint.task)
+    """Several heads store their last layer under one name, so that layer is renamed."""
+    shared = set(checkpoint.output_tensors(task)) & set(checkpoint.output_tensors(checkpoint.task))
     tensors = {
         f"{name} (another head's)" if name in shared else name: tensor
         for name, tensor in checkpoint.tensors.items()
     }
     old = checkpoint.settings
-    settings = Settings(task=checkpoint.task, max_seq_length=old.max_seq_length)
-    return checkpoint.replace(
-        tensors=tensors, settings=settings.replace(long_text=old.long_text, pairs=old.pairs)
+    settings = Settings(
+        task=checkpoint.task,
+        max_seq_length=old.max_seq_length,
+        long_text=old.long_text,
+        pairs=old.pairs,
     )
+    return checkpoint.replace(tensors=tensors, settings=settings)

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from absl import logging
 
-from keras_bert.checkpoints.checkpoint import Checkpoint, unnamed_labels
+from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_labels
 from keras_bert.checkpoints.keras_hub_models import (
     POOLER,
     SIZES,
@@ -25,10 +25,14 @@ from keras_bert.config import TANH_GELUS, BertConfig
 from keras_bert.errors import InputError
 from keras_bert.io import files, presets
 from keras_bert.io.text_files import write_json
-from keras_bert.text.vocabulary import Vocabulary
 
 
-def read(folder: str, config: BertConfig | None, vocabulary: Vocabulary | None) -> Checkpoint:
+def recognises(source: Source) -> bool:
+    return presets.is_preset(source.folder)
+
+
+def read(source: Source) -> Checkpoint:
+    folder, config, vocabulary = source.folder, source.config, source.read_vocabulary()
     with presets.reporting_damage(folder):
         arguments, extras = presets.backbone_arguments(folder), presets.read_extras(folder)
         task = _classifier_arguments(folder)

@@ -6,7 +6,8 @@ Normalize. Each key is followed, or refused by name.
 
 import dataclasses
 import fnmatch
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 import numpy as np
@@ -14,14 +15,17 @@ import safetensors.numpy
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import DenseLayer, Settings, Similarity
+from keras_bert.checkpoints.tensor_files import SAFETENSORS, Tensors
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
 
-MODULES, MODEL_CONFIG = "modules.json", "config_sentence_transformers.json"
+_MODULES, _MODEL_CONFIG = "modules.json", "config_sentence_transformers.json"
+_SETFIT_HEAD = "model_head.pkl"
+_DENSE_FILES = (SAFETENSORS,)
 
 # Older folders have a switch for each mode, which take effect in this order.
-POOLING_SWITCHES = {
+_POOLING_SWITCHES = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
     "pooling_mode_mean_tokens": "mean",
@@ -29,7 +33,7 @@ POOLING_SWITCHES = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-ACTIVATIONS = {
+_ACTIVATIONS = {
     "linear": "torch.nn.modules.linear.Identity",
     "tanh": "torch.nn.modules.activation.Tanh",
     "relu": "torch.nn.modules.activation.ReLU",
@@ -59,7 +63,7 @@ _KEYS: dict[str, dict[str, Any]] = {
     "Pooling": dict.fromkeys(
         ("word_embedding_dimension", "embedding_dimension", "pooling_mode", "include_prompt")
     )
-    | dict.fromkeys(POOLING_SWITCHES),
+    | dict.fromkeys(_POOLING_SWITCHES),
     "Dense": dict.fromkeys(("in_features", "out_features", "bias", "activation_function"))
     | _ON_THE_VECTOR,
     "Normalize": _ON_THE_VECTOR,
@@ -81,10 +85,10 @@ def _read(kind: str, folder: str, name: str, *, is_optional: bool = False) -> di
 
 def apply_modules(folder: str, checkpoint: Checkpoint) -> Checkpoint:
     config = read_json(files.join(folder, "config.json"))  # Older cross-encoders are marked here.
-    path = files.join(folder, MODULES)
+    path = files.join(folder, _MODULES)
     listed = read_json(path) if files.exists(path) else []
     modules = [(module["type"].rpartition(".")[2], module["path"]) for module in listed]
-    model = _read("model", folder, MODEL_CONFIG, is_optional=True) if modules else {}
+    model = _read("model", folder, _MODEL_CONFIG, is_optional=True) if modules else {}
     is_marked = config.keys() & {"sentence_transformers", "sbert_ce_default_activation_function"}
     is_cross_encoder = model.get("model_type") == "CrossEncoder" or (
         checkpoint.task == "classification" and not modules[1:] and (is_marked or modules)
@@ -102,6 +106,11 @@ def apply_modules(folder: str, checkpoint: Checkpoint) -> Checkpoint:
         )
     if modules:
         checkpoint = _with_transformer(checkpoint, folder)
+    if files.exists(files.join(folder, _SETFIT_HEAD)):
+        why = (
+            f"is a SetFit classifier, whose head ({_SETFIT_HEAD}) is pickled code that is never run"
+        )
+        checkpoint = checkpoint.replace(unread_head=why)
     if is_cross_encoder:
         return _as_cross_encoder(checkpoint, model, config)
     return _as_embedder(checkpoint, model, [(x, files.join(folder, y)) for x, y in modules[1:]])
@@ -123,9 +132,9 @@ def _with_transformer(checkpoint: Checkpoint, folder: str) -> Checkpoint:
     return checkpoint.replace(settings=settings, vocabulary=vocabulary)
 
 
-def _activation(name: str, source: str, choices: Any = tuple(ACTIVATIONS)) -> str:
+def _activation(name: str, source: str, choices: Iterable[str] = tuple(_ACTIVATIONS)) -> str:
     for ours in choices:
-        if name.startswith("torch.") and name.split(".")[-1] == ACTIVATIONS[ours].split(".")[-1]:
+        if name.startswith("torch.") and name.split(".")[-1] == _ACTIVATIONS[ours].split(".")[-1]:
             return ours
     raise InputError(
         f"{source} has the activation {name}, which this release lacks. Choose another model."
@@ -137,7 +146,7 @@ def _as_cross_encoder(
 ) -> Checkpoint:
     if model.get("default_prompt_name"):
         raise InputError(
-            f"{checkpoint.source}/{MODEL_CONFIG} sets default_prompt_name for a cross-encoder. "
+            f"{checkpoint.source}/{_MODEL_CONFIG} sets default_prompt_name for a cross-encoder. "
             "Remove it, and put the prompt before each first text."
         )
     settings = checkpoint.settings.replace(pairs=True)
@@ -146,7 +155,7 @@ def _as_cross_encoder(
         model.get("activation_fn")
         or (config.get("sentence_transformers") or {}).get("activation_fn")
         or config.get("sbert_ce_default_activation_function")
-        or ACTIVATIONS["sigmoid" if has_one_output else "linear"]
+        or _ACTIVATIONS["sigmoid" if has_one_output else "linear"]
     )
     is_sigmoid = _activation(name, checkpoint.source, ("linear", "sigmoid")) == "sigmoid"
     if has_one_output and settings.problem_type == "regression":
@@ -160,13 +169,13 @@ def _as_embedder(
     checkpoint: Checkpoint, model: Mapping[str, Any], modules: list[tuple[str, str]]
 ) -> Checkpoint:
     pooling = _read("Pooling", modules[0][1], "config.json")
-    switched_on = [mode for key, mode in POOLING_SWITCHES.items() if pooling.get(key)]
+    switched_on = [mode for key, mode in _POOLING_SWITCHES.items() if pooling.get(key)]
     modes = pooling.get("pooling_mode") or switched_on or "mean"
     modes = [modes] if isinstance(modes, str) else modes
-    if unknown := set(modes) - set(POOLING_SWITCHES.values()):
+    if unknown := set(modes) - set(_POOLING_SWITCHES.values()):
         raise InputError(
             f"{modules[0][1]}/config.json asks for the pooling {min(unknown)!r}. Choose among "
-            f"{', '.join(POOLING_SWITCHES.values())}."
+            f"{', '.join(_POOLING_SWITCHES.values())}."
         )
 
     tensors, normalize = dict(checkpoint.tensors), False
@@ -175,16 +184,17 @@ def _as_embedder(
         stored = _read(kind, folder, "config.json", is_optional=kind != "Dense")
         normalize |= kind == "Normalize"
         if kind == "Dense":
-            activation = _activation(stored.get("activation_function", ACTIVATIONS["tanh"]), folder)
+            activation = _activation(
+                stored.get("activation_function", _ACTIVATIONS["tanh"]), folder
+            )
             tensors |= {f"dense.{len(dense)}.{k}": x for k, x in _dense_tensors(folder).items()}
             dense.append(DenseLayer(stored["out_features"], activation, normalize))
             normalize = False
 
     old = checkpoint.settings
     if old.head_reads_embedding and [layer.activation for layer in dense] == ["linear"]:
-        for leaf in ("weight", "bias"):
-            name = str(checkpoint.config.family.head_tensor("classification", leaf=leaf))
-            tensors[name] = tensors.pop(f"dense.0.{leaf}")
+        weight, bias = checkpoint.output_tensors(checkpoint.task)
+        tensors[weight], tensors[bias] = tensors.pop("dense.0.weight"), tensors.pop("dense.0.bias")
         settings = old.replace(pooling="+".join(modes), normalize=dense[0].normalizes_input)
         return checkpoint.replace(tensors=tensors, settings=settings)
 
@@ -207,15 +217,88 @@ def _as_embedder(
     return checkpoint.replace(tensors=tensors, settings=settings)
 
 
-def _dense_tensors(folder: str) -> dict[str, np.ndarray]:
-    path = files.join(folder, "model.safetensors")
-    try:
-        with files.local_copy(path) as local:
-            stored = safetensors.numpy.load_file(local)
-        weight = stored["linear.weight"]
-    except (safetensors.SafetensorError, FileNotFoundError, KeyError):
-        raise InputError(
-            f"{path} is missing or damaged, and pickled weights are never opened. Download the "
-            "model again, or save it again with sentence-transformers."
-        ) from None
+def _dense_tensors(folder: str) -> Tensors:
+    weights = next((x for x in _DENSE_FILES if files.exists(files.join(folder, x.name))), None)
+    stored = weights.read(folder) if weights else {}
+    if "linear.weight" not in stored:
+        raise InputError(f"{folder} lacks a Dense module's weights. Copy or download it again.")
+    weight = stored["linear.weight"]
     return {"weight": weight, "bias": stored.get("linear.bias", np.zeros_like(weight[:, 0]))}
+
+
+def cross_encoder_keys(settings: Settings) -> dict[str, Any]:
+    """For `config.json`. Unless told, a `CrossEncoder` puts a lone output through a sigmoid."""
+    is_sigmoid = settings.score_activation or settings.problem_type == "multi_label"
+    activation = _ACTIVATIONS["sigmoid" if is_sigmoid else "linear"]
+    return {"sentence_transformers": {"activation_fn": activation}} if settings.pairs else {}
+
+
+def split_modules(checkpoint: Checkpoint) -> tuple[Checkpoint, dict[str, bytes]]:
+    """Returns the checkpoint without the modules' tensors, and the modules' files.
+
+    These use the spellings that every version of sentence-transformers reads.
+    """
+    settings, tensors = checkpoint.settings, dict(checkpoint.tensors)
+    if settings.head_reads_embedding:  # The head is one more Dense.
+        weight, bias = checkpoint.output_tensors(checkpoint.task)
+        tensors["dense.0.weight"], tensors["dense.0.bias"] = tensors.pop(weight), tensors.pop(bias)
+        head = DenseLayer(len(settings.labels), "linear", settings.normalize)
+        settings = settings.replace(dense=(head,), normalize=False)
+    elif settings.task != "embedding" or settings == Settings(task="embedding"):
+        return checkpoint, {}
+
+    modes = settings.pooling.split("+")
+    pooling: dict[str, Any] = {"word_embedding_dimension": checkpoint.config.hidden_size}
+    switches = {key: mode in modes for key, mode in _POOLING_SWITCHES.items()}
+    pooling |= {"pooling_mode": modes} if modes[1:] else switches
+    modules = [
+        ("Transformer", {}),
+        ("Pooling", pooling | {"include_prompt": settings.include_prompt}),
+    ]
+    contents = {}
+    for index, layer in enumerate(settings.dense):
+        if f"dense.{index}.weight" not in tensors:
+            raise InputError(
+                "This encoder came with a Dense module, whose weights a .keras file of the encoder "
+                "alone doesn't hold. Open the original with BertEmbedder.from_pretrained."
+            )
+        own = {
+            f"linear.{leaf}": np.ascontiguousarray(tensors.pop(f"dense.{index}.{leaf}"))
+            for leaf in ("weight", "bias")
+        }
+        modules += [("Normalize", {})] * layer.normalizes_input
+        contents[f"{len(modules)}_Dense/model.safetensors"] = safetensors.numpy.save(own)
+        config = {
+            "in_features": own["linear.weight"].shape[1],
+            "out_features": layer.units,
+            "bias": True,
+            "activation_function": _ACTIVATIONS[layer.activation],
+        }
+        modules.append(("Dense", config))
+    modules += [("Normalize", {})] * settings.normalize
+
+    stored: dict[str, Any] = {
+        _MODULES: [
+            {
+                "idx": index,
+                "name": str(index),
+                "path": f"{index}_{kind}" if index else "",
+                "type": f"sentence_transformers.models.{kind}",
+            }
+            for index, (kind, _) in enumerate(modules)
+        ],
+        "sentence_bert_config.json": {
+            "max_seq_length": settings.max_seq_length or min(512, checkpoint.config.max_length),
+            "do_lower_case": False,  # The tokenizer's own files say so.
+        },
+        _MODEL_CONFIG: {
+            "model_type": "SentenceTransformer",
+            "prompts": settings.prompts or {},
+            "default_prompt_name": settings.prompt,
+            "similarity_fn_name": settings.similarity,
+            "truncate_dim": settings.truncate_dim,
+        },
+    }
+    stored |= {f"{i}_{kind}/config.json": x for i, (kind, x) in enumerate(modules) if x}
+    contents |= {name: json.dumps(value, indent=2).encode() for name, value in stored.items()}
+    return checkpoint.replace(tensors=tensors), contents

@@ -18,6 +18,11 @@ EXTRAS = "keras_bert.json"
 EXTRAS_VERSION = 1
 
 
+def is_preset(folder: str) -> bool:
+    path = files.join(folder, "config.json")
+    return files.exists(path) and b'"registered_name"' in files.read_bytes(path)
+
+
 @contextlib.contextmanager
 def reporting_damage(folder: str) -> Iterator[None]:
     try:

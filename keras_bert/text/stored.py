@@ -1,10 +1,8 @@
 """The vocabulary of a stored model, in whichever format that is."""
 
-import os
-
 from keras_bert.errors import InputError
 from keras_bert.io import files, presets
-from keras_bert.io.sources import locate
+from keras_bert.io.sources import find_model
 from keras_bert.text.hugging_face import reading
 from keras_bert.text.hugging_face.reading import read_tokens
 from keras_bert.text.template import SpecialTokens
@@ -13,7 +11,7 @@ from keras_bert.text.vocabulary import Vocabulary, has_vocabulary
 
 def read_vocabulary(name: files.Path, *, lowercase: bool | None = None) -> Vocabulary:
     """Reads a model's vocabulary, without its weights."""
-    vocabulary = stored_vocabulary(*locate(name, with_weights=False), lowercase)
+    vocabulary = stored_vocabulary(find_model(name)[0], lowercase)
     if vocabulary is None:
         raise InputError(f"{name} has no vocab.txt or tokenizer.json. Name a folder that has one.")
     return vocabulary
@@ -33,18 +31,14 @@ def write_vocabulary(vocabulary: Vocabulary, folder: files.Path, max_length: int
         files.write_bytes(files.join(folder, name), content)
 
 
-def stored_vocabulary(kind: str, path: str, lowercase: bool | None) -> Vocabulary | None:
-    """Returns the vocabulary, if there is one, at a format and a path that `locate` gave."""
-    return (preset_vocabulary if kind == "keras_hub" else folder_vocabulary)(path, lowercase)
-
-
-def folder_vocabulary(path: str, lowercase: bool | None) -> Vocabulary | None:
-    """Reads the tokenizer's files in a folder, or beside a file or a checkpoint's prefix."""
-    folder = path if files.is_folder(path) else os.path.dirname(path) or "."
+def stored_vocabulary(folder: str, lowercase: bool | None) -> Vocabulary | None:
+    """Returns the vocabulary in a model's folder, if there is one."""
+    if presets.is_preset(folder):
+        return _of_preset(folder, lowercase)
     return Vocabulary.from_folder(folder, lowercase=lowercase) if has_vocabulary(folder) else None
 
 
-def preset_vocabulary(folder: str, lowercase: bool | None) -> Vocabulary | None:
+def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
     """Reads the tokenizer of a KerasHub preset, if it has one."""
     with presets.reporting_damage(folder):
         presets.backbone_arguments(folder)  # Another architecture is refused as such.

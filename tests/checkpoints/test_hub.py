@@ -11,7 +11,7 @@ import huggingface_hub.constants
 import pytest
 
 from keras_bert import InputError
-from keras_bert.checkpoints.sources import read_checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.text.stored import read_vocabulary
 from tests import support
 

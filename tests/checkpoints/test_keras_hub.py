@@ -10,8 +10,8 @@ import pytest
 import keras_bert
 from keras_bert import BertClassifier, BertConfig, BertEncoder, BertTokenizer, InputError
 from keras_bert.checkpoints import keras_hub as presets
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.io import files
 from keras_bert.text.stored import read_vocabulary
 from keras_bert.text.vocabulary import Vocabulary

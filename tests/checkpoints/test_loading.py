@@ -10,7 +10,10 @@ from safetensors.numpy import save_file
 
 import keras_bert
 from keras_bert import BertClassifier, BertEncoder, InputError
-from tests.support import TOKENS, random_inputs, weights_of
+from keras_bert.checkpoints.checkpoint import unnamed_head, unnamed_labels
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.checkpoints.heads import for_head
+from tests.support import TOKENS, random_inputs, tiny_model, weights_of
 
 INPUTS = random_inputs([6, 4])
 
@@ -64,7 +67,7 @@ def test_the_pooler_is_optional_and_reported(copy_of):
         ),
         ({"tensors": without("")}, "no tensors"),
         ({"intermediate_size": 48}, r"intermediate\.dense\.weight.*32.*48"),
-        ({"model_type": "albert"}, r"config\.json.*albert.*modernbert"),
+        ({"model_type": "gpt2"}, r"config\.json.*gpt2.*modernbert"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"vocab_size": 9}, rf"{len(TOKENS)} tokens.* 9"),
         ({"hidden_size": "big"}, r"config\.json.*hidden_size"),
@@ -76,13 +79,16 @@ def test_a_faulty_folder_is_refused_by_name(copy_of, edits, message):
         BertEncoder.from_pretrained(copy_of(**edits))
 
 
-def test_truncated_and_pickled_weights_are_refused(copy_of):
+def test_weights_that_are_not_whole_are_refused(copy_of):
     weights = copy_of() / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"model\.safetensors is truncated"):
         BertEncoder.from_pretrained(weights.parent)
-    weights.rename(weights.with_name("pytorch_model.bin"))
-    with pytest.raises(InputError, match="never opened"):
+    weights.write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(InputError, match=r"model\.safetensors.*git lfs pull"):
+        BertEncoder.from_pretrained(weights.parent)
+    weights.rename(weights.with_name("flax_model.msgpack"))
+    with pytest.raises(InputError, match=r"holds config\.json, flax_model\.msgpack.*safetensors"):
         BertEncoder.from_pretrained(weights.parent)
 
 
@@ -97,6 +103,41 @@ def test_labels_are_matched_by_name(folders):
         folders("classification"), labels=["maybe", "no", "yes"]
     )
     np.testing.assert_allclose(permuted(INPUTS), stored(INPUTS).numpy()[:, [2, 0, 1]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("labels", "rows"),
+    [
+        (sorted(map(str, range(12))), [0, 1, 10, 11, 2, 3, 4, 5, 6, 7, 8, 9]),
+        (["10", "3"], [10, 3]),
+        (["11", "12"], [11, 5.5]),  # A new label gets the mean.
+        (sorted(map(str, range(1, 13))), [0, 9, 10, 11, 1, 2, 3, 4, 5, 6, 7, 8]),
+        (sorted(unnamed_labels(12)), [0, 1, 10, 11, 2, 3, 4, 5, 6, 7, 8, 9]),
+        (list("abcdefghijkl"), list(range(12))),
+    ],
+)
+@pytest.mark.parametrize("task", ["classification", "tagging", "a_task_from_outside"])
+def test_a_head_without_names_keeps_each_number_on_its_row(folders, task, labels, rows):
+    bias = f"{task}.bias" if "outside" in task else "classifier.bias"
+    stored = read_checkpoint(folders()).replace(
+        tensors={bias: np.arange(12.0)}, settings=unnamed_head(12, task)
+    )
+    matched = for_head(stored, task, tuple(labels))
+    assert matched.tensors[bias].tolist() == rows
+    assert list(matched.settings.labels) == labels
+
+
+class Sorter(BertClassifier):
+    task = "sorting"
+
+
+def test_a_task_from_outside_survives_a_folder_with_its_labels(tmp_path):
+    model = Sorter(tiny_model(), ["b", "a"], problem_type="multi_label")
+    model.save_pretrained(tmp_path, keras_bert.BertTokenizer(TOKENS))
+    again = Sorter.from_pretrained(tmp_path)
+    assert again.settings == model.settings
+    np.testing.assert_array_equal(again(INPUTS), model(INPUTS))
+    assert "id2label" not in json.loads((tmp_path / "config.json").read_text())
 
 
 @pytest.mark.parametrize(

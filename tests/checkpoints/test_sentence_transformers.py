@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 import keras_bert
 from keras_bert import BertClassifier, BertEmbedder, BertEncoder, BertTokenizer, InputError
 from keras_bert.checkpoints import huggingface
-from keras_bert.checkpoints.sources import read_checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.layers import BertPooling
 from tests.support import TOKENS, tiny_model
 
@@ -180,3 +180,21 @@ def test_a_classifier_on_an_embedding_keeps_its_head_in_a_dense_module(folders, 
     new = read_checkpoint(tmp_path)
     assert new.settings == old.settings
     np.testing.assert_equal(dict(new.tensors), dict(old.tensors))
+
+
+def test_such_a_classifier_names_its_labels_only_under_our_key(folders, tmp_path):
+    old = read_checkpoint(folders("classification"))
+    changes = {"head_reads_embedding": True, "max_seq_length": 9, "problem_type": "multi_label"}
+    old = old.replace(settings=old.settings.replace(**changes))
+    huggingface.write(old, tmp_path)
+    huggingface.rewrite_settings(str(tmp_path), old.settings)
+    config = json.loads((tmp_path / "config.json").read_text())
+    assert not config.keys() & {"id2label", "label2id", "problem_type"}
+    assert config["keras_bert"]["format_version"] == 3  # Release 1.1 would look for id2label.
+    assert read_checkpoint(tmp_path).settings == old.settings
+
+    labels, _ = (config["keras_bert"].pop(key) for key in ("labels", "problem_type"))
+    config["keras_bert"]["format_version"] = 2
+    config |= {"id2label": dict(enumerate(labels)), "problem_type": "multi_label_classification"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert read_checkpoint(tmp_path).settings == old.settings

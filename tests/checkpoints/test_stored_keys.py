@@ -10,7 +10,7 @@ import pytest
 import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints import huggingface
-from keras_bert.checkpoints.sources import read_checkpoint, weight_format
+from keras_bert.checkpoints.formats import WEIGHT_FORMATS, read_checkpoint
 from keras_bert.text.template import Template
 from tests import support
 
@@ -102,7 +102,7 @@ def test_formats_for_bert_alone_refuse_its_relatives(folders, tmp_path, name):
     }
     for message, relative in relatives.items():
         with pytest.raises(InputError, match=f"{message}.*--format={name}"):
-            weight_format(name).write(relative, tmp_path / "out")
+            WEIGHT_FORMATS[name].write(relative, tmp_path / "out")
     assert not list(tmp_path.iterdir())
 
 

@@ -1,0 +1,88 @@
+"""The table of weight formats, and the way from a model's name to its checkpoint."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+
+from keras_bert.checkpoints import google, huggingface, keras_hub
+from keras_bert.checkpoints.checkpoint import Checkpoint, Source
+from keras_bert.checkpoints.tensor_files import SAFETENSORS, TensorFile
+from keras_bert.config import BertConfig, check_vocabulary
+from keras_bert.errors import InputError
+from keras_bert.io import files
+from keras_bert.io.sources import find_model
+from keras_bert.text.vocabulary import Vocabulary
+
+Writer = Callable[[Checkpoint, files.Path], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class WeightFormat:
+    """How to recognise, read and perhaps write one way of storing a model.
+
+    Attributes:
+        description: what a folder in this format holds, for messages.
+        hub_files: the patterns of the weights to download from the Hugging Face hub.
+        holds_every_head: false if the writer leaves some heads out, which it then says.
+    """
+
+    description: str
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source], Checkpoint]
+    write: Writer | None = None
+    hub_files: tuple[str, ...] = ()
+    holds_every_head: bool = True
+
+
+def _of_transformers(weights: TensorFile, write: Writer | None = None) -> WeightFormat:
+    recognises, read = (
+        functools.partial(function, weights)
+        for function in (huggingface.recognises, huggingface.read)
+    )
+    description = f"config.json with {weights.name}"
+    return WeightFormat(description, recognises, read, write, weights.patterns)
+
+
+# A folder that holds several formats is read in the first of them.
+WEIGHT_FORMATS = {
+    "huggingface": _of_transformers(SAFETENSORS, huggingface.write),
+    "keras_hub": WeightFormat(
+        "a KerasHub preset",
+        keras_hub.recognises,
+        keras_hub.read,
+        keras_hub.write,
+        hub_files=("*.weights.h5",),
+        holds_every_head=False,
+    ),
+    "google": WeightFormat("a TF1 checkpoint", google.recognises, google.read, google.write),
+}
+
+
+def read_checkpoint(
+    name: files.Path,
+    *,
+    config: BertConfig | None = None,
+    vocabulary: Vocabulary | None = None,
+    lowercase: bool | None = None,
+) -> Checkpoint:
+    """Reads a hub model, or a folder, weights file or checkpoint prefix in any of the formats.
+
+    The keywords stand in for what the source holds.
+    """
+    formats = WEIGHT_FORMATS.values()
+    folder, names = find_model(name, [row.hub_files for row in formats if row.hub_files])
+    source = Source(folder, names, config, vocabulary, lowercase)
+    weight_format = next((row for row in formats if row.recognises(source)), None)
+    if weight_format is None:
+        held = ", ".join(names[:6]) + ", ..." * (len(names) > 6) or "nothing"
+        raise InputError(
+            f"{name} is not a model: it holds {held}. Name a folder that holds one of these: "
+            f"{'; '.join(row.description for row in formats)}."
+        )
+    checkpoint = weight_format.read(source)
+    if not checkpoint.tensors:
+        raise InputError(f"{name} holds no tensors. Copy or download its weights again.")
+    if checkpoint.vocabulary is not None:
+        check_vocabulary(checkpoint.config, len(checkpoint.vocabulary))
+    return checkpoint.replace(source=os.fspath(name))
