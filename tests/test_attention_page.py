@@ -13,6 +13,7 @@ from keras_bert import BertClassifier, BertConfig, BertEncoder, BertTokenizer, I
 from keras_bert.pages.attention import AttentionWeights, render
 from keras_bert.text.template import Template
 from keras_bert.text.vocabulary import Vocabulary
+from tests.text import small_tokenizers
 
 TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "cat", "sat", "##s"]
 CONFIG = BertConfig(
@@ -86,6 +87,14 @@ def test_two_texts_are_told_apart_where_every_segment_id_is_0(encoder, monkeypat
     data = data_of(keras_bert.show_attention(encoder, "cat", text_pair="sat").html)
     assert data["tokens"] == ["[CLS]", "cat", "[SEP]", "[SEP]", "sat", "[SEP]"]
     assert data["segments"] == [0, 0, 0, 0, 1, 1]
+
+
+def test_a_token_that_is_part_of_a_character_shows_that_character():
+    vocabulary = Vocabulary.from_files(small_tokenizers.contents("roberta"))
+    model = BertEncoder(dataclasses.replace(CONFIG, vocab_size=len(vocabulary)))
+    model.vocabulary = vocabulary
+    data = data_of(keras_bert.show_attention(model, "한 film", text_pair="é😀").html)
+    assert data["tokens"] == ["<s>", *"한한한", "film", "</s>", "</s>", "é", *"😀😀😀😀", "</s>"]
 
 
 def test_the_command_writes_a_page_and_replaces_none_unasked(encoder, tmp_path):

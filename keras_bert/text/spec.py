@@ -11,7 +11,7 @@ import numpy as np
 from absl import logging
 
 from keras_bert.errors import InputError
-from keras_bert.text.subwords import Bpe, Unigram
+from keras_bert.text.subwords import Bpe, SubwordModel
 from keras_bert.text.template import MARKER, Matching, SpecialTokens, Template
 from keras_bert.text.wordpiece import CONTINUATION, normalization
 
@@ -51,7 +51,7 @@ class TokenizerSpec:
     matching: Mapping[str, Matching] = dataclasses.field(
         default_factory=dict, repr=False, hash=False
     )
-    subwords: Bpe | Unigram | None = None
+    subwords: SubwordModel | None = None
     max_length: int | None = dataclasses.field(default=None, compare=False)
     source: str = dataclasses.field(default="The vocabulary", compare=False)
 

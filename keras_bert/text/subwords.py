@@ -22,14 +22,14 @@ _GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\
 
 def _adds_prefix_space(backend: Json) -> bool:
     """Refuses any way to find words but GPT-2's."""
-    found = steps(backend, "piece_normalizer") + steps(backend, "pre_tokenizer")
-    kinds = [step["type"] for step in found]
+    splitters = steps(backend, "piece_normalizer") + steps(backend, "pre_tokenizer")
+    kinds = [step["type"] for step in splitters]
     if kinds == ["ByteLevel"]:
-        require(found[0], use_regex=True)
-        return bool(found[0].get("add_prefix_space"))
+        require(splitters[0], use_regex=True)
+        return bool(splitters[0].get("add_prefix_space"))
     if kinds in (["Split"], ["PrefixSpace", "Split"]) and backend["model"].get("byte_level"):
-        require(found[-1], behavior="Isolated", invert=False)
-        if (pattern := tokenizer_json.pattern(found[-1])) != _GPT2_PATTERN:
+        require(splitters[-1], behavior="Isolated", invert=False)
+        if (pattern := tokenizer_json.pattern(splitters[-1])) != _GPT2_PATTERN:
             raise Unsupported(f"the pre_tokenizer Split, with the pattern {pattern!r}")
         return len(kinds) == 2
     raise Unsupported(f"BPE with the pre_tokenizer {' and '.join(kinds) or None}")
@@ -52,13 +52,8 @@ class Bpe:
     trim_offsets: bool = False
 
     @classmethod
-    def from_json(cls, backend: Json, settings: Json) -> Self:
-        """`settings` are those that the tokenizer's class puts over the file's."""
-        model = backend["model"]
-        stored = {
-            "add_prefix_space": _adds_prefix_space(backend),
-            "trim_offsets": any(s.get("trim_offsets") for s in steps(backend, "post_processor")),
-        }
+    def from_json(cls, backend: Json) -> Self:
+        model, add_prefix_space = backend["model"], _adds_prefix_space(backend)
         require(model, dropout=0, continuing_subword_prefix="", end_of_word_suffix="")
         require(model, ignore_merges=False)
         for character, byte in BYTES.items():
@@ -68,8 +63,8 @@ class Bpe:
         merges = tuple((left, right) for left, right in pairs)
         if missing := {left + right for left, right in merges} - model["vocab"].keys():
             raise ValueError(f"a merge makes {min(missing)!r}, which is no token")
-        flags = {name: bool(settings.get(name, value)) for name, value in stored.items()}
-        return cls(merges, tokenizer_json.read_normalizers(backend), **flags)
+        trims = any(step.get("trim_offsets") for step in steps(backend, "post_processor"))
+        return cls(merges, tokenizer_json.read_normalizers(backend), add_prefix_space, trims)
 
     def to_json(self, tokens: Sequence[str]) -> Json:
         return {
@@ -103,7 +98,7 @@ class Bpe:
         {'ab': 0, 'bc': 1}
         """
         ranks = {pair: rank for rank, pair in enumerate(self.merges)}
-        never, found = len(self.merges), {}
+        never, last = len(self.merges), {}
         for token in dict.fromkeys(left + right for left, right in self.merges):
             parts, rank = list(token), never
             while len(parts) > 1:
@@ -113,8 +108,8 @@ class Bpe:
                 place = pair_ranks.index(rank)
                 parts[place : place + 2] = [parts[place] + parts[place + 1]]
             if rank < never:
-                found[token] = rank
-        return found
+                last[token] = rank
+        return last
 
 
 # What a piece starts with when it follows a space.
@@ -123,15 +118,15 @@ SPACE_MARK = "▁"
 
 def _splits_at_spaces(backend: Json) -> bool:
     """Refuses any way to find words but SentencePiece's."""
-    found = steps(backend, "piece_normalizer") + steps(backend, "pre_tokenizer")
-    kinds = [step["type"] for step in found]
-    if kinds == ["Metaspace", "Split"] and found[1]["pattern"] == {"String": SPACE_MARK}:
-        require(found.pop(), behavior="MergedWithNext", invert=False)
+    splitters = steps(backend, "piece_normalizer") + steps(backend, "pre_tokenizer")
+    kinds = [step["type"] for step in splitters]
+    if kinds == ["Metaspace", "Split"] and splitters[1]["pattern"] == {"String": SPACE_MARK}:
+        require(splitters.pop(), behavior="MergedWithNext", invert=False)
     elif kinds not in (["Metaspace"], ["WhitespaceSplit", "Metaspace"]):
         raise Unsupported(f"Unigram with the pre_tokenizer {' and '.join(kinds) or None}")
-    require(found[-1], replacement=SPACE_MARK, add_prefix_space=True, split=True)
-    require(found[-1], prepend_scheme="always", prepend="always")
-    return len(found) == 2 or found[-1].get("whitespace_match") == "any_unicode"
+    require(splitters[-1], replacement=SPACE_MARK, add_prefix_space=True, split=True)
+    require(splitters[-1], prepend_scheme="always", prepend="always")
+    return len(splitters) == 2 or splitters[-1].get("whitespace_match") == "any_unicode"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,11 +146,9 @@ class Unigram:
     splits_at_spaces: bool = True
 
     @classmethod
-    def from_json(cls, backend: Json, settings: Json) -> Self:
-        """`settings` are those that the tokenizer's class puts over the file's."""
+    def from_json(cls, backend: Json) -> Self:
         model, splits_at_spaces = backend["model"], _splits_at_spaces(backend)
         require(model, byte_fallback=False)
-        require(settings, add_prefix_space=True)
         scores = tuple(float(score) for _, score in model["vocab"])
         if model.get("unk_id") not in range(len(scores)):
             raise Unsupported("Unigram without an unk_id")
@@ -175,3 +168,6 @@ class Unigram:
     @staticmethod
     def decode(token: str) -> bytes:
         return token.replace(SPACE_MARK, " ").encode()
+
+
+SubwordModel = Bpe | Unigram

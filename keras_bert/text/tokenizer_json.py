@@ -22,7 +22,7 @@ def steps(backend: Json, stage: str) -> list[Json]:
     def flat(step: Json | None) -> list[Json]:
         if step and step["type"] == "Sequence":
             inner = next(value for value in step.values() if isinstance(value, list))
-            return [found for part in inner for found in flat(part)]
+            return [leaf for part in inner for leaf in flat(part)]
         return [step] if step else []
 
     return flat(backend.get(stage))
@@ -37,12 +37,12 @@ def require(step: Json, **values: Any) -> None:
 
 def pattern(step: Json) -> str | None:
     """Returns a step's regular expression."""
-    found = step["pattern"].get("Regex")
-    return found["pattern"] if isinstance(found, dict) else found
+    regex = step["pattern"].get("Regex")
+    return regex["pattern"] if isinstance(regex, dict) else regex
 
 
 def model_type(backend: Json) -> str:
-    """Old files don't name it."""
+    """Returns "WordPiece", "BPE" or "Unigram". Old files don't name it, but their keys tell."""
     model = backend["model"]
     by_keys = "BPE" if "merges" in model else "Unigram" if "unk_id" in model else "WordPiece"
     return model.get("type", by_keys)
@@ -56,22 +56,24 @@ def check_sides(backend: Json) -> None:
 
 def read_normalizers(backend: Json) -> tuple[Json, ...]:
     """Returns the steps before BPE or Unigram, each with the keys that matter and no others."""
-    found: list[Json] = []
+    normalizers: list[Json] = []
     for step in steps(backend, "normalizer"):
         kind = step["type"]
         if kind == "NFC":
-            found.append({"type": kind})
+            normalizers.append({"type": kind})
         elif kind == "Precompiled":
             if charsmap := step["precompiled_charsmap"]:
                 read_charsmap(charsmap)  # A damaged one is refused now.
-                found.append({"type": kind, "precompiled_charsmap": charsmap})
+                normalizers.append({"type": kind, "precompiled_charsmap": charsmap})
         elif kind == "Strip":
-            found.append({key: step[key] for key in ("type", "strip_left", "strip_right")})
+            normalizers.append({key: step[key] for key in ("type", "strip_left", "strip_right")})
         elif kind == "Replace" and pattern(step) == " {2,}" and len(step["content"]) == 1:
-            found.append({"type": kind, "pattern": {"Regex": " {2,}"}, "content": step["content"]})
+            normalizers.append(
+                {"type": kind, "pattern": {"Regex": " {2,}"}, "content": step["content"]}
+            )
         else:
             raise Unsupported(f"the normalizer {kind} {step.get('pattern', '')}".strip())
-    return tuple(found)
+    return tuple(normalizers)
 
 
 def check_wordpiece(backend: Json, *, is_complete: bool) -> None:
@@ -79,13 +81,12 @@ def check_wordpiece(backend: Json, *, is_complete: bool) -> None:
     model = backend["model"]
     require(model, continuing_subword_prefix=CONTINUATION)
     require(model, max_input_chars_per_word=MAX_WORD_CHARACTERS)
-    if found := steps(backend, "piece_normalizer"):
-        raise Unsupported(f"the piece_normalizer {found[0]['type']}")
+    if extra := steps(backend, "piece_normalizer"):
+        raise Unsupported(f"the piece_normalizer {extra[0]['type']}")
     for stage, expected in ("normalizer", "BertNormalizer"), ("pre_tokenizer", "BertPreTokenizer"):
-        found = steps(backend, stage)
-        if is_complete and not found:
+        if is_complete and not steps(backend, stage):
             raise Unsupported(f"no {stage}")
-        for step in found:
+        for step in steps(backend, stage):
             if step["type"] != expected:
                 raise Unsupported(f"the {stage} {step['type']}")
             require(step, clean_text=True)
@@ -122,12 +123,12 @@ def read_template(backend: Json, tokens: dict[int, str]) -> tuple[Template, dict
         return template, {role: processors[0][role][0] for role in ("cls", "sep")}
     if kind != "TemplateProcessing":
         raise Unsupported(f"the post_processor {kind}")
-    found = {name: _layout(processors[0], name, tokens) for name in ("single", "pair")}
-    (cls, _), *_, (sep, second_segment_id) = found["pair"]
-    template = Template(len(found["pair"]) - 4, second_segment_id)
+    stored = {name: _layout(processors[0], name, tokens) for name in ("single", "pair")}
+    (cls, _), *_, (sep, second_segment_id) = stored["pair"]
+    template = Template(len(stored["pair"]) - 4, second_segment_id)
     for name, expected in layouts(template, cls, sep).items():
-        if found[name] != expected or template.separators < 1:
-            spelt = " ".join(f"{word}:{segment}" for word, segment in found[name])
+        if stored[name] != expected or template.separators < 1:
+            spelt = " ".join(f"{word}:{segment}" for word, segment in stored[name])
             raise Unsupported(f"the post_processor's template {spelt!r}")
     return template, {"cls": cls, "sep": sep}
 

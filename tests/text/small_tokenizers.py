@@ -209,13 +209,21 @@ VARIANTS = {
 
 
 def variant(name):
-    """Returns the files of one of `KINDS` or `VARIANTS`."""
+    """Returns the files of one of `KINDS`, or of `VARIANTS`, whose class runs them as they are."""
     if name in KINDS:
         return contents(name)
     kind, change = VARIANTS[name]
     backend = json.loads(contents(kind)["tokenizer.json"])
     change(backend)
-    return contents(kind) | {"tokenizer.json": json.dumps(backend).encode()}
+    return configured(kind, tokenizer_class="PreTrainedTokenizerFast") | {
+        "tokenizer.json": json.dumps(backend).encode()
+    }
+
+
+def configured(kind, **settings):
+    """Returns the files of one of `KINDS`, with more settings in `tokenizer_config.json`."""
+    config = json.loads(contents(kind)["tokenizer_config.json"]) | settings
+    return contents(kind) | {"tokenizer_config.json": json.dumps(config).encode()}
 
 
 def write(kind, folder):

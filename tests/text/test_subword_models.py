@@ -193,6 +193,28 @@ def test_the_tokenizers_class_puts_its_prefix_space_over_the_files():
     assert Vocabulary.from_files(stored) == vocabulary_of("prefix space")
 
 
+def test_a_class_has_no_prefix_space_unless_its_config_says_so():
+    stored = variant("roberta") | {"tokenizer.json": variant("prefix space")["tokenizer.json"]}
+    assert Vocabulary.from_files(stored) == vocabulary_of("roberta")
+
+
+@pytest.mark.parametrize("class_name", ["XLMRobertaTokenizer", "CamembertTokenizerFast"])
+@pytest.mark.parametrize("name", ["xlm-roberta", "spaces kept"])
+def test_a_unigram_class_splits_at_white_space_whatever_its_file_does(class_name, name):
+    backend = json.loads(variant(name)["tokenizer.json"])
+    backend["pre_tokenizer"] = small_tokenizers.METASPACE
+    stored = small_tokenizers.configured("xlm-roberta", tokenizer_class=class_name)
+    vocabulary = Vocabulary.from_files(stored | {"tokenizer.json": json.dumps(backend).encode()})
+    assert vocabulary == vocabulary_of("xlm-roberta")
+    for_apps = files_for_apps(BertTokenizer(vocabulary))["tokenizer.json"].decode()
+    assert ids_from_json(for_apps, ["film \n"]) == [[vocabulary.ids["▁film"]]]
+
+
+def test_a_normalizer_that_its_class_would_drop_is_followed():
+    stored = changed("xlm-roberta", "normalizer", {"type": "NFC"})
+    assert Vocabulary.from_files(stored).subwords.normalizers == ({"type": "NFC"},)
+
+
 def test_a_stray_vocab_txt_never_stands_in(tmp_path):
     folder = small_tokenizers.write("roberta", tmp_path)
     (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n")

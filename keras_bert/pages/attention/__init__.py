@@ -20,6 +20,7 @@ from keras_bert.models.base import PretrainedModel
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.text import sequences
 from keras_bert.text.tokenizer import BertTokenizer
+from keras_bert.text.vocabulary import Vocabulary
 
 # The page grows with the square of this: BERT-base has 2.4 million weights at 128 tokens.
 MAX_TOKENS = 128
@@ -96,7 +97,7 @@ def show_attention(
             "save_pretrained(path, tokenizer) writes."
         )
 
-    ids, _, ends, _ = BertTokenizer(vocabulary).tokenize(texts, keep_mask=True)  # [texts, tokens]
+    ids, starts, ends, _ = BertTokenizer(vocabulary).tokenize(texts, keep_mask=True)
     parts = [ids[index : index + 1] for index in range(len(texts))]
     template = vocabulary.template
     room = template.room(min(MAX_TOKENS, encoder.config.max_length), len(texts))
@@ -109,18 +110,25 @@ def show_attention(
     second_start = template.start_after(lengths[0])
     inputs = sequences.join(vocabulary, *kept)
     scores = encoder(inputs, return_attention_scores=True)["attention_scores"]
+    labels = [_label(vocabulary, index) for index in inputs["token_ids"].numpy()[0]]
+    for row, first in enumerate([template.start_after(), second_start][: len(texts)]):
+        spans = zip(starts.to_list()[row], ends.to_list()[row][: lengths[row]], strict=False)
+        for place, (start, end) in enumerate(spans, first):
+            if "\ufffd" in labels[place]:  # Its bytes are part of a character, so show all of that.
+                labels[place] = texts[row][start:end] or " "
     attention = AttentionWeights(
         model=name,
         texts=list(map(_quoted, texts, ends.to_list(), lengths)),
-        tokens=[
-            vocabulary.readable_tokens[index].strip() or vocabulary.tokens[index]
-            for index in inputs["token_ids"].numpy()[0]
-        ],
+        tokens=labels,
         segments=[int(place >= second_start) for place in range(template.length(*lengths))],
         uncut_length=template.length(*ids.row_lengths().numpy().tolist()),
         weights=np.concatenate([keras.ops.convert_to_numpy(layer) for layer in scores]),
     )
     return render(attention)
+
+
+def _label(vocabulary: Vocabulary, token_id: int) -> str:
+    return vocabulary.readable_tokens[token_id].strip() or vocabulary.tokens[token_id]
 
 
 def _quoted(text: str, ends: list[int], kept: int) -> str:

@@ -15,7 +15,7 @@ from keras_bert.errors import InputError, at
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
 from keras_bert.text import tokenizer_json
-from keras_bert.text.hugging_face import tokenizer_class
+from keras_bert.text.hugging_face.tokenizer_class import find_class
 from keras_bert.text.spec import TokenizerSpec
 from keras_bert.text.subwords import Unigram
 from keras_bert.text.template import MARKER, Matching, SpecialTokens
@@ -30,7 +30,7 @@ NAMES = (
     "added_tokens.json",
 )
 
-# The settings of which we know one value, beside silence.
+# Settings that are supported with one value only, or unset.
 _FIXED_SETTINGS = {
     "truncation_side": "right",
     "padding_side": "right",
@@ -142,7 +142,7 @@ def _matching_by_token(
     # Of the five, only the mask is ever looked for, and then as it was typed.
     masks = (t for t in (*reversed(added), *named) if t["content"] == special_tokens.mask)
     mask = _matching(next(masks, {}), True)._replace(normalized=False, single_word=False)
-    # MPNet's unknown token is "[UNK]", and its files list an idle "<unk>" too. That is no marker.
+    # MPNet's unknown token is "[UNK]", and its files list an unused "<unk>" too. That is no marker.
     plain_text = {*special_tokens, *(["<unk>"] if special_tokens.cls == "<s>" else [])}
     is_split = config.get("split_special_tokens")
     return {
@@ -207,9 +207,14 @@ def _read_folder(kind: type[Spec], folder: files.Path, lowercase: bool | None) -
     )
     config = older | newer
     named = _named_as_special(newer) + _named_as_special(older)
-    class_name = tokenizer_class.read_name(config, model_config, backend)
+    tokenizer_class = find_class(config, model_config, backend)
     _check_settings(_shown(folder), config)
-    subwords = tokenizer_class.read_subwords(_shown(folder), class_name, config, backend)
+    if not backend and tokenizer_class.model_type != "WordPiece":
+        raise InputError(
+            f"{_shown(folder)} has no tokenizer.json, which a {tokenizer_class.name} tokenizer is "
+            "read from. Load the tokenizer with transformers, and save it there again."
+        )
+    subwords = tokenizer_class.read_subwords(config, backend) if backend else None
     added = _added_by_id(_read_object(folder, "added_tokens.json"), config, backend)
 
     source, vocab_txt = (files.join(folder, name) for name in ("tokenizer.json", "vocab.txt"))
@@ -227,9 +232,7 @@ def _read_folder(kind: type[Spec], folder: files.Path, lowercase: bool | None) -
     # A token that was in vocab.txt twice leaves a gap in the ids of tokenizer.json.
     if min(tokens) < 0 or max(tokens) >= 2 * len(tokens):
         raise ValueError("ids don't count up from 0")
-    special_tokens, template = tokenizer_class.read_special_tokens(
-        class_name, config, backend, tokens
-    )
+    special_tokens, template = tokenizer_class.read_special_tokens(config, backend, tokens)
 
     # A marker that has no id yet gets the next one, as it does in `transformers`.
     ids = {token: index for index, token in sorted(tokens.items())}

@@ -1,92 +1,126 @@
-"""What `transformers` makes of a `tokenizer.json`, which depends on the tokenizer's class."""
+"""The tokenizer classes of `transformers`, and what each makes of a `tokenizer.json`.
 
-from keras_bert.errors import InputError
+A model's own class takes the pieces from that file, and builds the steps around them anew from
+`tokenizer_config.json`. Only the generic class runs the file as it stands.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 from keras_bert.text import tokenizer_json
-from keras_bert.text.subwords import Bpe, Unigram
+from keras_bert.text.subwords import Bpe, SubwordModel, Unigram
 from keras_bert.text.template import SpecialTokens, Template
-from keras_bert.text.tokenizer_json import Json, Unsupported
+from keras_bert.text.tokenizer_json import Json, Unsupported, require
 
-# What each `tokenizer_class`, less "TokenizerFast", assumes where the files are silent.
-_BERT = "WordPiece", SpecialTokens(), Template()
+
+def _with_normalizers(model: Unigram, steps: list[Json], *, splits_at_spaces: bool) -> Unigram:
+    """Returns the model with a class's steps, and so with that class's handling of white space.
+
+    A file that changes other characters in a way that the class doesn't keeps its normalizers: its
+    model was trained with them, by `transformers` 4.
+    """
+    replaced = {"Strip", "Replace", *(step["type"] for step in steps)}
+    is_custom = any(step["type"] not in replaced for step in model.normalizers)
+    normalizers = model.normalizers if is_custom else tuple(steps)
+    return dataclasses.replace(model, normalizers=normalizers, splits_at_spaces=splits_at_spaces)
+
+
+def _charsmap(model: Unigram) -> list[Json]:
+    return [step for step in model.normalizers if step["type"] == "Precompiled"]
+
+
+def _roberta(model: Bpe, config: Json) -> Bpe:
+    defaults = {"add_prefix_space": False, "trim_offsets": True}
+    flags: Json = {name: bool(config.get(name, value)) for name, value in defaults.items()}
+    return dataclasses.replace(model, **flags)
+
+
+def _xlm_roberta(model: Unigram, config: Json) -> Unigram:
+    require(config, add_prefix_space=True)
+    return _with_normalizers(model, _charsmap(model), splits_at_spaces=True)
+
+
+class TokenizerClass(NamedTuple):
+    """What a `tokenizer_class` assumes.
+
+    Attributes:
+        name: the class's name, without "Tokenizer" and "Fast".
+        model_type: its subword model, or `None` for the generic class, which takes any.
+        special_tokens: their spelling, where the files don't state it.
+        template: where they go, if no post-processor says.
+        rebuild: takes the file's BPE or Unigram and the config, and returns what the class runs.
+    """
+
+    name: str
+    model_type: str | None = "WordPiece"
+    special_tokens: SpecialTokens = SpecialTokens()
+    template: Template = Template()
+    rebuild: Callable[[Any, Json], SubwordModel] = lambda model, config: model
+
+    def read_special_tokens(
+        self, config: Json, backend: Json, tokens: dict[int, str]
+    ) -> tuple[SpecialTokens, Template]:
+        """Returns the spelling of the five special tokens, and where they go."""
+        spellings, template = self.special_tokens, self.template
+        in_use: dict[str, str] = {}
+        if backend.get("post_processor"):
+            template, in_use = tokenizer_json.read_template(backend, tokens)
+            spellings = _ANGLED if in_use["cls"] == _ANGLED.cls else spellings
+        elif self is _GENERIC:
+            raise Unsupported("no post_processor")
+        model = backend.get("model", {})
+        if unk := model.get("unk_token") or tokens.get(model.get("unk_id")):
+            in_use["unk"] = unk
+        stated = {
+            role: token if isinstance(token, str) else token["content"]
+            for role in SpecialTokens._fields
+            if (token := config.get(f"{role}_token"))
+        }
+        roles = stated | in_use if self is _GENERIC else in_use | stated
+        return spellings._replace(**roles), template
+
+    def read_subwords(self, config: Json, backend: Json) -> SubwordModel | None:
+        """Returns the subword model of a `tokenizer.json`, or `None` for WordPiece."""
+        kind = tokenizer_json.model_type(backend)
+        if kind not in ("WordPiece", "BPE", "Unigram"):
+            raise Unsupported(f"the model {kind}")
+        if self.model_type not in (None, kind):
+            raise Unsupported(
+                f"{kind} in tokenizer.json, and {self.name}Tokenizer's {self.model_type}"
+            )
+        tokenizer_json.check_sides(backend)
+        if kind == "WordPiece":
+            tokenizer_json.check_wordpiece(backend, is_complete=self is _GENERIC)
+            return None
+        return self.rebuild((Bpe if kind == "BPE" else Unigram).from_json(backend), config)
+
+
 _ANGLED = SpecialTokens("<pad>", "<unk>", "<s>", "</s>", "<mask>")
 _TWO_SEPARATORS = Template(separators=2, second_segment_id=0)
-_CLASSES = {
-    **dict.fromkeys(("Bert", "DistilBert", "Electra", "MobileBert", "ConvBert"), _BERT),
-    "MPNet": ("WordPiece", _ANGLED._replace(unk="[UNK]"), _TWO_SEPARATORS),
-    "Roberta": ("BPE", _ANGLED, _TWO_SEPARATORS),
-    **dict.fromkeys(("XLMRoberta", "Camembert"), ("Unigram", _ANGLED, _TWO_SEPARATORS)),
-}
-# These assume nothing: `tokenizer.json` says it all.
-_GENERIC_CLASSES = {"PreTrained", "TokenizersBackend"}
+_GENERIC = TokenizerClass("PreTrained", model_type=None)
+_CLASSES = (
+    _GENERIC,
+    *map(TokenizerClass, ("Bert", "DistilBert", "Electra", "MobileBert", "ConvBert")),
+    TokenizerClass("MPNet", "WordPiece", _ANGLED._replace(unk="[UNK]"), _TWO_SEPARATORS),
+    TokenizerClass("Roberta", "BPE", _ANGLED, _TWO_SEPARATORS, _roberta),
+    TokenizerClass("XLMRoberta", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
+    TokenizerClass("Camembert", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
+)
+_BY_NAME = {row.name: row for row in _CLASSES} | {"TokenizersBackend": _GENERIC}
+_BY_MODEL_TYPE = {row.name.lower(): row for row in _CLASSES} | {"modernbert": _GENERIC}
 
 
-def _content(token: str | Json) -> str:
-    return token if isinstance(token, str) else token["content"]
-
-
-def _subword_model(class_name: str | None) -> str | None:
-    return _CLASSES[class_name][0] if class_name in _CLASSES else None
-
-
-def read_name(config: Json, model_config: Json, backend: Json) -> str:
-    """Returns a key of `_CLASSES` or one of `_GENERIC_CLASSES`."""
-    if stored := config.get("tokenizer_class") or model_config.get("tokenizer_class"):
-        name = stored.removesuffix("Fast").removesuffix("Tokenizer")
-        if name not in _CLASSES.keys() | _GENERIC_CLASSES:
-            raise Unsupported(stored)
-        return name
-    by_model_type = {name.lower(): name for name in _CLASSES}
-    model_type = (model_config.get("model_type") or "").replace("-", "")
-    name = by_model_type.get(model_type, "PreTrained" if model_type == "modernbert" else None)
-    # A model may have another's tokenizer, and then its `tokenizer.json` tells.
-    if backend.get("post_processor") and tokenizer_json.model_type(backend) != _subword_model(name):
-        return "PreTrained"
-    return name or "Bert"
-
-
-def read_special_tokens(
-    class_name: str, config: Json, backend: Json, tokens: dict[int, str]
-) -> tuple[SpecialTokens, Template]:
-    """Returns the spelling of the five special tokens, and where they go."""
-    _, spellings, template = _CLASSES.get(class_name, _BERT)
-    in_use: dict[str, str] = {}
+def find_class(config: Json, model_config: Json, backend: Json) -> TokenizerClass:
+    """Returns the class that the files name, or else the one for the model's type."""
+    if stated := config.get("tokenizer_class") or model_config.get("tokenizer_class"):
+        name = stated.removesuffix("Fast").removesuffix("Tokenizer")
+        if name not in _BY_NAME:
+            raise Unsupported(stated)
+        return _BY_NAME[name]
+    usual = _BY_MODEL_TYPE.get((model_config.get("model_type") or "").replace("-", ""))
+    # A model may have another family's tokenizer, and then its `tokenizer.json` describes it.
     if backend.get("post_processor"):
-        template, in_use = tokenizer_json.read_template(backend, tokens)
-        spellings = _ANGLED if in_use["cls"] == _ANGLED.cls else spellings
-    elif class_name in _GENERIC_CLASSES:
-        raise Unsupported("no post_processor")
-    model = backend.get("model", {})
-    if unk := model.get("unk_token") or tokens.get(model.get("unk_id")):
-        in_use["unk"] = unk
-    stated = {
-        role: _content(config[f"{role}_token"])
-        for role in SpecialTokens._fields
-        if config.get(f"{role}_token")
-    }
-    # A model's own class builds its steps anew from the stated tokens.
-    roles = stated | in_use if class_name in _GENERIC_CLASSES else in_use | stated
-    return spellings._replace(**roles), template
-
-
-def read_subwords(
-    folder: str, class_name: str, config: Json, backend: Json
-) -> Bpe | Unigram | None:
-    """Returns the subword model, or `None` for WordPiece."""
-    expected, is_generic = _subword_model(class_name), class_name in _GENERIC_CLASSES
-    if not backend:
-        if expected == "WordPiece":
-            return None
-        raise InputError(
-            f"{folder} has no tokenizer.json, which a {class_name} tokenizer is read from. Load "
-            "the tokenizer with transformers, and save it there again."
-        )
-    kind = tokenizer_json.model_type(backend)
-    if kind not in ("WordPiece", "BPE", "Unigram"):
-        raise Unsupported(f"the model {kind}")
-    if expected not in (None, kind):
-        raise Unsupported(f"{kind} in tokenizer.json, and {class_name}Tokenizer's {expected}")
-    tokenizer_json.check_sides(backend)
-    if kind == "WordPiece":
-        tokenizer_json.check_wordpiece(backend, is_complete=is_generic)
-        return None
-    return (Bpe if kind == "BPE" else Unigram).from_json(backend, {} if is_generic else config)
+        is_usual = usual is not None and usual.model_type == tokenizer_json.model_type(backend)
+        usual = usual if is_usual else _GENERIC
+    return usual or _BY_NAME["Bert"]
