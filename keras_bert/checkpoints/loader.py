@@ -1,9 +1,8 @@
-"""The one way between a checkpoint's tensors and a model's weights."""
+"""The strict loader: the only path between a checkpoint's tensors and a model's weights."""
 
 import dataclasses
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import keras
 import numpy as np
@@ -11,7 +10,8 @@ from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.errors import InputError
-from keras_bert.layers.dense import Dense
+from keras_bert.keras_compat.internals import own_weights, sublayers
+from keras_bert.keras_compat.layers import Dense
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +37,11 @@ def is_lora(weight: keras.Variable) -> bool:
     return weight.name.startswith("lora_")
 
 
-def slots_of(part: Any, scopes: Sequence[str], *, is_optional: bool) -> list[Slot]:
+def slots_of(
+    part: keras.Layer | keras.Variable, scopes: Sequence[str], *, is_optional: bool
+) -> list[Slot]:
     """Returns the slots of a dense or LayerNorm layer, or of a lone table or bias."""
-    if getattr(part, "quantization_mode", None):
-        raise InputError(
-            'A model folder holds no quantised weights. Call model.save("model.keras"); or call '
-            "save_pretrained before quantize, and then `keras-bert export --quantize=int8`."
-        )
+    _refuse_quantised(part)
     slots = []
     for weight in part.weights if isinstance(part, keras.Layer) else [part]:
         if not is_lora(weight):
@@ -51,6 +49,31 @@ def slots_of(part: Any, scopes: Sequence[str], *, is_optional: bool) -> list[Slo
             dense = part if isinstance(part, Dense) and leaf == "weight" else None
             slots.append(Slot(tuple(f"{x}.{leaf}" for x in scopes), weight, is_optional, dense))
     return slots
+
+
+def numbered_slots(model: keras.Layer, named: Sequence[Slot], scope: str) -> list[Slot]:
+    """Returns a slot for each weight that `named` leaves out, numbered as in `get_weights`."""
+    has_name = {id(slot.weight) for slot in named}
+    owners = {id(weight): layer for layer in sublayers(model) for weight in own_weights(layer)}
+    weights = [x for x in model.weights if id(x) not in has_name and not is_lora(x)]
+    slots = []
+    for index, weight in enumerate(weights):
+        owner = owners[id(weight)]
+        _refuse_quantised(owner)
+        has_lora = getattr(owner, "lora_enabled", False)
+        if has_lora and not isinstance(owner, Dense):
+            continue  # Its update would be lost, so `check_storable` must refuse the model.
+        dense = owner if has_lora and weight.name == "kernel" else None
+        slots.append(Slot((f"{scope}.{index}.{weight.name}",), weight, True, dense))
+    return slots
+
+
+def _refuse_quantised(part: keras.Layer | keras.Variable) -> None:
+    if getattr(part, "quantization_mode", None):
+        raise InputError(
+            'A model folder holds no quantised weights. Call model.save("model.keras"); or call '
+            "save_pretrained before quantize, and then `keras-bert export --quantize=int8`."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

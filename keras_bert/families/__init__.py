@@ -1,4 +1,4 @@
-"""BERT and its children. A family is one file of names, and one row here."""
+"""BERT and its descendants. A family is one file, and one row of this table."""
 
 from keras_bert.errors import InputError
 from keras_bert.families import bert, distilbert, modernbert, mpnet, roberta

@@ -1,9 +1,18 @@
 """DistilBERT (Sanh et al. 2019): BERT's block, with no segments and no pooler."""
 
+import dataclasses
+
+from keras_bert.config import BertConfig, DropoutRate
 from keras_bert.families.family import Family, Head
 
 _BLOCK = "transformer.layer.{}"
 _SEQUENCE_HEAD = {"transform": "pre_classifier", "output": "classifier"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DistilBertConfig(BertConfig):
+    qa_dropout: DropoutRate = None
+
 
 FAMILY = Family(
     scope="distilbert",
@@ -42,7 +51,7 @@ FAMILY = Family(
         ),
         "embedding": Head("DistilBertModel", {}),
     },
-    own_fields=("qa_dropout",),
+    config_class=DistilBertConfig,
     config_keys={
         "hidden_size": "dim",
         "num_hidden_layers": "n_layers",

@@ -4,8 +4,24 @@ XLM-R (Conneau et al. 2020) and CamemBERT (Martin et al. 2020) differ from it in
 and their classes' names alone.
 """
 
+import dataclasses
+from typing import Annotated
+
+from keras_bert.config import BertConfig, Rule
 from keras_bert.families import bert
 from keras_bert.families.family import Family, Head
+
+TokenId = Annotated[int, Rule("a token's id", lambda x: isinstance(x, int) and x >= 0)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RobertaConfig(BertConfig):
+    pad_token_id: TokenId = 1
+
+    @property
+    def first_position(self) -> int:
+        """Positions count on from the padding's id."""
+        return self.pad_token_id + 1
 
 
 def heads(prefix: str) -> dict[str, Head]:
@@ -15,7 +31,7 @@ def heads(prefix: str) -> dict[str, Head]:
             f"{prefix}ForSequenceClassification",
             {"transform": "classifier.dense", "output": "classifier.out_proj"},
             activation="tanh",
-            drops_input=True,
+            input_dropout="classifier_dropout",
         ),
         "question_answering": Head(
             f"{prefix}ForQuestionAnswering", {"output": "qa_outputs"}, dropout=None
@@ -46,8 +62,7 @@ def _family(prefix: str) -> Family:
         scope="roberta",
         encoder=bert.FAMILY.encoder,
         heads=heads(prefix),
-        counts_from_padding=True,
-        own_fields=("pad_token_id",),
+        config_class=RobertaConfig,
         defaults={"max_position_embeddings": 514},
         required=bert.FAMILY.required,
     )

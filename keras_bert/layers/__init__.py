@@ -2,8 +2,7 @@
 
 from keras_bert.layers.attention import MultiHeadAttention, ScaledDotProductAttention
 from keras_bert.layers.embeddings import BertEmbeddings
-from keras_bert.layers.heads import ClassificationHead, MaskedLMHead, SpanHead
-from keras_bert.layers.pooling import BertPooling
+from keras_bert.layers.heads import BertPooling, ClassificationHead, MaskedLMHead, SpanHead
 from keras_bert.layers.transformer_block import TransformerBlock
 
 __all__ = [

@@ -6,12 +6,13 @@ import keras
 from keras import ops
 
 from keras_bert.errors import InputError
-from keras_bert.layers.changes import KeepsChanges
+from keras_bert.keras_compat.internals import KeepsChanges
+from keras_bert.layers.layout import AttentionLayout, Size
 from keras_bert.layers.parts import Shape, Tensor, dense, flat, serializable, unflat
 
 # Added to a masked key's score, which gives that key a weight of exactly 0 in float32. Even twice
 # over it is finite in float16, in which a phone's GPU computes a float32 graph.
-_HIDDEN = -3e4
+_MASKED = -3e4
 
 
 @serializable
@@ -45,11 +46,11 @@ class ScaledDotProductAttention(keras.Layer):
         if attention_bias is not None:
             scores += ops.cast(attention_bias, "float32")
         if attention_mask is not None:
-            scores += (1.0 - ops.cast(attention_mask, "float32")) * _HIDDEN
+            scores += (1.0 - ops.cast(attention_mask, "float32")) * _MASKED
         if use_causal_mask:
             queries, keys = ops.shape(scores)[-2:]
             is_later = ops.arange(keys)[None, :] > ops.arange(queries)[:, None]
-            scores += ops.cast(is_later, "float32") * _HIDDEN
+            scores += ops.cast(is_later, "float32") * _MASKED
         weights = ops.cast(ops.softmax(scores), self.compute_dtype)
         outputs = ops.matmul(self.dropout(weights, training=training), value)
         return (outputs, weights) if return_attention_scores else outputs
@@ -64,15 +65,14 @@ class MultiHeadAttention(KeepsChanges):
     (2, 5, 32)
 
     Call arguments:
-        inputs: [batch, queries, width]. With an `attention_mask`, which then gives the shape,
-            self-attention also takes [batch * queries, width].
+        inputs: [batch, queries, width].
         context: [batch, keys, width].
         attention_mask: [batch, keys] for padding, or [batch, queries, keys] for any pattern, such
             as the blocks of packed rows. The default is the keys' Keras mask.
         attention_bias: [heads, queries, keys], to add to the scores.
         output_positions: [n] indices into batch * queries. The result is then [n, width].
-        unpadding: for flat inputs that hold no padding, the token at each of the batch * queries
-            places, and each token's place.
+        layout: for flat inputs, [tokens, width], their rows and mask. A flat input may also take
+            its shape from `attention_mask`, with the layout's `unpadding` if it holds no padding.
         return_attention_scores: also returns the weights, [batch, heads, queries, keys].
     """
 
@@ -97,7 +97,7 @@ class MultiHeadAttention(KeepsChanges):
         stddev, dtype = self.initializer_range, self.dtype_policy
         # One large multiplication beats three small ones. With two heads:
         #   a token's outputs    q0 q1 k0 k1 v0 v1    each of width / 2
-        #   `_split_heads`       [q0 q1] [k0 k1] [v0 v1]
+        #   `split_heads`        [q0 q1] [k0 k1] [v0 v1]
         self.qkv = dense(width, 3 * width, stddev, dtype=dtype, name="qkv")
         self.projection = dense(width, width, stddev, dtype=dtype, name="projection")
 
@@ -111,6 +111,7 @@ class MultiHeadAttention(KeepsChanges):
         use_causal_mask: bool = False,
         output_positions: Tensor | None = None,
         unpadding: tuple[Tensor, Tensor] | None = None,
+        layout: AttentionLayout | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
         mask: Tensor | None = None,
@@ -118,40 +119,38 @@ class MultiHeadAttention(KeepsChanges):
     ) -> Tensor | tuple[Tensor, Tensor]:
         if attention_mask is None:
             attention_mask = mask if context is None else context_mask
-        if attention_mask is not None:  # To [batch, 1, queries or 1, keys].
-            axes = (1, 2) if len(attention_mask.shape) == 2 else 1
-            attention_mask = ops.expand_dims(attention_mask, axes)
+        layout = layout or AttentionLayout.from_mask(inputs, attention_mask, unpadding)
 
-        if context is None:
-            is_flat = len(inputs.shape) == 2
-            rows = ops.shape(attention_mask)[::3] if is_flat else ops.shape(inputs)[:2]
-            qkv = self.qkv(flat(inputs))
-            qkv = ops.take(qkv, unpadding[0], axis=0) if unpadding else qkv
-            query, key, value = self._split_heads(qkv, rows)
-        else:
-            query, _, _ = self._split_heads(self.qkv(flat(inputs)), ops.shape(inputs)[:2])
-            _, key, value = self._split_heads(self.qkv(flat(context)), ops.shape(context)[:2])
-
+        query, key, value = self.split_heads(layout.pad(self.qkv(flat(inputs))), layout.rows)
+        if context is not None:
+            _, key, value = self.split_heads(self.qkv(flat(context)), ops.shape(context)[:2])
+        query, attention_bias = self.with_positions(query, key, attention_bias, training)
         heads, weights = self.attend(
             query,
             key,
             value,
-            attention_mask=attention_mask,
+            attention_mask=layout.mask,
             attention_bias=attention_bias,
             use_causal_mask=use_causal_mask,
             return_attention_scores=True,
             training=training,
         )
         joined = ops.reshape(ops.transpose(heads, (0, 2, 1, 3)), (-1, inputs.shape[-1]))
-        joined = ops.take(joined, unpadding[1], axis=0) if unpadding else joined
+        joined = layout.unpad(joined)  # [tokens, width]
         if output_positions is None:
             outputs = unflat(self.projection(joined), inputs)
         else:
             outputs = self.projection(ops.take(joined, output_positions, axis=0))
         return (outputs, weights) if return_attention_scores else outputs
 
-    def _split_heads(self, x: Tensor, rows: tuple[Any, Any]) -> list[Tensor]:
+    def split_heads(self, x: Tensor, rows: tuple[Size, Size]) -> list[Tensor]:
         """[batch * length, 3 * width] -> Q, K and V, each [batch, heads, length, width / heads]."""
         heads = 3 * self.num_heads
         x = ops.reshape(x, (*rows, heads, x.shape[-1] // heads))
         return ops.split(ops.transpose(x, (0, 2, 1, 3)), 3, axis=1)
+
+    def with_positions(
+        self, query: Tensor, key: Tensor, bias: Tensor | None, training: bool | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Returns the queries and the bias on their scores, which a subclass may compute."""
+        return query, bias

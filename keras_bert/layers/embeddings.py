@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_bert.layers.parts import Tensor, initializer, layer_norm, serializable
+from keras_bert.layers.parts import Roles, Tensor, initializer, layer_norm, serializable
 
 
 @serializable
@@ -49,6 +49,10 @@ class BertEmbeddings(keras.Layer):
         self.built = True
         self.trainable = kwargs.get("trainable", True)  # Now that there is a layer to hand it to.
 
+    def layers_by_role(self) -> Roles:
+        tables = {"tokens": self.tokens, "segments": self.segments, "positions": self.positions}
+        return tables | {"embeddings_norm": self.norm}
+
     def call(
         self,
         token_ids: Tensor,
@@ -73,4 +77,5 @@ class BertEmbeddings(keras.Layer):
         return self.dropout(self.norm(summed), training=training)
 
     def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
+        """Reads a table's rows. An int8 export replaces this method."""
         return ops.take(table, ids, axis=0)

@@ -1,13 +1,66 @@
-"""The layers that turn the encoder's vectors into logits, which are float32 at any precision."""
+"""What stands on the encoder: pooling, and the heads, whose logits are float32 at any precision."""
 
-from typing import Any
+from typing import Any, get_args
 
 import keras
 from keras import ops
 
+from keras_bert.config import Pooling
+from keras_bert.errors import InputError
+from keras_bert.keras_compat.internals import KeepsChanges
 from keras_bert.layers import parts
-from keras_bert.layers.changes import KeepsChanges
 from keras_bert.layers.parts import Shape, Tensor, dense, flat, layer_norm, serializable, unflat
+
+
+@serializable
+class BertPooling(keras.Layer):
+    """[batch, length, width] -> [batch, width]: `[CLS]`, or the mean or maximum of real tokens.
+
+    The other modes are sentence-transformers'. Modes joined by "+", such as "cls+mean", give their
+    vectors side by side. `mask` defaults to the Keras mask, which the encoder's `sequence_output`
+    carries.
+    """
+
+    def __init__(self, mode: str = "cls", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if set(mode.split("+")) - set(get_args(Pooling)):
+            raise InputError(f"The pooling {mode!r} is not one of {', '.join(get_args(Pooling))}.")
+        self.mode = mode
+        self.built = True
+
+    def call(self, inputs: Tensor, *, mask: Tensor | None = None) -> Tensor:
+        if self.mode == "cls":
+            return inputs[:, 0]
+        mask = ops.ones_like(inputs[:, :, 0]) if mask is None else mask
+        return ops.cast(pool(self.mode, inputs, mask), self.compute_dtype)
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> None:
+        return None
+
+
+def pool(modes: str, vectors: Tensor, mask: Tensor) -> Tensor:
+    """Pools the tokens that `mask` marks, in float32. "cls" takes the first of them."""
+    x, is_real = ops.cast(vectors, "float32"), ops.cast(ops.expand_dims(mask, -1), "float32")
+    return ops.concatenate([_pool(mode, x, is_real) for mode in modes.split("+")], axis=-1)
+
+
+def _pool(mode: str, x: Tensor, is_real: Tensor) -> Tensor:
+    weights = is_real  # [batch, length, 1]
+    if mode == "max":  # Below any activation, and still finite in float16.
+        return ops.max(x * weights - 6e4 * (1.0 - weights), axis=1)
+    if mode == "weightedmean":  # Scaled down, as the sum of 1 to 512 would overflow float16.
+        weights = is_real * ops.cumsum(ops.ones_like(is_real), axis=1) / 256
+    elif mode in ("cls", "lasttoken"):
+        rank = 1.0 if mode == "cls" else ops.sum(is_real, axis=1, keepdims=True)
+        weights = is_real * ops.cast(ops.equal(ops.cumsum(is_real, axis=1), rank), "float32")
+    total = ops.maximum(ops.sum(weights, axis=1), 1 / 256)
+    divisor = ops.sqrt(total) if mode == "mean_sqrt_len_tokens" else total
+    return ops.sum(x * weights, axis=1) / divisor
+
+
+def unit_length(vectors: Tensor) -> Tensor:
+    squares = ops.sum(ops.square(vectors), axis=-1, keepdims=True)
+    return vectors * ops.rsqrt(ops.maximum(squares, 1e-24))
 
 
 class Transform(keras.Layer):
@@ -69,7 +122,7 @@ class SpanHead(KeepsChanges):
         self, *, dropout: float = 0.0, initializer_range: float = 0.02, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        # BERT has none, and the layer would have a place in its stored files.
+        # BERT has no dropout here, and even an idle layer would change its `.keras` files.
         self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy) if dropout else None
         self.initializer_range = initializer_range
 
@@ -98,13 +151,14 @@ class MaskedLMHead(KeepsChanges):
 
     [..., width] -> [..., vocab_size]. The table is an argument of the call, so it stays tied
     through saving and loading: `head(vectors, encoder.embeddings.tokens)`. `use_bias` is for the
-    dense layer and LayerNorm.
+    dense layer and LayerNorm, and `embedding_size` is the table's width where that differs.
     """
 
     def __init__(
         self,
         vocab_size: int,
         *,
+        embedding_size: int | None = None,
         activation: str = "gelu",
         use_bias: bool = True,
         layer_norm_eps: float = 1e-12,
@@ -113,6 +167,7 @@ class MaskedLMHead(KeepsChanges):
     ) -> None:
         super().__init__(**kwargs)
         self.activation = parts.activation(activation)
+        self.embedding_size = embedding_size
         self.use_bias = use_bias
         self.layer_norm_eps = layer_norm_eps
         self.initializer_range = initializer_range
@@ -120,12 +175,11 @@ class MaskedLMHead(KeepsChanges):
         self.supports_masking = True
 
     def build(self, inputs_shape: Shape) -> None:
-        width, dtype = inputs_shape[-1] or 0, self.dtype_policy
-        stddev, use_bias = self.initializer_range, self.use_bias
-        self.dense = dense(width, width, stddev, use_bias=use_bias, dtype=dtype, name="dense")
-        self.norm = layer_norm(
-            width, self.layer_norm_eps, center=use_bias, dtype=dtype, name="norm"
-        )
+        width = inputs_shape[-1] or 0
+        units, dtype, use_bias = self.embedding_size or width, self.dtype_policy, self.use_bias
+        stddev, epsilon = self.initializer_range, self.layer_norm_eps
+        self.dense = dense(width, units, stddev, use_bias=use_bias, dtype=dtype, name="dense")
+        self.norm = layer_norm(units, epsilon, center=use_bias, dtype=dtype, name="norm")
 
     def call(self, inputs: Tensor, token_embeddings: Tensor) -> Tensor:
         x = self.norm(self.activation(self.dense(flat(inputs))))

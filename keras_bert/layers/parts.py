@@ -7,10 +7,12 @@ import keras
 from keras import ops
 
 from keras_bert.config import TANH_GELUS
-from keras_bert.layers.dense import Dense
+from keras_bert.keras_compat.layers import Dense, LayerNorm, gelu
 
 Tensor = Any  # Of whichever backend Keras runs on.
 Shape = tuple[int | None, ...]
+# Layers and weights by their roles, such as "qkv". A family says how checkpoints name each role.
+Roles = dict[str, keras.Layer | keras.Variable | None]
 
 serializable = keras.saving.register_keras_serializable("keras_bert")
 
@@ -30,16 +32,10 @@ def dense(width: int | None, units: int, stddev: float, **kwargs: Any) -> Dense:
 
 
 def activation(name: str) -> Callable[[Tensor], Tensor]:
+    """Returns the function that a config names."""
     if name in TANH_GELUS:
         return lambda x: ops.gelu(x, approximate=True)
-    return _gelu if name == "gelu" else keras.activations.get(name)
-
-
-def _gelu(x: Tensor) -> Tensor:
-    if keras.backend.standardize_dtype(x.dtype) == "float32":
-        return keras.activations.gelu(x)  # The form that TFLite turns into one op.
-    # That form's erfc has no vector kernel in 16 bits, and took a tenth of a CPU's step.
-    return x * ops.cast(0.5 + 0.5 * ops.erf(ops.cast(x, "float32") * 0.5**0.5), x.dtype)
+    return gelu if name == "gelu" else keras.activations.get(name)
 
 
 def flat(x: Tensor) -> Tensor:
@@ -52,19 +48,8 @@ def unflat(x: Tensor, like: Tensor) -> Tensor:
     return x if len(like.shape) == 2 else ops.reshape(x, (*ops.shape(like)[:-1], x.shape[-1]))
 
 
-class LayerNorm(keras.layers.LayerNormalization):
-    """Keras's layer, in half as many passes over the tensor. It computes in float32."""
-
-    def call(self, inputs: Tensor) -> Tensor:
-        x = ops.cast(inputs, self.variable_dtype)
-        centered = x - ops.mean(x, axis=-1, keepdims=True)
-        variance = ops.mean(ops.square(centered), axis=-1, keepdims=True)
-        normalized = centered * ops.rsqrt(variance + self.epsilon)
-        scaled = normalized * self.gamma
-        return ops.cast(ops.add(scaled, self.beta) if self.center else scaled, self.compute_dtype)
-
-
 def layer_norm(width: int | None, epsilon: float, **kwargs: Any) -> LayerNorm:
+    """Returns a built LayerNorm."""
     layer = LayerNorm(epsilon=epsilon, **kwargs)
     layer.build((None, width))
     return layer

@@ -1,13 +1,14 @@
 """One layer of the Transformer encoder (section 3.1 of Vaswani et al. 2017)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 from keras import ops
 
+from keras_bert.keras_compat.internals import KeepsChanges
 from keras_bert.layers import parts
 from keras_bert.layers.attention import MultiHeadAttention
-from keras_bert.layers.changes import KeepsChanges
+from keras_bert.layers.layout import AttentionLayout
 from keras_bert.layers.parts import Shape, Tensor, dense, flat, layer_norm, serializable, unflat
 
 
@@ -22,6 +23,8 @@ class TransformerBlock(KeepsChanges):
     The call arguments are `MultiHeadAttention`'s. With `output_positions`, all that follows the
     attention weights, three quarters of the work, is done for those tokens alone.
     """
+
+    attention_class: ClassVar[type[MultiHeadAttention]] = MultiHeadAttention
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class TransformerBlock(KeepsChanges):
         self.activation = parts.activation(activation)
         self.layer_norm_eps = layer_norm_eps
         self.initializer_range = initializer_range
-        self.attention = MultiHeadAttention(
+        self.attention = self.attention_class(
             num_heads,
             dropout=attention_dropout,
             initializer_range=initializer_range,
@@ -62,7 +65,7 @@ class TransformerBlock(KeepsChanges):
         # are part of the format of `.keras` and `.weights.h5` files.
         self.expand, self.contract = self.intermediate_dense, self.output_dense
 
-    def layers_by_role(self) -> dict[str, keras.Layer]:
+    def layers_by_role(self) -> parts.Roles:
         return {
             "qkv": self.attention.qkv,
             "projection": self.attention.projection,
@@ -81,6 +84,7 @@ class TransformerBlock(KeepsChanges):
         use_causal_mask: bool = False,
         output_positions: Tensor | None = None,
         unpadding: tuple[Tensor, Tensor] | None = None,
+        layout: AttentionLayout | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
         mask: Tensor | None = None,
@@ -92,6 +96,7 @@ class TransformerBlock(KeepsChanges):
             use_causal_mask=use_causal_mask,
             output_positions=output_positions,
             unpadding=unpadding,
+            layout=layout,
             return_attention_scores=True,
             training=training,
         )

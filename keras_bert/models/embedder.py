@@ -1,7 +1,7 @@
 """One vector for a text, as in Sentence-BERT (Reimers and Gurevych 2019)."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from keras import ops
 
@@ -12,10 +12,10 @@ from keras_bert.config import BertConfig
 from keras_bert.errors import InputError
 from keras_bert.families.family import Head
 from keras_bert.layers import BertPooling, parts
+from keras_bert.layers.heads import pool, unit_length
+from keras_bert.layers.layout import as_inputs
 from keras_bert.layers.parts import Tensor, serializable
-from keras_bert.layers.pooling import pool, unit_length
 from keras_bert.models.encoder import BertEncoder
-from keras_bert.models.layout import as_inputs
 from keras_bert.models.with_head import ModelWithHead
 
 
@@ -88,7 +88,7 @@ class BertEmbedder(ModelWithHead):
     def shaped_like(cls, checkpoint: Checkpoint, **kwargs: Any) -> tuple[Self, Checkpoint]:
         return super().shaped_like(checkpoint, **{"pooler": checkpoint.has_pooler} | kwargs)
 
-    def default_loss(self) -> Any:
+    def default_loss(self) -> NoReturn:
         raise InputError("Pass a loss on vectors to compile, or train with run_embedder.")
 
     def slots(self) -> list[Slot]:

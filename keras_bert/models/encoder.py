@@ -1,39 +1,21 @@
 """The BERT encoder (section 3 of the paper)."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
-import keras
 from keras import ops
 
-from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.loader import Slot, is_lora, slots_of
-from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.loader import is_lora
+from keras_bert.checkpoints.pretrained import StoredEncoder
 from keras_bert.config import BertConfig, check_length
-from keras_bert.io import files
-from keras_bert.layers.keras_internals import set_symbolic_mask
-from keras_bert.layers.parts import Tensor, dense, layer_norm, serializable
-from keras_bert.layers.positions import RelativePositionBias
-from keras_bert.models import stack
-from keras_bert.models.base import PretrainedModel
-from keras_bert.models.layout import Layout, as_inputs
-from keras_bert.models.recompute import recomputed
-from keras_bert.text.vocabulary import Vocabulary, has_vocabulary
-
-
-class _WithMask(keras.Layer):
-    """Gives a tensor a Keras mask."""
-
-    def call(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
-        return inputs[0]
-
-    def compute_mask(self, inputs: tuple[Tensor, Tensor], previous_mask: Any) -> Tensor:
-        return ops.cast(inputs[1], "bool")
+from keras_bert.keras_compat.internals import set_symbolic_mask
+from keras_bert.keras_compat.layers import WithMask, recomputed
+from keras_bert.layers.layout import BatchLayout, as_inputs
+from keras_bert.layers.parts import Tensor, dense, serializable
 
 
 @serializable
-class BertEncoder(PretrainedModel):
+class BertEncoder(StoredEncoder):
     """Embeddings, a stack of Transformer blocks, and the pooler.
 
     >>> encoder = BertEncoder(BertConfig.from_size("tiny"))
@@ -50,8 +32,6 @@ class BertEncoder(PretrainedModel):
     `recompute_activations` saves memory in training for a third more arithmetic.
     """
 
-    task = "embedding"
-
     def __init__(
         self,
         config: BertConfig,
@@ -60,35 +40,26 @@ class BertEncoder(PretrainedModel):
         recompute_activations: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.config = config
-        self.vocabulary = None
-        self.settings = Settings(task=self.task)
-        self.dense_tensors: Mapping[str, Any] = {}  # An embedder's, kept to be saved again.
+        super().__init__(config, **kwargs)
         self.recompute_activations = recompute_activations
-        width, stddev, dtype = config.hidden_size, config.initializer_range, self.dtype_policy
-        roles = config.family.encoder
-        self.embeddings = stack.embeddings(config, dtype=dtype, name="embeddings")
+        family, width, dtype = config.family, config.hidden_size, self.dtype_policy
+        self.embeddings = family.embeddings(config, dtype=dtype, name="embeddings")
         self.blocks = [
-            stack.block(config, index, dtype=dtype, name=f"block_{index}")
-            for index in range(config.num_hidden_layers)
+            family.block(config, index, dtype=dtype, name=f"block_{index}")
+            for index in range(config.num_blocks)
         ]
-        self.position_bias = self.final_norm = self.pooler = None
-        if "position_bias" in roles:
-            self.position_bias = RelativePositionBias(
-                config.num_attention_heads,
-                initializer_range=stddev,
-                name="position_bias",
-                dtype="float32",
+        self.position_bias = self.final_norm = self.pooler = None  # BERT has the pooler alone.
+        if family.relative_positions:
+            self.position_bias = family.relative_positions(
+                config, dtype=dtype, name="position_bias"
             )
-        if "final_norm" in roles:
-            self.final_norm = layer_norm(
-                width, config.layer_norm_eps, center=False, dtype=dtype, name="final_norm"
-            )
-        if pooler and "pooler" in roles:
+        if family.final_norm:
+            self.final_norm = family.final_norm(config, dtype=dtype, name="final_norm")
+        if pooler and "pooler" in family.encoder:
+            stddev = config.initializer_range
             self.pooler = dense(width, width, stddev, activation="tanh", dtype=dtype, name="pooler")
-        self._with_mask = _WithMask(dtype=dtype, name="mask")
-        self._with_mask.built = self.built = True
+        self._with_mask = WithMask(dtype=dtype, name="mask")
+        self.built = True
         self.trainable = kwargs.get("trainable", True)  # Now that there are layers to hand it to.
 
     def call(
@@ -100,16 +71,16 @@ class BertEncoder(PretrainedModel):
     ) -> dict[str, Any]:
         inputs = as_inputs(inputs)
         check_length(self.config, inputs["token_ids"].shape[-1] or 0)
-        layout = Layout.of(inputs)
+        layout = BatchLayout.of(inputs)
         x = self.embeddings(
             layout.flatten(inputs["token_ids"]),
             segment_ids=layout.flatten(inputs["segment_ids"]),
-            position_ids=stack.position_rows(self.config, layout, inputs["token_ids"]),
+            position_ids=self._position_ids(inputs["token_ids"], layout),
             training=training,
         )  # [tokens, width]
-        arguments = stack.block_arguments(self.config, layout) | {"training": training}
+        bias = {}
         if self.position_bias is not None:
-            arguments["attention_bias"] = self.position_bias(layout.sequence_ids)
+            bias["attention_bias"] = self.position_bias(layout.sequence_ids)
 
         # A head that reads few positions names them, [CLS] first. The last block skips the rest.
         #   tokens              [CLS] a [MASK] c [SEP]
@@ -117,17 +88,19 @@ class BertEncoder(PretrainedModel):
         #   sequence_output     the vectors of [CLS] and [MASK], which attended to all five
         positions = inputs.get("output_positions")  # [batch, n]
         hidden_states, attention_scores = [x], []
-        for block in self.blocks:
-            is_last = block is self.blocks[-1]
+        arguments = {"layout": layout, "training": training}
+        for depth in range(self.config.num_hidden_layers):
+            block = self.blocks[depth % len(self.blocks)]
+            is_last = depth == self.config.num_hidden_layers - 1
             if is_last and positions is not None:
                 arguments["output_positions"] = layout.locate(positions)
             if return_attention_scores:
-                x, weights = block(x, return_attention_scores=True, **arguments)
+                x, weights = block(x, return_attention_scores=True, **bias, **arguments)
                 attention_scores.append(weights)
             elif training and self.recompute_activations:
-                x = recomputed(block, x, **arguments)
+                x = recomputed(block, {"inputs": x, **bias}, **arguments)
             else:
-                x = block(x, **arguments)
+                x = block(x, **bias, **arguments)
             if is_last and self.final_norm is not None:
                 x = self.final_norm(x)
             hidden_states.append(x)
@@ -144,6 +117,16 @@ class BertEncoder(PretrainedModel):
         if return_attention_scores:
             outputs["attention_scores"] = attention_scores
         return outputs
+
+    def _position_ids(self, token_ids: Tensor, layout: BatchLayout) -> Tensor:
+        """Returns the row of the position table that each token reads, [tokens]."""
+        if not self.config.first_position:
+            return layout.position_ids
+        # RoBERTa's tokens    <s> a b </s> <pad> <pad>
+        # their rows           2  3 4  5     1     1
+        pad_id = self.config.first_position - 1
+        is_counted = ops.cast(ops.not_equal(token_ids, pad_id), "int32")
+        return layout.flatten(ops.cumsum(is_counted, axis=1) * is_counted + pad_id)
 
     def enable_lora(self, rank: int) -> None:
         """Freezes the encoder, and trains an update of this rank to each block's Q, K and V.
@@ -162,61 +145,3 @@ class BertEncoder(PretrainedModel):
         if isinstance(inputs, Mapping) and "padding_mask" in inputs:
             set_symbolic_mask(outputs["sequence_output"], ops.cast(inputs["padding_mask"], "bool"))
         return outputs
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "config": self.config.to_dict(),
-            "pooler": self.pooler is not None,
-            "recompute_activations": self.recompute_activations,
-        }
-
-    def save_assets(self, dir_path: str) -> None:
-        """Keras calls this to put the vocabulary into a `.keras` file."""
-        if self.vocabulary is not None:
-            for name, content in self.vocabulary.to_files().items():
-                files.write_bytes(files.join(dir_path, name), content)
-
-    def load_assets(self, dir_path: str | None) -> None:
-        if dir_path and has_vocabulary(dir_path):
-            self.vocabulary = Vocabulary.from_folder(dir_path)
-
-    @classmethod
-    def shaped_like(cls, checkpoint: Checkpoint, **kwargs: Any) -> tuple[Self, Checkpoint]:
-        config = checkpoint.config
-        has_pooler = kwargs.get("pooler", True) and "pooler" in config.family.encoder
-        # Drawing random weights takes seconds, and is wasted if all of them are about to be loaded.
-        is_covered = checkpoint.tensors and (checkpoint.has_pooler or not has_pooler)
-        encoder = cls(replace(config, initializer_range=0.0) if is_covered else config, **kwargs)
-        encoder.config, encoder.vocabulary = config, checkpoint.vocabulary
-        if checkpoint.task == cls.task:
-            encoder.settings = checkpoint.settings.replace(task=cls.task)
-            encoder.dense_tensors = {
-                name: x for name, x in checkpoint.tensors.items() if name.startswith("dense.")
-            }
-        return encoder, checkpoint
-
-    def to_checkpoint(self) -> Checkpoint:
-        checkpoint = super().to_checkpoint()
-        return checkpoint.replace(tensors={**checkpoint.tensors, **self.dense_tensors})
-
-    def slots(self, pooler: bool = True) -> list[Slot]:
-        embeddings = self.embeddings
-        parts = [
-            ("tokens", 0, embeddings.tokens),
-            ("segments", 0, embeddings.segments),
-            ("positions", 0, embeddings.positions),
-            ("embeddings_norm", 0, embeddings.norm),
-            ("position_bias", 0, self.position_bias),
-            ("final_norm", 0, self.final_norm),
-        ]
-        for index, block in enumerate(self.blocks):
-            parts += [(role, index, layer) for role, layer in block.layers_by_role().items()]
-        parts.append(("pooler", 0, self.pooler if pooler else None))
-        scopes = self.config.family.encoder_scopes
-        return [
-            slot
-            for role, index, part in parts
-            if part is not None
-            for slot in slots_of(part, scopes(role, index), is_optional=role == "pooler")
-        ]

@@ -8,11 +8,11 @@ from keras import ops
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.errors import InputError
+from keras_bert.keras_compat import losses
 from keras_bert.layers import MaskedLMHead
-from keras_bert.layers.parts import Tensor, serializable
-from keras_bert.models import losses
+from keras_bert.layers.layout import as_inputs
+from keras_bert.layers.parts import Roles, Tensor, serializable
 from keras_bert.models.encoder import BertEncoder
-from keras_bert.models.layout import as_inputs
 from keras_bert.models.with_head import ModelWithHead
 
 
@@ -48,6 +48,7 @@ class BertPretrainer(ModelWithHead):
         if masked_lm:
             self.masked_lm_head = MaskedLMHead(
                 config.vocab_size,
+                embedding_size=config.embedding_width,
                 activation=self._head_activation,
                 use_bias=config.family.has_biases,
                 layer_norm_eps=config.layer_norm_eps,
@@ -98,7 +99,7 @@ class BertPretrainer(ModelWithHead):
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | self.objectives
 
-    def layers_by_role(self) -> dict[str, Any]:
+    def layers_by_role(self) -> Roles:
         layers = {}
         if (head := self.masked_lm_head) is not None:
             layers = {"transform": head.dense, "transform_norm": head.norm, "output": head.bias}

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from tensorflow.python.eager import context
 
 from keras_bert import InputError, layers
-from keras_bert.layers.dense import Dense
+from keras_bert.keras_compat.layers import Dense
 from tests import support
 
 RNG = np.random.default_rng(0)

@@ -9,6 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 import keras_bert
 from keras_bert import BertConfig, InputError
 from keras_bert.data.packing import Rows, pack
+from keras_bert.layers.layout import BatchLayout, as_inputs
 from tests.models.test_encoder import loss_and_gradients
 from tests.support import NO_DROPOUT, TASKS, TOKENS, random_inputs, tiny_model
 
@@ -111,8 +112,8 @@ def test_a_local_layers_largest_tensor_grows_with_the_length_and_not_its_square(
     block = tiny_model(**MODERN).blocks[1]
 
     def largest(length):
-        ids = {"sequence_ids": tf.ones((1, length), "int32"), "position_ids": tf.range(length)}
-        function = tf.function(lambda x: block(x, **ids))
+        layout = BatchLayout.of(as_inputs(tf.ones((1, length), "int32")))
+        function = tf.function(lambda x: block(x, layout=layout))
         graph = function.get_concrete_function(tf.TensorSpec((length, 16))).graph
         return max(x.shape.num_elements() or 0 for op in graph.get_operations() for x in op.outputs)
 
@@ -142,7 +143,7 @@ def test_robertas_length_leaves_out_the_rows_up_to_its_padding():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"model_type": "deberta-v2"}, "'deberta-v2'.*bert, distilbert, roberta.*modernbert"),
+        ({"model_type": "xlnet"}, "'xlnet'.*bert, distilbert, roberta.*modernbert"),
         ({"model_type": "roberta", "is_decoder": True}, "is_decoder"),
         ({"model_type": "xlm-roberta", "position_embedding_type": "rotary"}, "position_embedding"),
         ({"model_type": "mpnet", "relative_attention_num_buckets": 64}, "num_buckets"),

@@ -1,13 +1,15 @@
-"""Keras's losses and metrics expect probabilities unless told otherwise. Our heads give logits."""
+"""Losses and metrics on logits. Keras's expect probabilities unless they are told otherwise."""
 
 from typing import Any, Self
 
 import keras
+from absl import logging
 from keras import ops
 
+from keras_bert.config import ProblemType
 from keras_bert.errors import InputError
-from keras_bert.layers.keras_internals import copy_direction
-from keras_bert.layers.parts import Tensor, serializable
+from keras_bert.keras_compat.internals import copy_direction
+from keras_bert.keras_compat.layers import Tensor
 
 _BINARY = (keras.losses.BinaryCrossentropy, keras.losses.BinaryFocalCrossentropy)
 _CLASS_OF_FUNCTION = {
@@ -19,7 +21,59 @@ _CLASS_OF_FUNCTION = {
 }
 
 
-@serializable
+def cross_entropy(**options: Any) -> keras.Loss:
+    return keras.losses.SparseCategoricalCrossentropy(from_logits=True, **options)
+
+
+def of_problem(problem_type: ProblemType) -> keras.Loss:
+    return {
+        "single_label": cross_entropy(),
+        "multi_label": keras.losses.BinaryCrossentropy(from_logits=True),
+        "regression": keras.losses.MeanSquaredError(),
+    }[problem_type]
+
+
+def unreduced(loss: keras.Loss, targets: Tensor, logits: Tensor) -> Tensor:
+    """Returns a loss for each target. Keras would average those of an example's labels."""
+    if len(targets.shape) == len(logits.shape):
+        targets, logits = ops.expand_dims(targets, -1), ops.expand_dims(logits, -1)
+    return loss.call(ops.convert_to_tensor(targets), ops.convert_to_tensor(logits))
+
+
+class ReturnsLogits(keras.Model):
+    """A model whose `compile` has a default loss, and makes losses and metrics read logits."""
+
+    def default_loss(self) -> keras.Loss | dict[str, keras.Loss]:
+        """Returns a Keras loss, or one for each output."""
+        return cross_entropy()
+
+    def compile(self, optimizer: Any = "adam", loss: Any = None, **kwargs: Any) -> None:
+        """Keras's `compile`. `loss` defaults to the task's own.
+
+        Losses and metrics that would take the logits for probabilities are adapted, or refused.
+        """
+        loss = self.default_loss() if loss is None else loss
+        if self.returns_logits:
+            loss, kwargs = _adapted(loss, kwargs, self.default_loss())
+        super().compile(optimizer, loss, **kwargs)
+
+    @property
+    def returns_logits(self) -> bool:
+        """False for a user's subclass with its own `call`, whose outputs we can't know."""
+        return type(self).call.__module__.startswith("keras_bert.")
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras leaves this to a model that has a `compile` of its own."""
+        try:
+            self.compile(**keras.saving.deserialize_keras_object(config))
+        except InputError as error:  # The first release took any loss. Its weights still open.
+            logging.warning("Compile %s again. %s", self.name, error)
+            return
+        on_jax = keras.backend.backend() == "jax"  # Each backend's `fit` has its own list.
+        self.optimizer.build(self.trainable_variables if on_jax else self.trainable_weights)
+
+
+@keras.saving.register_keras_serializable("keras_bert")
 class OnLogits(keras.Metric):
     """Gives a metric `activation(logits)`, and no target that is `ignore_class`."""
 
@@ -54,7 +108,7 @@ class OnLogits(keras.Metric):
         return cls(**config | {"metric": keras.metrics.get(config["metric"])})
 
 
-def adapted(loss: Any, options: dict[str, Any], default: Any) -> tuple[Any, dict[str, Any]]:
+def _adapted(loss: Any, options: dict[str, Any], default: Any) -> tuple[Any, dict[str, Any]]:
     """Returns `compile`'s loss and other options, for a model whose own loss is `default`."""
     default = keras.tree.flatten(default)[0]  # A model's outputs all have the same one.
     loss = keras.tree.map_structure(lambda one: _loss(one, default), loss)
@@ -71,10 +125,10 @@ def adapted(loss: Any, options: dict[str, Any], default: Any) -> tuple[Any, dict
     }
 
 
-def _loss(given: Any, default: keras.Loss) -> Any:
-    if given in ("crossentropy", "ce"):
+def _loss(requested: Any, default: keras.Loss) -> Any:
+    if requested in ("crossentropy", "ce"):
         return default
-    loss = keras.losses.get(given)
+    loss = keras.losses.get(requested)
     if kind := _CLASS_OF_FUNCTION.get(loss):
         return default if isinstance(default, kind) else kind(from_logits=True)
     name = type(loss).__name__
@@ -85,28 +139,30 @@ def _loss(given: Any, default: keras.Loss) -> Any:
             'The model returns logits. For soft targets, pass loss="categorical_crossentropy", '
             "which has the KL divergence's gradient."
         )
-    return given
+    return requested
 
 
-def _metric(given: Any, activation: str, ignore_class: int | None) -> Any:
-    if given is None or isinstance(given, OnLogits):
-        return given
-    if given in ("accuracy", "acc"):
+def _metric(requested: Any, activation: str, ignore_class: int | None) -> Any:
+    if requested is None or isinstance(requested, OnLogits):
+        return requested
+    if requested in ("accuracy", "acc"):
         if activation == "softmax" and ignore_class is None:
-            return (
-                given  # Keras picks by the targets' shape, and the largest logit wins either way.
-            )
+            return requested  # The largest logit is the largest probability.
         kind = "BinaryAccuracy" if activation == "sigmoid" else "SparseCategoricalAccuracy"
-        metric = getattr(keras.metrics, kind)(name=given)
+        metric = getattr(keras.metrics, kind)(name=requested)
     else:
-        is_keras_function = getattr(keras.metrics, getattr(given, "__name__", ""), None) is given
-        metric = keras.metrics.get(given.__name__ if is_keras_function else given)
+        is_keras_function = (
+            getattr(keras.metrics, getattr(requested, "__name__", ""), None) is requested
+        )
+        metric = keras.metrics.get(requested.__name__ if is_keras_function else requested)
         if not isinstance(metric, keras.Metric):
             metric = keras.metrics.MeanMetricWrapper(metric, name=metric.__name__)
-        metric.name = given if isinstance(given, str) else metric.name
+        metric.name = requested if isinstance(requested, str) else metric.name
     config = metric.get_config()
-    cuts = [config[key] for key in ("threshold", "thresholds", "num_thresholds") if key in config]
-    is_for_logits = config.get("from_logits") or any(cut in (0, [0]) for cut in cuts)
-    if (cuts or "from_logits" in config) and not is_for_logits:
+    thresholds = [
+        config[key] for key in ("threshold", "thresholds", "num_thresholds") if key in config
+    ]
+    is_for_logits = config.get("from_logits") or any(value in (0, [0]) for value in thresholds)
+    if (thresholds or "from_logits" in config) and not is_for_logits:
         return OnLogits(metric, activation, ignore_class)
-    return given if ignore_class is None else OnLogits(metric, "linear", ignore_class)
+    return requested if ignore_class is None else OnLogits(metric, "linear", ignore_class)

@@ -1,0 +1,1 @@
+"""Our repairs to Keras, each with its reason. Nothing here is particular to BERT."""

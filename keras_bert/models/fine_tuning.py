@@ -1,0 +1,159 @@
+"""The models that the paper fine-tunes (sections 4 and 5.3): each is the encoder and one layer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import keras
+from keras import ops
+
+from keras_bert.checkpoints.pretrained import label_names
+from keras_bert.config import ProblemType
+from keras_bert.errors import InputError
+from keras_bert.families.family import Head
+from keras_bert.keras_compat import losses
+from keras_bert.layers.heads import SpanHead, pool, unit_length
+from keras_bert.layers.layout import TOKEN_INPUTS, as_inputs
+from keras_bert.layers.parts import Tensor, serializable
+from keras_bert.models.encoder import BertEncoder
+from keras_bert.models.with_head import ModelWithHead, SequenceModel
+
+# The label of a token that the loss leaves out, such as a word's later pieces.
+IGNORED = -100
+
+
+@serializable
+class BertClassifier(SequenceModel):
+    """A linear layer on the pooled `[CLS]` vector (section 4.1). It gives logits, [batch, labels].
+
+    One label, such as `["score"]`, makes a regression model. `pairs=True` records that the model
+    reads pairs of texts, so that its SavedModel takes a `text_pair`. With
+    `head_reads_embedding`, the layer reads the mean of the tokens' vectors at length 1 instead,
+    which is what an embedder was trained to make useful.
+    """
+
+    task = "classification"
+    stored_arguments = ("labels", "problem_type", "head_reads_embedding")
+
+    def __init__(
+        self,
+        encoder: BertEncoder,
+        labels: Sequence[str],
+        *,
+        problem_type: ProblemType = "single_label",
+        pairs: bool | None = None,
+        head_reads_embedding: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(encoder, head_reads_embedding=head_reads_embedding, **kwargs)
+        names = label_names(labels)
+        if len(names) == 1 and problem_type == "single_label":
+            problem_type = "regression"
+        if problem_type not in get_args(ProblemType):
+            raise InputError(f"problem_type is not one of {', '.join(get_args(ProblemType))}.")
+        if problem_type == "regression" and len(names) > 1:
+            raise InputError(f"A regression model has one output, not {len(names)}.")
+        self.settings = self.settings.replace(labels=names, problem_type=problem_type, pairs=pairs)
+        self.head = self._linear_head(len(names), "head")
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.settings.labels)
+
+    @property
+    def family_head(self) -> Head:
+        head = super().family_head
+        if self.settings.head_reads_embedding:
+            return Head("", {"output": head.scopes["output"]}, dropout=None)
+        return head
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> Tensor:
+        if not self.settings.head_reads_embedding:
+            return self.head(self.pooled(inputs, training), training=training)
+        inputs = as_inputs(inputs)
+        sequence = self.encoder(inputs, training=training)["sequence_output"]
+        vectors = pool(self.settings.pooling, sequence, inputs["padding_mask"])
+        return self.head(unit_length(vectors) if self.settings.normalize else vectors)
+
+    def default_loss(self) -> keras.Loss:
+        return losses.of_problem(self.settings.problem_type)
+
+
+@serializable
+class BertQuestionAnswerer(ModelWithHead):
+    """Finds an answer's span (section 4.2): `start_logits` and `end_logits`, [batch, length].
+
+    In `fit`, the targets are a dict with those keys and the answer's first and last positions.
+    """
+
+    task = "question_answering"
+
+    def __init__(self, encoder: BertEncoder, **kwargs: Any) -> None:
+        super().__init__(encoder, **kwargs)
+        stddev = self.config.initializer_range
+        self.transform = self._family_transform()
+        self.head = SpanHead(
+            dropout=self._head_dropout,
+            initializer_range=stddev,
+            dtype=self.dtype_policy,
+            name="head",
+        )
+        self.head.build((None, None, self.config.hidden_size))
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> dict[str, Tensor]:
+        sequence = self.encoder(inputs, training=training)["sequence_output"]
+        return self.head(self._transformed(sequence, training), training=training)
+
+    def default_loss(self) -> dict[str, keras.Loss]:
+        return {"start_logits": losses.cross_entropy(), "end_logits": losses.cross_entropy()}
+
+
+@serializable
+class BertMultipleChoice(SequenceModel):
+    """Scores each (context, ending) pair with a linear layer on its pooled vector (section 4.4).
+
+    Inputs of [batch, choices, length] give logits of [batch, choices]. Inputs of [pairs, length]
+    give [pairs, 1].
+    """
+
+    task = "multiple_choice"
+    input_rank = 3
+
+    def __init__(self, encoder: BertEncoder, **kwargs: Any) -> None:
+        super().__init__(encoder, **kwargs)
+        self.head = self._linear_head(1, "head")
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> Tensor:
+        inputs = as_inputs(inputs, self.input_rank)
+        shape = ops.shape(inputs["token_ids"])
+        for name in TOKEN_INPUTS:
+            inputs[name] = ops.reshape(inputs[name], (-1, shape[-1]))
+        logits = self.head(self.pooled(inputs, training), training=training)
+        return logits if len(shape) == 2 else ops.reshape(logits, shape[:2])
+
+
+@serializable
+class BertTagger(ModelWithHead):
+    """A linear layer on each token (section 5.3). It gives logits, [batch, length, labels].
+
+    The default loss leaves out padding, and tokens that are labelled -100.
+    """
+
+    task = "tagging"
+    stored_arguments = ("labels",)
+
+    def __init__(self, encoder: BertEncoder, labels: Sequence[str], **kwargs: Any) -> None:
+        super().__init__(encoder, **kwargs)
+        self.settings = self.settings.replace(labels=label_names(labels))
+        self.transform = self._family_transform()
+        self.head = self._linear_head(len(labels), "head")
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.settings.labels)
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> Tensor:
+        sequence = self.encoder(inputs, training=training)["sequence_output"]
+        return self.head(self._transformed(sequence, training), training=training)
+
+    def default_loss(self) -> keras.Loss:
+        return losses.cross_entropy(ignore_class=IGNORED)
