@@ -20,7 +20,7 @@ _CLASSES = {
         "BertQuestionAnswerer",
         "BertTagger",
     ),
-    "keras_bert.text.layer": ("TokenizerLayer",),
+    "keras_bert.text.tokenizer": ("TokenizerLayer",),
     "keras_bert.keras_compat.losses": ("OnLogits",),
     "keras_bert.layers": (
         "BertEmbeddings",

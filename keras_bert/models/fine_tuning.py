@@ -10,6 +10,7 @@ from keras_bert.checkpoints.pretrained import label_names
 from keras_bert.config import ProblemType
 from keras_bert.errors import InputError
 from keras_bert.families.family import Head
+from keras_bert.io import files
 from keras_bert.keras_compat import losses
 from keras_bert.layers.heads import SpanHead, pool, unit_length
 from keras_bert.layers.layout import TOKEN_INPUTS, as_inputs
@@ -157,3 +158,10 @@ class BertTagger(ModelWithHead):
 
     def default_loss(self) -> keras.Loss:
         return losses.cross_entropy(ignore_class=IGNORED)
+
+    def load_assets(self, dir_path: str | None) -> None:
+        """Release 1.0 labelled whole words. Only its `.keras` files have no `tokenizer.json`."""
+        names = files.list_folder(files.join(dir_path, "encoder")) if dir_path else []
+        is_from_1_0 = "vocab.txt" in names and "tokenizer.json" not in names
+        if is_from_1_0 and self.settings.tag_unit == "spaced_part":
+            self.settings = self.settings.replace(tag_unit="word")

@@ -10,6 +10,7 @@ import keras_bert
 from keras_bert import BertConfig, InputError
 from keras_bert.data.packing import Rows, pack
 from keras_bert.layers.layout import BatchLayout, as_inputs
+from keras_bert.models.with_head import ModelWithHead
 from tests.models.test_encoder import loss_and_gradients
 from tests.support import NO_DROPOUT, TASKS, TOKENS, random_inputs, tiny_model
 
@@ -53,6 +54,31 @@ def test_a_model_comes_back_from_a_keras_file_and_from_a_folder(tmp_path, family
     model.save_pretrained(tmp_path / "folder", keras_bert.BertTokenizer(TOKENS))
     assert_same_outputs(keras.saving.load_model(tmp_path / "model.keras")(inputs), model(inputs))
     assert_same_outputs(type(model).from_pretrained(tmp_path / "folder")(inputs), model(inputs))
+
+
+class OwnTask(ModelWithHead):
+    """A user's task. Its layers are Keras's own, and are built by their first call."""
+
+    task = "own_task"
+
+    def __init__(self, encoder, **kwargs):
+        super().__init__(encoder, **kwargs)
+        self.reader, self.head = keras.layers.GRU(5), keras.layers.Dense(2)
+
+    def call(self, inputs, training=None):
+        outputs = self.encoder(inputs, training=training)
+        vectors = outputs.get("pooled_output", outputs["sequence_output"][:, 0])
+        return self.head(vectors), self.reader(outputs["sequence_output"])
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "modernbert"])
+def test_a_users_own_task_comes_back_from_a_folder_with_all_its_layers(tmp_path, family):
+    model, inputs = OwnTask(tiny_model(model_type=family)), random_inputs([6, 3])
+    expected = model(inputs)
+    model.save_pretrained(tmp_path, keras_bert.BertTokenizer(TOKENS))
+    opened = OwnTask.from_pretrained(tmp_path)
+    assert opened.load_report.new == opened.load_report.unused == ()
+    assert_same_outputs(opened(inputs), expected)
 
 
 @pytest.mark.parametrize("family", ["mpnet", "modernbert"])
