@@ -1,11 +1,11 @@
 """Metrics with their confidence intervals, and a paired test of the gap between two models."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 
 _Z = float(special.ndtri(0.975))  # Intervals are 95% ones.
 _PERMUTATIONS, _PERMUTATIONS_AT_ONCE = 2000, 100
@@ -19,6 +19,7 @@ class Metric:
     formula: Callable[[np.ndarray], np.ndarray]  # [..., sums] to [...]
     bounds: tuple[float, float] = (0, 1)
     higher_is_better: bool = True
+    classes: Sequence[str] = ()  # Of a macro average, whose tallies are [rows, 2 * classes].
 
     @property
     def value(self) -> float:
@@ -61,6 +62,9 @@ def wilson(
 
 def p_value(one: Metric, other: Metric) -> float:
     """A paired permutation test: how often swapping the models' answers gives a gap this wide."""
+    if one.classes != other.classes:  # One model may predict a class that the other never does.
+        classes = sorted({*one.classes, *other.classes})
+        one, other = _with_classes(one, classes), _with_classes(other, classes)
     changes = other.tallies - one.tallies
     changes = changes[changes.any(axis=1)]
     if not len(changes):
@@ -71,11 +75,19 @@ def p_value(one: Metric, other: Metric) -> float:
         return min(2 * float(special.bdtr(fewer, len(changes), 0.5)), 1.0)
     first, second = one.tallies.sum(axis=0), other.tallies.sum(axis=0)
     rng, observed, as_wide = np.random.default_rng(0), abs(one.value - other.value), 0
+    by_sum = sparse.csr_array(changes.T, dtype=float)  # A row changes few of a macro average's.
     for _ in range(_PERMUTATIONS // _PERMUTATIONS_AT_ONCE):
-        moved = rng.integers(2, size=(_PERMUTATIONS_AT_ONCE, len(changes)), dtype=bool) @ changes
+        moved = (by_sum @ rng.integers(2, size=(len(changes), _PERMUTATIONS_AT_ONCE), dtype=bool)).T
         gaps = one.formula(first + moved) - one.formula(second - moved)
         as_wide += int(np.sum(abs(gaps) >= observed * (1 - 1e-9) - 1e-12))
     return (as_wide + 1) / (_PERMUTATIONS + 1)
+
+
+def _with_classes(metric: Metric, classes: list[str]) -> Metric:
+    tops, bottoms = np.zeros((2, len(metric.tallies), len(classes)), np.int32)
+    columns = [classes.index(name) for name in metric.classes]
+    tops[:, columns], bottoms[:, columns] = np.split(metric.tallies, 2, axis=1)
+    return mean_ratio(tops, bottoms, classes)
 
 
 def _divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -109,14 +121,17 @@ def mean(values: ArrayLike, most: float = 1) -> Metric:
     return Metric(tallies, _ratio, (0, most), higher_is_better=most != np.inf)
 
 
-def mean_ratio(tops: np.ndarray, bottoms: np.ndarray) -> Metric:
+def mean_ratio(tops: np.ndarray, bottoms: np.ndarray, classes: Sequence[str] = ()) -> Metric:
     """Averages the ratios of the classes that occur, from counts [rows, classes]."""
-    return Metric(np.hstack([tops, bottoms], dtype=np.int32), _mean_ratio)
+    return Metric(np.hstack([tops, bottoms], dtype=np.int32), _mean_ratio, classes=classes)
 
 
 def correlation(gold: ArrayLike, predicted: ArrayLike) -> Metric:
     """Pearson's r, which is 0 where a side is constant."""
-    # Each side is centred on its own mean, so that answers on another scale lose no digits.
-    x, y = (side - side.mean() for side in (np.asarray(gold, float), np.asarray(predicted, float)))
+    # Each side is standardised, so that `p_value` can swap answers that are on different scales.
+    x, y = (
+        (side - side.mean()) / side.std() if np.ptp(side) else np.zeros(len(side))
+        for side in (np.asarray(gold, float), np.asarray(predicted, float))
+    )
     tallies = np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
     return Metric(tallies, _correlation, (-1, 1))
