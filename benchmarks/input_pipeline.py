@@ -36,12 +36,12 @@ def write(text: str, shard: str, model: str) -> str:
 
 
 def read(path: str, model: str, steps: int) -> str:
-    from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+    from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
     from keras_bert.text.tokenizer import BertTokenizer
 
     tokenizer = BertTokenizer.from_pretrained(model)
     wall, cpu = time.perf_counter(), time.process_time()
-    batches = PretrainingData(path, tokenizer, Recipe()).batches(BATCH_SIZE, seed=0)
+    batches = PretrainingData(path, tokenizer, ExampleConfig()).batches(BATCH_SIZE, seed=0)
     next(batches)
     first_wall, first_cpu = time.perf_counter(), time.process_time()
     tokens = sum(int(next(batches)[0]["padding_mask"].sum()) for _ in range(steps))
@@ -56,10 +56,10 @@ def read(path: str, model: str, steps: int) -> str:
 
 def share(path: str, model: str, steps: int) -> str:
     """Times one worker's 32 rows a step, alone and as one of eight."""
-    from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+    from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
     from keras_bert.text.tokenizer import BertTokenizer
 
-    data, seconds = PretrainingData(path, BertTokenizer.from_pretrained(model), Recipe()), []
+    data, seconds = PretrainingData(path, BertTokenizer.from_pretrained(model), ExampleConfig()), []
     for workers in (1, 8):
         batches = data.share(32 * workers, range(32), seed=0, cursor=(0, 0))
         next(batches)
@@ -77,10 +77,10 @@ def leak(path: str, model: str, steps: int) -> str:
     import numpy as np
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+    from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
     from keras_bert.text.tokenizer import BertTokenizer
 
-    data = PretrainingData(path, BertTokenizer.from_pretrained(model), Recipe())
+    data = PretrainingData(path, BertTokenizer.from_pretrained(model), ExampleConfig())
     batches = [
         batch for (batch, _), _ in zip(data.batches(BATCH_SIZE, seed=0), range(steps), strict=False)
     ]

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 import keras_bert
-from keras_bert.data.pretraining.recipe import Recipe
+from keras_bert.data.pretraining.masking import ExampleConfig
 from keras_bert.data.pretraining.stream import PretrainingData
 
 
@@ -18,7 +18,7 @@ def main():
         parser.add_argument(f"--{name}", type=int, required=True)
     arguments = parser.parse_args()
     tokenizer = keras_bert.BertTokenizer(arguments.vocab_file)
-    recipe = Recipe(
+    recipe = ExampleConfig(
         max_seq_length=arguments.max_seq_length,
         max_predictions_per_seq=arguments.max_predictions_per_seq,
     )

@@ -14,10 +14,8 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import accepts
 from keras_bert.data.pretraining import corpus
-from keras_bert.data.pretraining.first_release import FirstReleaseData
-from keras_bert.data.pretraining.recipe import Recipe
-from keras_bert.data.pretraining.stream import PretrainingData
-from keras_bert.data.pretraining.survey import Survey, survey
+from keras_bert.data.pretraining.masking import ExampleConfig
+from keras_bert.data.pretraining.stream import CorpusStatistics, PretrainingData
 from keras_bert.engines.distributed import DistributedEngine
 from keras_bert.errors import InputError
 from keras_bert.pipelines.fill_mask import FillMaskPipeline, score_pretraining
@@ -33,8 +31,8 @@ __all__ = ["run"]
 
 _EVAL_BATCH_SIZE = 8  # Google's, so that --max_eval_steps means the same.
 
-# The paper makes 40 passes. Well beyond that, a model learns its corpus by heart.
-_MOST_PASSES = 100
+# The paper makes 40 epochs. Well beyond that, a model memorizes its corpus.
+_MOST_EPOCHS = 100
 
 
 @accepts(PretrainingOptions)
@@ -70,11 +68,6 @@ class _Command(TrainingCommand):
             self.trainer = Trainer(self.options)
             self._start, self._fingerprint = [start], starting_point.fingerprint(start)
 
-    @property
-    def _is_from_first_release(self) -> bool:
-        is_old = self._earlier.get("task") == "fill_mask" and "--recipe" not in self._earlier
-        return is_old and self.options.recipe == "paper"
-
     def missing_flags(self) -> dict[str, str | None]:
         options = self.options
         can_evaluate = options.eval_file or (options.do_eval and options.input_file)
@@ -101,16 +94,16 @@ class _Command(TrainingCommand):
             arguments["next_sentence"] = self.options.next_sentence
         return arguments
 
-    def _masking(self, model: Any, is_held_out: bool = False) -> Recipe:
+    def _masking(self, model: Any, is_held_out: bool = False) -> ExampleConfig:
         """Held-out text is masked as in the paper, so that all recipes' scores compare."""
         options = self.options
         length = model.settings.max_seq_length or min(self.default_length, model.config.max_length)
         share, short_share = options.masked_lm_prob, options.short_seq_prob
         most = options.max_predictions_per_seq or max(math.ceil(length * share), 20)
-        if is_held_out and not self._is_from_first_release:
-            share, short_share = Recipe.masked_lm_prob, Recipe.short_seq_prob
+        if is_held_out:
+            share, short_share = ExampleConfig.masked_lm_prob, ExampleConfig.short_seq_prob
             most = max(options.max_predictions_per_seq or 20, math.ceil(length * share))
-        return Recipe(
+        return ExampleConfig(
             max_seq_length=length,
             max_predictions_per_seq=most,
             masked_lm_prob=share,
@@ -121,21 +114,22 @@ class _Command(TrainingCommand):
             full_rows=options.recipe == "fast" and not (options.init_checkpoint or is_held_out),
         )
 
-    def _corpus(self, pipeline: Pipeline, paths: corpus.Found, recipe: Recipe) -> PretrainingData:
-        stream = FirstReleaseData if self._is_from_first_release else PretrainingData
+    def _corpus(
+        self, pipeline: Pipeline, paths: corpus.Found, recipe: ExampleConfig
+    ) -> PretrainingData:
         how = {"encoding": self.options.encoding, "text_column": self.options.text_column}
-        return stream(paths, pipeline.tokenizer, recipe, **how)
+        return PretrainingData(paths, pipeline.tokenizer, recipe, **how)
 
     def plan(self, pipeline: Any, examples: corpus.Found, dev: corpus.Found | None) -> Plan:
         options, model = self.options, pipeline.model
         if dev:
             self._scorer(pipeline, dev)  # Its faults show before the long work.
         data = self._corpus(pipeline, examples, self._masking(model))
-        found = survey(data)
+        statistics = data.statistics()
         if options.recipe == "fast":
-            start_from_word_counts(model, found)
+            start_from_word_counts(model, statistics)
         steps, warmup = self._count_steps(pipeline, data), options.num_warmup_steps
-        self._check_size(model.config, examples, found, steps)
+        self._check_size(model.config, examples, statistics, steps)
         return Plan(
             data=data,
             steps=steps,
@@ -153,7 +147,7 @@ class _Command(TrainingCommand):
             "model": self._fingerprint,
             "--num_train_hours": options.num_train_hours,
             "--train_batch_size": options.train_batch_size,
-            "--max_seq_length": data.recipe.max_seq_length,
+            "--max_seq_length": data.config.max_seq_length,
         }
         if timed.items() <= self._earlier.items():
             return self._earlier["number of steps"]
@@ -162,26 +156,28 @@ class _Command(TrainingCommand):
         logging.info("A step takes %.3g s, so the run has %d steps.", seconds, steps)
         return steps
 
-    def _check_size(self, config: Any, paths: corpus.Found, found: Survey, steps: int) -> None:
+    def _check_size(
+        self, config: Any, paths: corpus.Found, statistics: CorpusStatistics, steps: int
+    ) -> None:
         options = self.options
-        passes = steps * options.train_batch_size / max(found.examples, 1)
+        epochs = steps * options.train_batch_size / max(statistics.examples, 1)
         size = (
-            f"{corpus.describe(paths)} has about {found.tokens:,.0f} tokens, so {steps:,} steps "
-            f"make {passes:,.1f} passes"
+            f"{corpus.describe(paths)} has about {statistics.tokens:,.0f} tokens, so "
+            f"{steps:,} steps make {epochs:,.1f} epochs"
         )
         is_new = not options.init_checkpoint
         weights = pretraining_recipes.block_weights(config.num_hidden_layers, config.hidden_size)
-        if is_new and options.recipe == "fast" and found.examples < options.train_batch_size:
+        if is_new and options.recipe == "fast" and statistics.examples < options.train_batch_size:
             raise InputError(f"{size}: it doesn't fill one batch. Name a larger corpus.")
-        if is_new and found.tokens < weights:
+        if is_new and statistics.tokens < weights:
             message = (
                 "%s. That is too little text for a model with %s weights in its blocks. Add text, "
-                "lower --model_size, or go on from a trained model with --init_checkpoint."
+                "lower --model_size, or continue pre-training a model with --init_checkpoint."
             )
             logging.warning(message, size, f"{weights:,}")
-        elif passes > _MOST_PASSES:
+        elif epochs > _MOST_EPOCHS:
             logging.warning(
-                "%s, and the model will learn it by heart. Add text, or train less.", size
+                "%s, and the model will memorize it. Add text, or train less.", size
             )
         else:
             logging.info("%s.", size)
@@ -189,8 +185,7 @@ class _Command(TrainingCommand):
     def recipe(self, pipeline: Pipeline) -> dict[str, Any]:
         flags = dataclasses.asdict(self._masking(pipeline.model))
         del flags["full_rows"]
-        if not self._is_from_first_release:
-            flags |= {x: getattr(self.options, x) for x in ("recipe", "num_train_hours")}
+        flags |= {x: getattr(self.options, x) for x in ("recipe", "num_train_hours")}
         return {f"--{name}": value for name, value in flags.items()}
 
     def score(self, pipeline: Pipeline, dev: Any) -> Evaluation:
@@ -212,9 +207,9 @@ class _Command(TrainingCommand):
         )
 
 
-def start_from_word_counts(model: Any, found: Survey) -> None:
+def start_from_word_counts(model: Any, statistics: CorpusStatistics) -> None:
     """Gives a new head the tokens' frequencies, which it would spend hundreds of steps learning."""
     name = model.config.family.head_tensor("fill_mask")
     if model.load_report is None or name in model.load_report.new:
-        bias, known = model.masked_lm_head.bias, found.log_frequencies
+        bias, known = model.masked_lm_head.bias, statistics.log_frequencies
         bias.assign(np.pad(known, (0, bias.shape[0] - len(known)), "minimum"))

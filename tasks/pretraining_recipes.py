@@ -11,10 +11,12 @@ from absl import logging
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.config import SIZES, BertConfig
 from keras_bert.data.pretraining import corpus, shards
-from keras_bert.data.pretraining.survey import fitting_vocabulary
+from keras_bert.data.pretraining.blocks import BLOCK_BYTES, plain_size
+from keras_bert.data.pretraining.documents import LineBlocks
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.text.vocabulary import Vocabulary
+from keras_bert.text.wordpiece.learning import learn_vocabulary
 
 from . import starting_point
 from .options.pretraining import PretrainingOptions
@@ -23,10 +25,11 @@ _FAST_FAMILY = "modernbert"
 _FAST_DATA = {"next_sentence": False, "masked_lm": True, "short_seq_prob": 0.0}
 _NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 _BYTES_A_TOKEN = 4
+_VOCABULARY_BLOCKS = 512  # 32 MB
 
 
-def from_nothing(width: int, batch_tokens: int) -> dict[str, Any]:
-    """Returns the fast recipe's flags for random weights. The rate is scaled from Tiny's."""
+def _scratch_defaults(width: int, batch_tokens: int) -> dict[str, Any]:
+    """Returns the fast recipe's defaults from scratch. The learning rate is Tiny's, scaled."""
     rate = 1e-2 * math.sqrt(128 / width) * min(batch_tokens / 2048, 4) ** 0.25
     return _FAST_DATA | {
         "masked_lm_prob": 0.3,
@@ -36,8 +39,8 @@ def from_nothing(width: int, batch_tokens: int) -> dict[str, Any]:
     }
 
 
-def going_on(width: int, batch_size: int) -> dict[str, Any]:
-    """Returns the fast recipe's flags for trained weights. Its rate is BERT-base's, scaled."""
+def _continued_defaults(width: int, batch_size: int) -> dict[str, Any]:
+    """Returns its defaults for continued pre-training. The learning rate is BERT-base's, scaled."""
     rate = 5e-5 * 768 / max(width, 128) * math.sqrt(min(batch_size / 32, 8))
     return _FAST_DATA | {
         "masked_lm_prob": 0.3,
@@ -81,7 +84,7 @@ def open_start(options: PretrainingOptions, paths: corpus.Found, is_on_cpu: bool
     if options.init_checkpoint:
         return starting_point.starting_checkpoint(options)
     if is_fast and not (options.model_size or options.bert_config_file):
-        size: Any = "tiny" if is_on_cpu else _largest_size(sum(map(files.size, paths)))
+        size: Any = "tiny" if is_on_cpu else _largest_size(sum(map(plain_size, paths)))
         options = dataclasses.replace(options, model_size=size)
     family = options.model_type or (_FAST_FAMILY if is_fast else "bert")
     shape = _NO_DROPOUT if is_fast else {}
@@ -111,7 +114,24 @@ def _vocabulary(
     if options.recipe == "paper":
         return None
     logging.info("Learning a vocabulary from %s.", corpus.describe(paths))
-    return fitting_vocabulary(paths, options.encoding, options.text_column, options.do_lower_case)
+    return _learnt_vocabulary(
+        LineBlocks(paths, options.encoding, options.text_column), options.do_lower_case
+    )
+
+
+def _learnt_vocabulary(blocks: LineBlocks, lowercase: bool | None) -> Vocabulary:
+    """Learns a vocabulary whose size grows as distinct words do, with the root of the corpus's.
+
+    That is 3,000 tokens for 1 MB, 10,000 for 10 MB, and 32,768 from 120 MB on. By default texts are
+    lower-cased and keep their accents, which many scripts need.
+    """
+    size = min(64 * math.ceil(3 * math.sqrt(max(len(blocks), 1) * BLOCK_BYTES) / 64), 32_768)
+    sample = (blocks[index] for index in corpus.spread(len(blocks), _VOCABULARY_BLOCKS))
+    lines = (line for block in sample for document in block.documents for line in document)
+    if lowercase is not None:
+        return learn_vocabulary(lines, vocab_size=size, lowercase=lowercase)
+    vocabulary = learn_vocabulary(map(str.lower, lines), vocab_size=size, lowercase=False)
+    return dataclasses.replace(vocabulary, lowercase=True)
 
 
 def settled(
@@ -123,9 +143,9 @@ def settled(
     if options.recipe == "paper":
         defaults = {"next_sentence": config.family.has_next_sentence}
     elif options.init_checkpoint:
-        defaults = going_on(width, batch_size)
+        defaults = _continued_defaults(width, batch_size)
     else:
-        defaults = from_nothing(width, batch_size * length)
+        defaults = _scratch_defaults(width, batch_size * length)
     chosen = {name: value for name, value in defaults.items() if name not in given}
     options = dataclasses.replace(options, **chosen)
     if options.recipe == "paper":

@@ -2,8 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 from absl import logging
@@ -37,10 +36,21 @@ class Position:
     evaluations_since_best: int = 0
 
 
+@dataclasses.dataclass(frozen=True)
+class Inherited:
+    """The checkpoints up to `step` are those of an earlier release, which made other examples."""
+
+    step: int = 0
+    rows: Sequence[int] = ()  # For each label of their head, its index among today's labels.
+
+
 class Checkpoints:
-    def __init__(self, folder: str, variables: Mapping[str, Any], keep: int) -> None:
+    def __init__(
+        self, folder: str, variables: Mapping[str, tf.Variable], keep: int, inherited: Inherited
+    ) -> None:
         """`variables` names each variable. The names are part of the format."""
         self._folder, self._variables, self._keep = folder, variables, keep
+        self._inherited = inherited
 
     def _prefix(self, step: int) -> str:
         return files.join(self._folder, f"step-{step}")
@@ -67,13 +77,13 @@ class Checkpoints:
             cause = re.sub(r"\{\{.*?\}\} ?| \[Op:.*", "", getattr(error, "message", str(error)))
             raise InputError(
                 f"The checkpoint {prefix} could not be written ({cause.splitlines()[0]}). Make "
-                "room on that disk, and run the same command to go on from the last checkpoint."
+                "room on that disk, and run the same command to resume from the last checkpoint."
             ) from None
         # Later steps can only be damaged checkpoints that this run fell back from.
         earlier = [step for step in self.steps() if step <= position.step]
         self._prune([*earlier[-self._keep :], position.best_step])
 
-    def _prune(self, kept: list[Any]) -> None:
+    def _prune(self, kept: Sequence[int | None]) -> None:
         """Removes other steps, and what an interrupted save left."""
         for name, step in checkpoint_files(self._folder).items():
             if step not in kept or ".tempstate" in name:
@@ -87,7 +97,14 @@ class Checkpoints:
         for name, variable in self._variables.items():
             if name.startswith("loss_scale/") and not reader.has_tensor(name):
                 continue  # The run changed to float16.
-            variable.assign(reader.get_tensor(name))
+            value = reader.get_tensor(name)
+            if self._inherited.rows and value.shape != variable.shape:
+                grown = variable.numpy()  # New labels keep their initial values.
+                grown[..., self._inherited.rows] = value
+                value = grown
+            variable.assign(value)
+        if (stored["best_step"] or 0) <= self._inherited.step:  # Its score doesn't compare.
+            stored |= {"best_step": None, "best_score": None, "evaluations_since_best": 0}
         fields = {field.name: stored[field.name] for field in dataclasses.fields(Position)}
         return dataclasses.replace(Position(**fields), cursor=tuple(stored["cursor"]))
 

@@ -18,7 +18,7 @@ from absl import logging
 
 from keras_bert.data.batches import BatchSource, Cursor
 from keras_bert.errors import InputError
-from keras_bert.training.checkpoints import Checkpoints, Position
+from keras_bert.training.checkpoints import Checkpoints, Inherited, Position
 from keras_bert.training.devices import Devices
 from keras_bert.training.feed import Feed
 from keras_bert.training.monitor import Monitor
@@ -82,8 +82,9 @@ class Loop:
     def train(self, folder: RunFolder, callback: Callback | None = None) -> int:
         """Trains from the newest checkpoint to the end. Returns the step whose weights are kept."""
         options, is_chief = self.options, self.devices.is_chief
+        inherited = Inherited(**folder.record().get("inherited", {}))
         checkpoints = Checkpoints(
-            folder / "checkpoints", self.variables, options.keep_checkpoint_max
+            folder / "checkpoints", self.variables, options.keep_checkpoint_max, inherited
         )
         position = self._resume(checkpoints)
         monitor = Monitor(

@@ -6,7 +6,7 @@ import itertools
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from absl import logging
@@ -20,13 +20,21 @@ from keras_bert.training.checkpoints import checkpoint_files
 FORMAT_VERSION = 1
 CURVES_SUFFIX = ".keras_bert.v2"  # It tells our TensorBoard files from others.
 
-WORK = (
-    "keras_bert_work"  # A command of several steps keeps each one's outcome there, until it ends.
-)
+# A command of several stages caches each one's result in this folder, until it has finished.
+WORK = "keras_bert_work"
+_CACHE_VERSION = 2  # Raise it when what is cached changes. Unfinished runs then start again.
 
 _RECORD = "run.json"
 _FIX = "Choose another --output_dir"
 _PAGES = ("README.md", "report.html")  # Results whose names people use for files of their own.
+
+Record = dict[str, Any]  # A JSON object.
+
+
+def differences(record: Record, identity: Record) -> dict[str, tuple[Any, Any]]:
+    """Returns the recorded and the new value of each key that differs. A missing one is None."""
+    pairs = {name: (record["identity"].get(name), new) for name, new in identity.items()}
+    return {name: (old, new) for name, (old, new) in pairs.items() if old != new}
 
 
 class RunFolder:
@@ -40,7 +48,7 @@ class RunFolder:
     def __truediv__(self, name: str) -> str:
         return files.join(self.path, name)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Record:
         """Returns what `run.json` says of the run that started here; nothing if none did."""
         if not files.exists(self / _RECORD):
             return {}
@@ -56,25 +64,47 @@ class RunFolder:
         return self.record().get("finished", True) and files.exists(self / "config.json")
 
     @contextlib.contextmanager
-    def claimed(self, identity: Mapping[str, Any], vocabulary: bytes) -> Iterator[None]:
+    def claimed(
+        self,
+        identity: Mapping[str, Any],
+        vocabulary: bytes,
+        upgrade: Callable[[Record, Record], Record] | None = None,
+    ) -> Iterator[None]:
         """Keeps other runs out, and refuses a folder that holds another's work.
 
         `vocabulary` is the `vocab.txt` that the run will write, which may be there already.
+        `upgrade(record, identity)` may turn an earlier release's record into one of this run.
         """
         files.make_folder(self.path)
         with self._locked():
-            record = self.record()
-            identity = json.loads(json.dumps(identity))
-            if record.get("identity") != identity or (self._overwrite and record["finished"]):
+            record, identity = self.record(), json.loads(json.dumps(identity))
+            if record and upgrade:
+                record = upgrade(record, identity)
+            is_stale = self._is_stale_cache(record, identity)
+            is_same = record and not (is_stale or differences(record, identity))
+            if not is_same or (self._overwrite and record["finished"]):
                 self._refuse_losses(record, vocabulary)
-                if not self._overwrite:
+                if is_stale:
+                    logging.warning("An earlier release left this run unfinished. It starts again.")
+                elif not self._overwrite:
                     self._refuse_used(record, identity)
                 self._remove_run(record)
                 record = {"format_version": FORMAT_VERSION, "identity": identity, "finished": False}
+                record["cache_version"] = _CACHE_VERSION
             if not record["finished"]:
                 outputs.ignore_private_files(self.path)
                 write_json(self / _RECORD, record | {"owner": self._owner})
             yield
+
+    def _is_stale_cache(self, record: Record, identity: Record) -> bool:
+        """Whether an earlier release began this run, with these flags, and left only `WORK`.
+
+        Releases tell data and models apart in different ways, so those can't be compared.
+        """
+        if record.get("finished", True) or record.get("cache_version") == _CACHE_VERSION:
+            return False
+        flags = [x for x in differences(record, identity) if x.startswith("--")]
+        return files.exists(self / WORK) and record["identity"].keys().isdisjoint(flags)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -90,7 +120,7 @@ class RunFolder:
                 ) from None
             yield
 
-    def _refuse_losses(self, record: dict[str, Any], vocabulary: bytes) -> None:
+    def _refuse_losses(self, record: Record, vocabulary: bytes) -> None:
         path, folder = self / "vocab.txt", self / "checkpoints"
         has_vocabulary = files.is_file(path) and files.read_bytes(path) == vocabulary
         same = model_files.TOKENIZER if has_vocabulary else ()
@@ -101,22 +131,19 @@ class RunFolder:
             foreign += [f"checkpoints/{name}" for name in checkpoint_files(folder)]
         outputs.refuse_foreign(self.path, foreign, _FIX)
 
-    def _refuse_used(self, record: dict[str, Any], identity: dict[str, Any]) -> None:
+    def _refuse_used(self, record: Record, identity: Record) -> None:
         fix = f"{_FIX}, or pass --overwrite to replace it."
         has_work = checkpoint_files(self / "checkpoints") or files.list_folder(self / WORK)
         if record and (record["finished"] or has_work):
-            differences = [
+            changes = [
                 name if len(f"{old}{new}") > 60 else f"{name} ({old}, now {new})"
-                for name, new in identity.items()
-                if (old := record["identity"].get(name)) != new
+                for name, (old, new) in differences(record, identity).items()
             ]
-            raise InputError(
-                f"{self.path} holds a run with another {', '.join(differences)}. {fix}"
-            )
+            raise InputError(f"{self.path} holds a run with another {', '.join(changes)}. {fix}")
         if used := model_files.ours(self.path):
             raise InputError(f"{self / used[0]} already exists. {fix}")
 
-    def _remove_run(self, record: dict[str, Any]) -> None:
+    def _remove_run(self, record: Record) -> None:
         """Removes an earlier run's checkpoints, curves and results. Its model stays to the end."""
         names = [f"checkpoints/{name}" for name in checkpoint_files(self / "checkpoints")]
         if record and self._overwrite:
@@ -126,7 +153,7 @@ class RunFolder:
         for name in [*names, WORK]:
             files.remove(self / name)
 
-    def _is_own_result(self, name: str, record: dict[str, Any]) -> bool:
+    def _is_own_result(self, name: str, record: Record) -> bool:
         """Whether a file is still as a run wrote it, and not one that this run reads."""
         path, digest = self / name, record.get("results", {}).get(name)
         if not (digest and files.is_plain_file(path)) or self._is_input(path):
@@ -137,7 +164,7 @@ class RunFolder:
         return outputs.is_input(path, self._inputs)
 
     def check_owner(self) -> None:
-        """Call before each write: the run that claimed the folder last is the one that goes on."""
+        """Call before each write: only the run that claimed the folder last may continue."""
         if self.record().get("owner") != self._owner:
             raise InputError(f"Another run has taken over {self.path}, so this one stops.")
 

@@ -1,4 +1,4 @@
-"""Trains a model on examples, in a folder from which the run can go on."""
+"""Trains a model on examples, in a folder from which the run can resume."""
 
 import contextlib
 from collections.abc import Callable, Mapping
@@ -10,11 +10,12 @@ from absl import logging
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.errors import InputError
 from keras_bert.models.base import PretrainedModel
+from keras_bert.training.checkpoints import checkpoint_files
 from keras_bert.training.devices import find_devices
 from keras_bert.training.loop import Loop, Plan
 from keras_bert.training.objectives.supervised import Objective
 from keras_bert.training.options import Callback, LoopOptions
-from keras_bert.training.run_folder import RunFolder
+from keras_bert.training.run_folder import Record, RunFolder, differences
 
 M = TypeVar("M", bound=PretrainedModel)
 
@@ -30,6 +31,12 @@ _RECIPE = (
     "best_metric",
     "early_stopping_patience",
 )
+# For the tasks whose examples release 1.0 made in another way: the key that its records lack, and
+# the keys that may differ for that reason alone.
+_CHANGED_AFTER_1_0 = {
+    "fill_mask": ("--recipe", set[str]()),
+    "tagging": ("way of labelling", {"labels", "training data"}),
+}
 
 
 class Trainer:
@@ -88,7 +95,9 @@ class Trainer:
             "number of warm-up steps": plan.warmup_steps,
             **{f"--{name}": getattr(self.options, name) for name in _RECIPE},
         }
-        claim = folder.claimed(identity, vocabulary.to_files().get("vocab.txt", b""))
+        claim = folder.claimed(
+            identity, vocabulary.to_files().get("vocab.txt", b""), self._upgraded
+        )
         with (
             claim if devices.is_chief else contextlib.nullcontext(),
             devices.noticing_lost_workers(),
@@ -105,3 +114,32 @@ class Trainer:
                     before_finish()
                 folder.finish(step)
         return step
+
+    def _upgraded(self, record: Record, identity: Record) -> Record:
+        """Lets a run of release 1.0 resume on today's examples. Other records stay as they are."""
+        stored = record["identity"]
+        marker, may_differ = _CHANGED_AFTER_1_0.get(stored.get("task"), ("task", set()))
+        changed = differences(record, identity).keys() - {marker}
+        old_labels, labels = stored.get("labels", []), identity.get("labels", [])
+        is_of_1_0 = marker not in stored and "cache_version" not in record
+        # Today a tagger also has the tags for the later parts of a word, such as I-SUM for B-SUM.
+        has_new_type = {x[2:] for x in labels} - {x[2:] for x in old_labels}
+        is_same_head = {*old_labels} <= {*labels} and not has_new_type
+        if not (is_of_1_0 and is_same_head) or changed - may_differ:
+            return record
+        if changed and self.options.overwrite:
+            return record  # The data may be other data, and the user has said what to do then.
+        if changed:
+            logging.warning(
+                "Release 1.0 recorded the data of %s in a way that can't be compared. If "
+                "--train_file has changed, pass --overwrite to start again.",
+                self.folder.path,
+            )
+        if not record["finished"]:
+            logging.warning(
+                "Release 1.0 began this run. It resumes from its weights, optimizer and step, on "
+                "the examples that this release makes of the data."
+            )
+        steps = checkpoint_files(self.folder / "checkpoints").values()
+        inherited = {"step": max(steps, default=0), "rows": list(map(labels.index, old_labels))}
+        return record | {"identity": {marker: None} | identity, "inherited": inherited}

@@ -7,8 +7,11 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_bert
+from keras_bert import InputError
+from keras_bert.training.loop import Loop
 from tests import support
 from tests.released import version_2 as new
 from tests.released.recipes import TEXTS, as_arrays, functional_model, outputs_of, pretrain, train
@@ -48,7 +51,8 @@ def test_a_stopped_run_resumes_from_its_checkpoint_and_shard(release, tmp_path, 
     caplog.set_level("INFO", "absl")
     metrics = pretrain(folder, shutil.copytree(folder / "run", tmp_path / "run"))
     assert "Resuming from step 2" in caplog.text
-    assert metrics == pytest.approx(expected["metrics"], abs=1e-3)
+    assert "Release 1.0 began this run" in caplog.text
+    assert (metrics.keys(), metrics["global_step"]) == (expected["metrics"].keys(), 4)
 
 
 @pytest.mark.parametrize("name", ["model", "saved_model", "model.tflite"])
@@ -105,25 +109,83 @@ def test_a_compiled_model_opens_compiled_with_its_optimizers_state(samples):
 
 
 @pytest.mark.parametrize(
-    "task", ["classification", "question_answering", "multiple_choice", "tagging", "pretraining"]
+    ("archive", "task"),
+    [
+        *(("samples", x) for x in ("classification", "question_answering", "multiple_choice")),
+        *(("runs_1_1", x) for x in ("classification", "tagging", "pretraining")),
+        *(("runs_1_1", x) for x in ("embedding", "reranking")),
+    ],
 )
-def test_a_stopped_run_ends_as_the_unbroken_one_did(samples, task, tmp_path, caplog):
-    folder = shutil.copytree(samples / "runs" / task, tmp_path / task)
+def test_a_stopped_run_ends_as_the_unbroken_one_did(request, archive, task, tmp_path, caplog):
+    folder = shutil.copytree(request.getfixturevalue(archive) / "runs" / task, tmp_path / task)
     expected = expected_in(folder)
     caplog.set_level("INFO", "absl")
     metrics = train(folder, "stopped")
     assert f"Resuming from step {expected['stopped_at']}" in caplog.text
+    assert "Release 1.0" not in caplog.text
 
     resumed = weights_of(folder / "stopped")
     for name, unbroken in weights_of(folder / "unbroken").items():
-        # 1.0 could decay a pooler that no loss reads.
-        if not (task == "pretraining" and "pooler" in name):
-            # A step moves a weight by up to 1e-2.
-            np.testing.assert_allclose(resumed[name], unbroken, atol=2e-4, err_msg=name)
-    assert metrics.keys() >= expected["metrics"].keys()
-    if task != "tagging":  # 1.0 scored words that `predict` cut in another way.
-        found = {key: metrics[key] for key in expected["metrics"]}
-        assert found == pytest.approx(expected["metrics"], abs=1e-3)
+        # A step moves a weight by up to 1e-2.
+        np.testing.assert_allclose(resumed[name], unbroken, atol=2e-4, err_msg=name)
+    found = {key: metrics[key] for key in expected["metrics"]}
+    assert found == pytest.approx(expected["metrics"], abs=1e-3)
+
+
+@pytest.mark.parametrize("task", ["tagging", "pretraining"])
+def test_a_run_of_1_0_resumes_from_its_state_on_todays_examples(
+    samples, task, tmp_path, caplog, monkeypatch
+):
+    folder = shutil.copytree(samples / "runs" / task, tmp_path / task)
+    stored = tf.train.load_checkpoint(str(folder / "stopped/checkpoints/step-4"))
+    old_labels = json.loads((folder / "stopped/run.json").read_text())["identity"].get("labels")
+    state = {}
+
+    def stop_before_a_step(loop, steps, wants_stop, first_step):
+        state.update({name: x.numpy() for name, x in loop.variables.items()}, step=first_step)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "run_steps", stop_before_a_step)
+        with pytest.raises(KeyboardInterrupt):
+            train(folder, "stopped")
+    assert "Release 1.0 began this run" in caplog.text
+    assert train(folder, "stopped")["global_step"] == 8
+
+    labels = keras_bert.load(folder / "stopped").labels
+    assert state.pop("step") == 4
+    assert state.keys() == stored.get_variable_to_shape_map().keys()
+    for name, value in state.items():
+        if name.startswith("classifier."):
+            assert set(labels) - set(old_labels) == {"I-SUM"}
+            value = value[..., [labels.index(label) for label in old_labels]]
+        np.testing.assert_array_equal(value, stored.get_tensor(name), err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("task", "file", "old", "new", "difference"),
+    [
+        ("tagging", "options.json", "0.01", "0.02", "--learning_rate"),
+        ("tagging", "data.conll", "B-SUM", "B-MONEY", "labels"),
+        ("tagging", "data.conll", "film\tO", "film\tB-FILM", "labels"),
+        ("pretraining", "data.txt", "film", "rome", "training data"),
+    ],
+)
+def test_another_run_is_refused_the_folder_of_1_0(
+    samples, tmp_path, task, file, old, new, difference
+):
+    folder = shutil.copytree(samples / "runs" / task, tmp_path / task)
+    (folder / file).write_text((folder / file).read_text().replace(old, new))
+    with pytest.raises(InputError, match=f"holds a run with another .*{difference}"):
+        train(folder, "stopped")
+    assert (folder / "stopped/checkpoints/step-4.json").exists()
+
+
+@pytest.mark.parametrize("name", ["tagger", "tagger_saved_model", "tagger.tflite", "student"])
+def test_a_tagger_and_a_student_of_1_1_give_their_answers(runs_1_1, name):
+    expected = expected_in(runs_1_1)
+    results = keras_bert.load(runs_1_1 / name).predict(expected["texts"])
+    assert_same_results(results, expected["results"][name])
 
 
 def test_each_format_of_version_2_gives_its_answers(version_2):
@@ -131,7 +193,26 @@ def test_each_format_of_version_2_gives_its_answers(version_2):
         support.assert_same_results(keras_bert.load(version_2 / name).predict(new.TEXTS), expected)
 
 
+def test_the_rows_that_a_model_of_1_1_learnt_from_are_still_known(version_2, tmp_path):
+    """Its learnt_rows.json holds the first 30 rows, so only the others may be scored."""
+    rows = [{"text": text, "label": label} for text, label in support.reviews(30)]
+    rows += [{"text": f"{text} rome", "label": label} for text, label in support.reviews(30, 1)]
+    options = {"init_checkpoint": version_2 / "trained", "num_train_epochs": 0}
+    report = keras_bert.train(rows, tmp_path / "again", **options).report
+    stored = json.loads((version_2 / "trained/report.json").read_text())
+    assert report.keys() >= stored.keys()
+    assert 0 < report["eval_examples"] <= 30
+
+
 @pytest.mark.slow
-def test_a_stopped_train_goes_on_to_the_same_model(version_2):
-    expected = json.loads((version_2 / "expected.json").read_text())["trained"]
-    support.assert_same_results(new.train(version_2, "stopped").predict(new.TEXTS), expected, 1e-2)
+def test_an_unfinished_train_starts_again_and_says_so(version_2, tmp_path, caplog):
+    root = shutil.copytree(version_2, tmp_path / "copy")
+    with pytest.raises(InputError, match=r"holds a run with another .*--target_precision"):
+        keras_bert.train(
+            [{"text": text, "label": label} for text, label in support.reviews(30)],
+            root / "stopped",
+            init_checkpoint=root / "modernbert",
+        )
+    resumed = new.train(root, "stopped").predict(new.TEXTS)
+    assert "An earlier release left this run unfinished. It starts again." in caplog.text
+    assert_same_results(resumed, new.train(root, "afresh").predict(new.TEXTS))

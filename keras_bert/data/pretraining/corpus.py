@@ -2,23 +2,37 @@
 
 import enum
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
-from keras_bert.data.pretraining import plain_copies
-from keras_bert.data.pretraining.ranges import RangeReader
-from keras_bert.data.pretraining.tfrecords import RECORD_START
+from keras_bert.data.pretraining.blocks import (
+    CopiedRows,
+    CopyStore,
+    PlainCopy,
+    RangeReader,
+    plain_size,
+)
+from keras_bert.data.readers import texts as text_tables
+from keras_bert.data.readers.catalog import open_catalog
+from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.table import JSON_EXTENSIONS, is_table
 from keras_bert.errors import InputError, at
 from keras_bert.io import files, text_files
 
 SHARD_MAGIC = b"\x89KBSHARD"  # No UTF-8 text starts with its first byte.
+# A TFRecord's length below 16 MB, its checksum, and the first byte of a `tf.train.Example`.
+RECORD_START = re.compile(rb"(?=...\x00{5}....\x0a)", re.DOTALL)
+_CATALOG_PREFIX = "tfds:"
 
 # Opening a file in a bucket is slow, so start-up looks into no more than this many.
 SAMPLED_FILES = 64
+START_BYTES = 256  # They show the format of a text file.
 
 
 class Kind(enum.Enum):
@@ -38,7 +52,7 @@ def spread(total: int, count: int) -> list[int]:
 
 def describe(paths: Sequence[str]) -> str:
     """Names a corpus in a message."""
-    return str(paths[0]) if len(paths) == 1 else f"{paths[0]} (and {len(paths) - 1:,} more)"
+    return paths[0] if len(paths) == 1 else f"{paths[0]} (and {len(paths) - 1:,} more)"
 
 
 def _walk(path: str) -> Iterator[str]:
@@ -51,7 +65,7 @@ def _walk(path: str) -> Iterator[str]:
 
 
 def _matches(pattern: str) -> list[str]:
-    if pattern.startswith(plain_copies.CATALOG_PREFIX) or files.exists(pattern):
+    if pattern.startswith(_CATALOG_PREFIX) or files.exists(pattern):
         return [pattern]
     return [path for path in files.glob(pattern) if not os.path.basename(path).startswith(".")]
 
@@ -59,7 +73,7 @@ def _matches(pattern: str) -> list[str]:
 def name_files(input_file: str | Sequence[str]) -> list[str]:
     """Expands comma-separated globs and folders, leaving out hidden files and repeats."""
     if isinstance(input_file, Found):
-        return list(map(str, input_file))
+        return list(input_file)
     groups = [input_file] if isinstance(input_file, str | os.PathLike) else input_file
     patterns = [part.strip() for group in groups for part in os.fspath(group).split(",")]
     paths = []
@@ -73,24 +87,65 @@ def name_files(input_file: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def _plain(path: str, encoding: str, text_column: str | None) -> str:
-    if path.startswith(plain_copies.CATALOG_PREFIX):
-        return plain_copies.of_texts(plain_copies.catalog_texts(path, text_column), path)
-    has_columns, is_gzipped = plain_copies.has_columns(path), text_files.is_gzipped(path)
-    if not (has_columns or is_gzipped) or read_range(path, 0, len(SHARD_MAGIC)) == SHARD_MAGIC:
-        return path  # A shard is a shard, whatever name it was written under.
-    if has_columns:
-        return plain_copies.of_texts(plain_copies.column_texts(path, encoding, text_column), path)
-    return plain_copies.unpacked(path)
+def _catalog_texts(path: str, text_column: str | None) -> Iterator[str]:
+    """Streams `tfds:NAME@SPLIT`. The split is `train` unless it is named."""
+    name, _, split = path.removeprefix(_CATALOG_PREFIX).partition("@")
+    dataset, _ = open_catalog(name, split or "train", instead="files")
+    specs, field = dataset.element_spec, text_column or "text"
+    texts = [key for key, spec in specs.items() if spec == tf.TensorSpec([], tf.string)]
+    if field not in texts:
+        raise InputError(f"{path} has no text {field!r}. Name one of {texts} with --text_column.")
+    cells = dataset.map(lambda row: row[field]).batch(256).as_numpy_iterator()
+    return (text.decode(errors="replace") for batch in cells for text in batch)
+
+
+def _has_rows(path: str) -> bool:
+    """Whether `path` is a data set, or a table other than JSON Lines, which is read as it is."""
+    has_columns = is_table(path) and text_files.extension(path) not in JSON_EXTENSIONS
+    return path.startswith(_CATALOG_PREFIX) or (has_columns and not _is_shard(path))
+
+
+def _is_shard(path: str) -> bool:
+    """A shard is a shard, whatever name it was written under."""
+    return read_range(path, 0, len(SHARD_MAGIC)) == SHARD_MAGIC
+
+
+def _row_texts(path: str, encoding: str, text_column: str | None) -> Iterator[str]:
+    if path.startswith(_CATALOG_PREFIX):
+        return _catalog_texts(path, text_column)
+    options = TableOptions(encoding=encoding, text_column=text_column)
+    return (_valid(row.text) for row in text_tables.iter_texts(path, options, pair=False))
+
+
+def _valid(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 can't."""
+    return text.encode(errors="replace").decode()
+
+
+def _unpacked(path: str) -> Iterator[bytes]:
+    with text_files.unpacking(path) as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+
+
+def _seekable(path: str, store: CopyStore, encoding: str, text_column: str | None) -> str:
+    if _has_rows(path):
+        rows = ({"text": text} for text in _row_texts(path, encoding, text_column))
+        lines = (json.dumps(row, ensure_ascii=False).encode() + b"\n" for row in rows)
+        return CopiedRows(path, store, lines)
+    if text_files.is_gzipped(path) and not _is_shard(path):
+        return PlainCopy(path, store, _unpacked(path))
+    return path
 
 
 def find_files(
     input_file: str | Sequence[str], encoding: str = "utf-8", text_column: str | None = None
 ) -> Found:
-    """Returns a corpus's files, or plain copies of those that can't be read from any place."""
+    """Returns a corpus's files. Gzip files, tables and data sets come with plain copies."""
     if isinstance(input_file, Found):
         return input_file
-    return Found(_plain(path, encoding, text_column) for path in name_files(input_file))
+    store = CopyStore()
+    return Found(_seekable(path, store, encoding, text_column) for path in name_files(input_file))
 
 
 def read_range(path: str, start: int, length: int) -> bytes:
@@ -112,7 +167,7 @@ def kind_of(paths: Sequence[str]) -> Kind:
 
 def fingerprint(paths: Sequence[str]) -> str:
     """Returns a hash of the files' sizes and of a sample of their bytes, but not of their names."""
-    sizes = [files.size(path) for path in paths]
+    sizes = [plain_size(path) for path in paths]
     digest = hashlib.sha256(repr(sizes).encode())
     for index in spread(len(paths), SAMPLED_FILES):
         file, pages = RangeReader(paths[index]), -(-sizes[index] // 4096)
@@ -121,19 +176,19 @@ def fingerprint(paths: Sequence[str]) -> str:
     return digest.hexdigest()[:16]
 
 
-class Layout(NamedTuple):
+class TextFormat(NamedTuple):
     """How a file of text is read."""
 
     encoding: str
     json_field: str | None  # None for plain text.
 
 
-def layout_of(file: RangeReader, encoding: str, text_column: str | None) -> Layout:
-    """Tells JSON Lines from plain text, and refuses a file that is neither."""
-    if isinstance(path := file.path, plain_copies.CopiedTexts):
-        return Layout("utf-8", "text")
+def text_format(path: str, start: bytes, encoding: str, text_column: str | None) -> TextFormat:
+    """Tells JSON Lines from plain text by a file's `start`, and refuses a file that is neither."""
+    if isinstance(path, CopiedRows):
+        return TextFormat("utf-8", "text")
     try:
-        head = file.read(0, 256).decode(encoding, "replace").lstrip("\ufeff \t\r\n")
+        head = start.decode(encoding, "replace").lstrip("\ufeff \t\r\n")
     except LookupError:
         raise InputError(f"--encoding={encoding} is unknown. Try utf-8 or cp1252.") from None
     if "\0" in head:
@@ -141,15 +196,14 @@ def layout_of(file: RangeReader, encoding: str, text_column: str | None) -> Layo
             f"{path} is not {encoding} text: it may be compressed, or UTF-16. "
             "Unpack it, or save it as UTF-8."
         )
-    extension = os.path.splitext(path)[1].lower()
-    if extension in (".jsonl", ".ndjson", ".json") or re.match(r'{\s*"', head):
-        return Layout(encoding, text_column or "text")
+    if text_files.extension(path) in (".jsonl", ".ndjson", ".json") or re.match(r'{\s*"', head):
+        return TextFormat(encoding, text_column or "text")
     if text_column and head:
         raise InputError(
             f"{path} is plain text, and not a table or JSON Lines. Leave --text_column out, or "
             "give the file its format's extension, such as .tsv."
         )
-    return Layout(encoding, None)
+    return TextFormat(encoding, None)
 
 
 def json_text(line: str, field: str, path: str, number: int) -> str:
@@ -162,27 +216,23 @@ def json_text(line: str, field: str, path: str, number: int) -> str:
             f"{at(path, number)}: there is no text in a field {field!r}. "
             f"Name one of {list(record)[:20]} with --text_column."
         )
-    # JSON can spell half of a surrogate pair, which UTF-8 can't.
-    return (record[field] or "").encode(errors="replace").decode()
+    return _valid(record[field] or "")
 
 
 def read_texts(path: str, encoding: str, text_column: str | None) -> Iterator[str]:
-    """Yields one file's lines or JSON documents that aren't blank."""
-    encoding, field = layout_of(RangeReader(path), encoding, text_column)
-    is_copy = isinstance(path, plain_copies.CopiedTexts)  # It prints with another extension.
-    for number, line in text_files.read_lines(path[:] if is_copy else path, encoding=encoding):
-        text = json_text(line, field, path, number) if field and line.strip() else line
-        if text := text.strip():
-            yield text
+    """Returns one file's lines, rows or JSON documents that aren't blank. It needs no copy."""
+    if _has_rows(path):
+        return filter(None, map(str.strip, _row_texts(path, encoding, text_column)))
+    with text_files.unpacking(path) as file:
+        encoding, field = text_format(path, file.read(START_BYTES), encoding, text_column)
+    lines = ((n, x) for n, x in text_files.read_lines(path, encoding=encoding) if x.strip())
+    texts = (json_text(line, field, path, number) if field else line for number, line in lines)
+    return filter(None, map(str.strip, texts))
 
 
-def find_text_files(
-    input_file: str | Sequence[str], encoding: str, text_column: str | None
-) -> Found:
-    paths = find_files(input_file, encoding, text_column)
+def require_text(paths: Sequence[str]) -> None:
     if (kind := kind_of(paths)) is not Kind.TEXT:
         raise InputError(f"{describe(paths)} is {kind.value}. Name the text that it was made from.")
-    return paths
 
 
 def no_text(paths: Sequence[str]) -> InputError:
@@ -193,7 +243,8 @@ def iter_texts(
     input_file: str | Sequence[str], *, encoding: str = "utf-8", text_column: str | None = None
 ) -> Iterator[str]:
     """Yields the texts of a corpus, reading it once from start to end."""
-    paths, is_empty = find_text_files(input_file, encoding, text_column), True
+    paths, is_empty = name_files(input_file), True
+    require_text([path for path in paths if not path.startswith(_CATALOG_PREFIX)])
     for path in paths:
         for text in read_texts(path, encoding, text_column):
             is_empty = False

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from keras_bert.data.batches import Batch
 from keras_bert.data.packing import pack
-from keras_bert.data.pretraining.recipe import Recipe
+from keras_bert.data.pretraining.masking import ExampleConfig
 from keras_bert.data.pretraining.stream import PretrainingData
 from keras_bert.io import files
 from keras_bert.text.tensors import TOKEN_INPUTS
@@ -44,7 +44,7 @@ def pretraining_dataset(
     Masks and sentence pairs are new on every pass. Give `fit` a `steps_per_epoch`. Packed batches
     vary in shape and can't be split, so pass `packed=False` under XLA or a distribution strategy.
     """
-    recipe = Recipe(
+    config = ExampleConfig(
         max_seq_length=max_seq_length,
         max_predictions_per_seq=max_predictions_per_seq,
         masked_lm_prob=masked_lm_prob,
@@ -53,7 +53,7 @@ def pretraining_dataset(
         next_sentence=next_sentence,
     )
     source: Any = input_file
-    data = PretrainingData(source, tokenizer, recipe, encoding=encoding, text_column=text_column)
+    data = PretrainingData(source, tokenizer, config, encoding=encoding, text_column=text_column)
 
     heads = {"masked_lm": masked_lm, "next_sentence": next_sentence}
 

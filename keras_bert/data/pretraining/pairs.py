@@ -1,4 +1,4 @@
-"""Cuts documents into examples: `[CLS] a [SEP] b [SEP]`, where b follows a half of the time.
+"""Examples for next sentence prediction (NSP): `[CLS] a [SEP] b [SEP]`, where b may follow a.
 
 This is the paper's procedure (section 3.1, task 2, and appendix A.1), with three changes. Text that
 doesn't fit goes to the next example instead of being truncated. A stretch with no sentence break is
@@ -9,13 +9,11 @@ pair's two lengths are settled before its label is drawn, so that they can't giv
 import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from keras_bert.data.pretraining.documents import Documents, concatenate
-from keras_bert.data.pretraining.recipe import Recipe
-from keras_bert.data.pretraining.text_blocks import PARAGRAPH_TOKENS
+from keras_bert.data.pretraining.documents import PARAGRAPH_TOKENS, Documents, concatenate
+from keras_bert.data.pretraining.masking import ExampleConfig
 from keras_bert.text.template import Spans, Template
 from keras_bert.text.vocabulary import Vocabulary
 
@@ -27,18 +25,13 @@ Span = tuple[int, int, int, int, int]
 
 
 @dataclass(frozen=True)
-class Examples:
+class SpanExamples:
     """Examples as spans of a text. A slice of them is a padded batch, not yet masked."""
 
-    flat_list: np.ndarray  # The template's special ids, then the text's.
+    ids: np.ndarray  # The template's special ids, then the text's.
     spans: np.ndarray  # [examples, 5]
     template: Template
-    recipe: Recipe
-
-    @classmethod
-    def of(cls, text: Documents, spans: np.ndarray, vocabulary: Vocabulary, recipe: Recipe) -> Self:
-        flat_list = np.concatenate([vocabulary.template_ids, text.tokens], dtype=np.int32)
-        return cls(flat_list, spans, vocabulary.template, recipe)
+    config: ExampleConfig
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -46,52 +39,52 @@ class Examples:
     def __getitem__(self, rows: slice) -> dict[str, np.ndarray]:
         a_start, a_end, b_start, b_end, is_random = self.spans[rows].T[..., None]  # [batch, 1]
         a, b = Spans(a_start, a_end - a_start), Spans(b_start, b_end - b_start)
-        positions = np.arange(self.recipe.max_seq_length)[None]
-        batch = self.template.arrange(np, positions, *[a, b][: self.recipe.texts])
-        batch["token_ids"] = self.flat_list[batch["token_ids"]]
-        if self.recipe.next_sentence:
+        positions = np.arange(self.config.max_seq_length)[None]
+        batch = self.template.arrange(np, positions, *[a, b][: self.config.texts])
+        batch["token_ids"] = self.ids[batch["token_ids"]]
+        if self.config.next_sentence:
             batch["next_sentence_labels"] = is_random[:, 0]
         return {name: values.astype(np.int32) for name, values in batch.items()}
 
 
-def target_length(room: int, recipe: Recipe, rng: np.random.Generator) -> int:
+def _target_length(room: int, config: ExampleConfig, rng: np.random.Generator) -> int:
     """Returns how many tokens of text to aim for: sometimes few, as fine-tuning has short texts."""
-    return int(rng.integers(2, room + 1)) if rng.random() < recipe.short_seq_prob else room
+    return int(rng.integers(2, room + 1)) if rng.random() < config.short_seq_prob else room
 
 
-def single_segments(
-    text: Documents, room: int, recipe: Recipe, rng: np.random.Generator
+def _single_segments(
+    text: Documents, room: int, config: ExampleConfig, rng: np.random.Generator
 ) -> Iterator[Span]:
     for start, last in zip(text.document_starts.tolist(), text.document_ends.tolist(), strict=True):
         while start < last:
-            end = min(start + target_length(room, recipe, rng), last)
+            end = min(start + _target_length(room, config, rng), last)
             yield start, end, 0, 0, 0
             start = end
 
 
-def draw_seam(
+def _draw_split(
     sentences: list[int], start: int, end: int, target: int, rng: np.random.Generator
 ) -> tuple[int, bool] | None:
     """Returns where b starts in a stretch, and whether a sentence does. None if it is too short."""
     breaks = sentences[bisect.bisect(sentences, start) : bisect.bisect_left(sentences, end)]
     if not breaks and end - start < min(target, _MIN_SPLIT_TOKENS):
         return None
-    seams = breaks or range(start + 1, end)
-    return seams[int(rng.random() * len(seams))], bool(breaks)
+    splits = breaks or range(start + 1, end)
+    return splits[int(rng.random() * len(splits))], bool(breaks)
 
 
 def _true_pairs(
-    text: Documents, room: int, recipe: Recipe, rng: np.random.Generator
+    text: Documents, room: int, config: ExampleConfig, rng: np.random.Generator
 ) -> Iterator[Span]:
-    """Yields each pair's start, seam and end, its document's end, and if b starts a sentence."""
+    """Yields each pair's start, split and end, its document's end, and if b starts a sentence."""
     sentences = text.sentence_starts.tolist()
     for start, last in zip(text.document_starts.tolist(), text.document_ends.tolist(), strict=True):
         while start < last:
-            target = target_length(room, recipe, rng)
+            target = _target_length(room, config, rng)
             end = min(start + target, last)
-            if not (seam := draw_seam(sentences, start, end, target, rng)):
+            if not (split := _draw_split(sentences, start, end, target, rng)):
                 break
-            yield start, seam[0], end, last, seam[1]
+            yield start, split[0], end, last, split[1]
             start = end
 
 
@@ -103,26 +96,28 @@ def _neighbours_from_elsewhere(documents: np.ndarray, rng: np.random.Generator) 
     return np.where(goes_right, changes[run % len(changes)], changes[run - 1] - 1)
 
 
-def _pairs(text: Documents, room: int, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+def _pairs(
+    text: Documents, room: int, config: ExampleConfig, rng: np.random.Generator
+) -> np.ndarray:
     """Cuts true pairs, and gives half of them the b of a pair from another document.
 
     That other b is as like the true one as can be found: it starts a sentence if the true one does,
     and its document goes on about as far. Whichever is used is cut to the length that both have.
     """
-    pairs = as_spans(_true_pairs(text, room, recipe, rng))
-    _, seam, _, last, starts_sentence = pairs.T
+    pairs = _as_spans(_true_pairs(text, room, config, rng))
+    _, split, _, last, starts_sentence = pairs.T
     if len(np.unique(last)) < 2:
         return pairs[:0]
-    order = np.lexsort([rng.random(len(seam)), np.minimum(last - seam, room), starts_sentence])
-    start, seam, end, last, _ = pairs[order].T
+    order = np.lexsort([rng.random(len(split)), np.minimum(last - split, room), starts_sentence])
+    start, split, end, last, _ = pairs[order].T
     other = _neighbours_from_elsewhere(last, rng)
-    length = np.minimum(end - seam, last[other] - seam[other])
+    length = np.minimum(end - split, last[other] - split[other])
 
-    shuffled = rng.permutation(len(seam))
-    is_random = np.empty_like(seam)
-    is_random[shuffled] = _level_labels(len(seam), rng)
-    b_start = np.where(is_random, seam[other], seam)
-    return np.stack([start, seam, b_start, b_start + length, is_random], axis=1)[shuffled]
+    shuffled = rng.permutation(len(split))
+    is_random = np.empty_like(split)
+    is_random[shuffled] = _level_labels(len(split), rng)
+    b_start = np.where(is_random, split[other], split)
+    return np.stack([start, split, b_start, b_start + length, is_random], axis=1)[shuffled]
 
 
 def _level_labels(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -131,7 +126,7 @@ def _level_labels(count: int, rng: np.random.Generator) -> np.ndarray:
     return rng.permuted(decks, axis=1).ravel()[:count]
 
 
-def as_spans(spans: Iterator[Span]) -> np.ndarray:
+def _as_spans(spans: Iterator[Span]) -> np.ndarray:
     return np.fromiter(spans, np.dtype((np.int64, 5)))
 
 
@@ -143,18 +138,22 @@ def _as_one_document(text: Documents, sep_id: int, rng: np.random.Generator) -> 
 
 
 def make_examples(
-    blocks: Sequence[Documents], vocabulary: Vocabulary, recipe: Recipe, rng: np.random.Generator
-) -> Examples:
+    blocks: Sequence[Documents],
+    vocabulary: Vocabulary,
+    config: ExampleConfig,
+    rng: np.random.Generator,
+) -> SpanExamples:
     """Returns the shuffled examples of some blocks; none if they have too little for a pair."""
     text = concatenate(blocks)
-    if recipe.full_rows:
+    if config.full_rows:
         text = _as_one_document(text, vocabulary.sep_id, rng)
-    room = vocabulary.template.room(recipe.max_seq_length, recipe.texts)
-    if recipe.next_sentence:
-        spans = _pairs(text, room, recipe, rng)
+    room = vocabulary.template.room(config.max_seq_length, config.texts)
+    if config.next_sentence:
+        spans = _pairs(text, room, config, rng)
     else:
-        spans = rng.permutation(as_spans(single_segments(text, room, recipe, rng)))
-    return Examples.of(text, spans, vocabulary, recipe)
+        spans = rng.permutation(_as_spans(_single_segments(text, room, config, rng)))
+    ids = np.concatenate([vocabulary.template_ids, text.tokens], dtype=np.int32)
+    return SpanExamples(ids, spans, vocabulary.template, config)
 
 
 def why_no_pairs(blocks: Sequence[Documents]) -> str | None:

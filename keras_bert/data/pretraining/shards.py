@@ -31,10 +31,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from keras_bert.data.pretraining import corpus
-from keras_bert.data.pretraining.blocks import Blocks
-from keras_bert.data.pretraining.documents import Documents
-from keras_bert.data.pretraining.ranges import RangeReader
-from keras_bert.data.pretraining.text_blocks import LineBlocks, TextBlocks
+from keras_bert.data.pretraining.blocks import Blocks, RangeReader
+from keras_bert.data.pretraining.documents import Documents, LineBlocks, TextBlocks
 from keras_bert.errors import InputError
 from keras_bert.io import files, outputs
 from keras_bert.text.tokenizer import BertTokenizer
@@ -201,7 +199,8 @@ def write_shards(
     inputs = corpus.name_files(input_file)
     for path in output_files:
         outputs.check_output(path, overwrite=overwrite, inputs=inputs, flag="--output_file")
-    paths = corpus.find_text_files(input_file, encoding, text_column)
+    paths = corpus.find_files(input_file, encoding, text_column)
+    corpus.require_text(paths)
     text = TextBlocks(LineBlocks(paths, encoding, text_column), tokenizer)
     indices = range(part, len(text), num_parts)
     totals = np.zeros(4, np.int64)

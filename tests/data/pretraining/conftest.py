@@ -2,7 +2,8 @@
 
 import pytest
 
-from keras_bert.data.pretraining import blocks, masked_records, stream, text_blocks
+from keras_bert.data.pretraining import blocks, masked_records, stream
+from keras_bert.data.pretraining import documents as text_blocks
 from keras_bert.text.tokenizer import BertTokenizer
 
 DOCUMENTS, SENTENCES, WORDS = 40, 12, 6

@@ -11,9 +11,9 @@ from pathlib import Path
 import pyarrow.fs
 import pytest
 
-from keras_bert.data.pretraining import corpus, ranges
+from keras_bert.data.pretraining import blocks, corpus
 from keras_bert.data.pretraining.shards import write_shards
-from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
 from keras_bert.io import files
 
 
@@ -58,7 +58,7 @@ def served(tmp_path, monkeypatch):
             endpoint_override=address,
             retry_time_limit=datetime.timedelta(seconds=2),
         )
-        monkeypatch.setattr(ranges, "_google_storage", lambda: client)
+        monkeypatch.setattr(blocks, "_google_storage", lambda: client)
         monkeypatch.setattr(files, "_gfile", None)
         monkeypatch.setattr(files, "size", lambda x: os.path.getsize(tmp_path / Path(x).name))
         yield counts
@@ -73,11 +73,13 @@ def test_a_pass_opens_no_file_again_and_fetches_under_twice_its_bytes(
     lines = (json.dumps({"text": "\n".join(document)}) for document in documents)
     (tmp_path / "corpus.jsonl").write_text("\n".join(lines))
     write_shards(corpus_file, [str(tmp_path / "corpus.shard")], tokenizer)
-    data = PretrainingData(corpus.Found([f"gs://bucket/{name}"]), tokenizer, Recipe())
+    data = PretrainingData(corpus.Found([f"gs://bucket/{name}"]), tokenizer, ExampleConfig())
     served["opens"].value = served["bytes"].value = 0
     [found] = data.evaluation_batches(1000)
     assert served["opens"].value <= 1
     assert 0 < served["bytes"].value < 1.6 * (tmp_path / name).stat().st_size
 
-    [local] = PretrainingData(str(tmp_path / name), tokenizer, Recipe()).evaluation_batches(1000)
+    [local] = PretrainingData(str(tmp_path / name), tokenizer, ExampleConfig()).evaluation_batches(
+        1000
+    )
     assert (found["token_ids"] == local["token_ids"]).all()

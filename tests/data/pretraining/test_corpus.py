@@ -1,6 +1,7 @@
 import gzip
 import json
 import logging
+import os
 
 import numpy as np
 import openpyxl
@@ -8,9 +9,8 @@ import pyarrow.parquet
 import pytest
 
 from keras_bert.data.pretraining import corpus
-from keras_bert.data.pretraining.documents import concatenate
-from keras_bert.data.pretraining.stream import PretrainingData, Recipe
-from keras_bert.data.pretraining.text_blocks import LineBlocks, TextBlocks
+from keras_bert.data.pretraining.documents import LineBlocks, TextBlocks, concatenate
+from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
 from keras_bert.errors import InputError
 
 
@@ -90,14 +90,18 @@ def test_a_gzipped_corpus_gives_the_plain_files_blocks_and_fingerprint(
     assert tokens[0] == tokens[1]
 
 
-def test_an_unpacked_copy_goes_when_it_is_no_longer_used(tmp_path, monkeypatch):
+def test_plain_copies_share_one_file_that_has_no_name_for_a_kill_to_leave(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(b'{"text": "one"}'))
-    paths = corpus.find_files(str(tmp_path / "a.jsonl.gz"))
-    assert list(corpus.read_texts(paths[0], "utf-8", None)) == ["one"]
-    assert len(list(tmp_path.iterdir())) == 2
+    (tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"one"))
+    (tmp_path / "b.csv").write_text("id,text\n1,two\n")
+    paths = corpus.find_files(str(tmp_path))
+    assert [corpus.read_range(path, 1, 99) for path in paths] == [b"ne", b'"text": "two"}\n']
+    [descriptor] = {path.store.descriptor for path in paths}
+    assert os.fstat(descriptor).st_nlink == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.txt.gz", "b.csv"]
     del paths
-    assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl.gz"]
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        os.fstat(descriptor)
 
 
 def test_a_tables_rows_are_documents(tmp_path, tokenizer, documents):
@@ -183,21 +187,21 @@ GOOD = b"w1\nw2\n\nw3\nw4\n"
 def test_a_bad_corpus_is_refused_at_once(tmp_path, tokenizer, name, content, options, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
-        PretrainingData(str(tmp_path / name), tokenizer, Recipe(), **options)
+        PretrainingData(str(tmp_path / name), tokenizer, ExampleConfig(), **options)
 
 
 @pytest.mark.parametrize("length", [10_000_001, 30_000_000])
 def test_a_line_over_the_limit_is_refused(tmp_path, tokenizer, length):
     (tmp_path / "a.txt").write_bytes(GOOD + b"w" * length + b"\n" + GOOD)
     with pytest.raises(InputError, match=r"a\.txt, line 6.*10,000,000"):
-        PretrainingData(str(tmp_path / "a.txt"), tokenizer, Recipe())
+        PretrainingData(str(tmp_path / "a.txt"), tokenizer, ExampleConfig())
 
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_single_document_of_many_blocks_is_refused(tmp_path, tokenizer):
     (tmp_path / "a.txt").write_text("w1 w2 w3\n" * 1500)
     with pytest.raises(InputError, match="single document"):
-        PretrainingData(str(tmp_path / "a.txt"), tokenizer, Recipe())
+        PretrainingData(str(tmp_path / "a.txt"), tokenizer, ExampleConfig())
 
 
 def test_a_glob_that_matches_nothing_is_named(tmp_path, corpus_file):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from keras_bert.data.pretraining.shards import read_vocabulary, write_shards
-from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
 from keras_bert.text.tokenizer import BertTokenizer
 from tests.text import small_tokenizers
 
@@ -20,7 +20,7 @@ def test_shards_and_text_give_the_same_whole_word_masks(kind, tmp_path):
     assert read_vocabulary(shard).fingerprint == vocabulary.fingerprint
 
     how = {"masked_lm_prob": 0.3, "short_seq_prob": 0, "do_whole_word_mask": True}
-    recipe = Recipe(max_seq_length=48, next_sentence=False, **how)
+    recipe = ExampleConfig(max_seq_length=48, next_sentence=False, **how)
     batch, of_shard = (
         next(PretrainingData(path, tokenizer, recipe).batches(16, seed=0))[0]
         for path in (text, shard)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.text.tokenizer import BertTokenizer
@@ -34,7 +34,7 @@ def write(path, targets=range(10, 110), without=None):
 
 
 def test_each_record_comes_once_padded_to_the_recipe(tokenizer):
-    recipe = Recipe(max_seq_length=10, max_predictions_per_seq=3)
+    recipe = ExampleConfig(max_seq_length=10, max_predictions_per_seq=3)
     data = PretrainingData(write("ram://records/a.tfrecord"), tokenizer, recipe)
     (batch,) = data.evaluation_batches(128)
     files.remove("ram://records/a.tfrecord")
@@ -45,7 +45,7 @@ def test_each_record_comes_once_padded_to_the_recipe(tokenizer):
 
 
 def test_records_resume_from_a_cursor(tmp_path, tokenizer):
-    data = PretrainingData(write(tmp_path / "a"), tokenizer, Recipe())
+    data = PretrainingData(write(tmp_path / "a"), tokenizer, ExampleConfig())
     steps = list(itertools.islice(data.batches(16, seed=0), 4))
     np.testing.assert_equal(next(data.batches(16, seed=0, cursor=steps[2][1])), steps[3])
 
@@ -62,7 +62,9 @@ def test_records_resume_from_a_cursor(tmp_path, tokenizer):
 )
 def test_unfit_records_are_refused_at_once(tmp_path, tokenizer, written, recipe, message):
     with pytest.raises(InputError, match=rf"a\.tfrecord.*{message}"):
-        PretrainingData(write(tmp_path / "a.tfrecord", **written), tokenizer, Recipe(**recipe))
+        PretrainingData(
+            write(tmp_path / "a.tfrecord", **written), tokenizer, ExampleConfig(**recipe)
+        )
 
 
 @pytest.mark.parametrize("lost", [1, 100, 200])
@@ -70,7 +72,7 @@ def test_a_truncated_file_is_refused_at_once(tmp_path, tokenizer, lost):
     path = write(tmp_path / "a")
     files.write_bytes(path, files.read_bytes(path)[:-lost])
     with pytest.raises(InputError, match="truncated"):
-        PretrainingData(path, tokenizer, Recipe())
+        PretrainingData(path, tokenizer, ExampleConfig())
 
 
 def test_a_damaged_record_at_the_start_of_a_block_is_not_skipped(tmp_path, tokenizer):
@@ -80,12 +82,12 @@ def test_a_damaged_record_at_the_start_of_a_block_is_not_skipped(tmp_path, token
     data[-(-5 * 1024 // record) * record + 30] ^= 0xFF
     files.write_bytes(path, data)
     with pytest.raises(InputError, match="damaged"):
-        list(PretrainingData(path, tokenizer, Recipe()).evaluation_batches(8))
+        list(PretrainingData(path, tokenizer, ExampleConfig()).evaluation_batches(8))
 
 
 @pytest.mark.real_data
 def test_google_s_own_records_are_all_read(real_data):
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
     tokenizer = BertTokenizer(special + [f"w{n}" for n in range(30_518)])
-    data = PretrainingData(str(real_data / "tfrecord"), tokenizer, Recipe())
+    data = PretrainingData(str(real_data / "tfrecord"), tokenizer, ExampleConfig())
     assert [len(batch["token_ids"]) for batch in data.evaluation_batches(100)] == [100, 18]

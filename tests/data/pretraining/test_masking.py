@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from keras_bert.data.pretraining.masking import Masker
-from keras_bert.data.pretraining.recipe import Recipe
+from keras_bert.data.pretraining.masking import ExampleConfig, Masker
 from keras_bert.errors import InputError
 from keras_bert.text.vocabulary import Vocabulary
 
@@ -12,7 +11,7 @@ UNK, CLS, SEP, PAD, MASK, _, S, ING, _, PLAY = range(10)
 def mask(vocabulary, token_ids, **recipe):
     token_ids = np.array(token_ids, np.int32)
     batch = {"token_ids": token_ids, "padding_mask": np.int32(token_ids != PAD)}
-    masker = Masker(vocabulary, Recipe(max_seq_length=token_ids.shape[1], **recipe))
+    masker = Masker(vocabulary, ExampleConfig(max_seq_length=token_ids.shape[1], **recipe))
     return masker(batch, np.random.default_rng(0))
 
 
@@ -50,4 +49,4 @@ def test_whole_words_are_chosen_together_and_fill_the_quota(tokenizer):
 
 def test_a_vocabulary_without_a_mask_token_is_refused():
     with pytest.raises(InputError, match=r"\[MASK\]"):
-        Masker(Vocabulary.from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a"]), Recipe())
+        Masker(Vocabulary.from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a"]), ExampleConfig())

@@ -4,7 +4,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from keras_bert.data.pretraining import pairs
 from keras_bert.data.pretraining.documents import Documents
-from keras_bert.data.pretraining.recipe import Recipe
+from keras_bert.data.pretraining.masking import ExampleConfig
 
 UNK, CLS, SEP, PAD = range(4)
 
@@ -14,7 +14,7 @@ def examples(tokenizer, *, sentence, document, count, seed=0, **recipe):
     total = document * count
     text = Documents(np.arange(total) + 10, *(np.arange(0, total, n) for n in (sentence, document)))
     rng = np.random.default_rng(seed)
-    return pairs.make_examples([text], tokenizer.vocabulary, Recipe(**recipe), rng)[:]
+    return pairs.make_examples([text], tokenizer.vocabulary, ExampleConfig(**recipe), rng)[:]
 
 
 def segments(batch):
@@ -60,7 +60,7 @@ def test_neither_the_lengths_nor_a_finished_b_give_the_label_away(tokenizer, sen
     starts = np.cumsum([0, *rng.integers(4, 40, 300_000)])
     firsts = starts[:-1][np.append(True, rng.random(299_999) < 1 / sentences)]
     text = Documents(np.full(starts[-1], 10), starts[:-1], firsts)
-    spans = pairs.make_examples([text], tokenizer.vocabulary, Recipe(), rng).spans
+    spans = pairs.make_examples([text], tokenizer.vocabulary, ExampleConfig(), rng).spans
     a, b, labels = spans[:, 1] - spans[:, 0], spans[:, 3] - spans[:, 2], spans[:, 4]
     clues = np.stack([a, b, a + b, np.isin(spans[:, 3], firsts), np.isin(spans[:, 2], starts)], 1)
     guesser = DecisionTreeClassifier(min_samples_leaf=200, random_state=0)

@@ -6,7 +6,7 @@ import pytest
 
 from keras_bert.data.pretraining.documents import concatenate
 from keras_bert.data.pretraining.shards import Counts, ShardBlocks, write_shards
-from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.text.vocabulary import Vocabulary
@@ -44,7 +44,7 @@ def test_a_remote_shard_trains_as_its_text_does(corpus_file, tokenizer):
     files.copy(corpus_file, "ram://shards/text/corpus.txt")
     write_shards("ram://shards/text", ["ram://shards/a.tfrecord"], tokenizer)
     text, shards = (
-        next(PretrainingData(path, tokenizer, Recipe()).batches(8, seed=1))
+        next(PretrainingData(path, tokenizer, ExampleConfig()).batches(8, seed=1))
         for path in (corpus_file, "ram://shards/*.tfrecord")
     )
     files.remove("ram://shards")
@@ -76,7 +76,7 @@ def test_a_shard_is_not_replaced_without_leave(shard, corpus_file, tokenizer):
 def test_a_bad_shard_is_refused_at_start_up(shard, tokenizer, change, message):
     shard.write_bytes(change(shard.read_bytes()))
     with pytest.raises(InputError, match=rf"a\.tfrecord.*{message}"):
-        PretrainingData(str(shard), tokenizer, Recipe())
+        PretrainingData(str(shard), tokenizer, ExampleConfig())
 
 
 def test_a_changed_byte_is_noticed_anywhere(shard, tokenizer):
@@ -94,4 +94,4 @@ def test_another_casing_is_refused(shard, tokenizer):
 
 def test_shards_and_text_do_not_mix(shard, corpus_file, tokenizer):
     with pytest.raises(InputError, match=r"a\.tfrecord is a shard.*corpus\.txt is text"):
-        PretrainingData([str(shard), corpus_file], tokenizer, Recipe())
+        PretrainingData([str(shard), corpus_file], tokenizer, ExampleConfig())

@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from keras_bert.data.pretraining.stream import PretrainingData, Recipe
+from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
 from keras_bert.errors import InputError
 from keras_bert.text.tokenizer import BertTokenizer
 
-RECIPE = Recipe(max_seq_length=32, max_predictions_per_seq=5)
+RECIPE = ExampleConfig(max_seq_length=32, max_predictions_per_seq=5)
 
 
 def take(data, count, batch_size=16, **options):
@@ -67,7 +67,7 @@ def test_a_worker_reads_as_much_among_eight_as_alone(data, monkeypatch):
 
 
 def test_the_lanes_together_read_each_token_once_a_pass(small_blocks, corpus_file, tokenizer):
-    recipe = Recipe(max_seq_length=32, next_sentence=False, short_seq_prob=0)
+    recipe = ExampleConfig(max_seq_length=32, next_sentence=False, short_seq_prob=0)
     data, counts = PretrainingData(corpus_file, tokenizer, recipe), np.zeros(2890)
     for batch, _ in take(data, 50, 24, seed=0):  # Ten passes.
         is_masked = batch["mask_weights"] > 0
@@ -110,7 +110,7 @@ def test_evaluation_is_spread_and_the_same_at_any_batch_size(data):
 
 def test_one_sentence_documents_train_without_next_sentence(tmp_path, tokenizer):
     (tmp_path / "a.txt").write_text("w1 w2\n")
-    data = PretrainingData(str(tmp_path / "a.txt"), tokenizer, Recipe(next_sentence=False))
+    data = PretrainingData(str(tmp_path / "a.txt"), tokenizer, ExampleConfig(next_sentence=False))
     ((batch, _),) = take(data, 1, 3, seed=0)
     assert "next_sentence_labels" not in batch
     assert batch["padding_mask"].sum(1).tolist() == [4, 4, 4]
@@ -132,15 +132,15 @@ def test_a_fault_met_while_streaming_is_an_input_error(data, corpus_file):
         list(data.evaluation_batches(8))
 
 
-def test_a_pass_without_examples_ends_the_stream(data, corpus_file):
+def test_an_epoch_without_examples_ends_the_stream(data, corpus_file):
     Path(corpus_file).write_text("\n" * 20_000)
-    with pytest.raises(InputError, match="no example in a whole pass"):
+    with pytest.raises(InputError, match="no example in a whole epoch"):
         take(data, 1, seed=0)
 
 
 def test_an_impossible_recipe_names_its_flag():
     with pytest.raises(InputError, match="--masked_lm_prob is 15, but must be from 0 to 1"):
-        Recipe(masked_lm_prob=15)
+        ExampleConfig(masked_lm_prob=15)
 
 
 @pytest.mark.hub
@@ -148,7 +148,7 @@ def test_an_impossible_recipe_names_its_flag():
 @pytest.mark.parametrize("whole_words", [False, True])
 def test_the_paper_s_shares_hold_on_wikitext(real_data, whole_words):
     tokenizer = BertTokenizer.from_pretrained("google/bert_uncased_L-2_H-128_A-2")
-    recipe = Recipe(do_whole_word_mask=whole_words)
+    recipe = ExampleConfig(do_whole_word_mask=whole_words)
     data = PretrainingData(str(real_data / "wikitext-2"), tokenizer, recipe)
     batch = joined(batch for batch, _ in take(data, 40, 256, seed=0))
     is_real = batch["mask_weights"] > 0
