@@ -13,7 +13,7 @@ resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
 resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
 from keras_bert.data.readers.texts import iter_texts
 from keras_bert.errors import InputError
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 try:
     print(sum(1 for _ in iter_texts(sys.argv[1], TableOptions())), "rows")
 except InputError as error:

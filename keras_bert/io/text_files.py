@@ -12,8 +12,11 @@ from typing import IO, Any, cast
 
 from keras_bert.errors import InputError, at
 from keras_bert.io import files
-from keras_bert.io.limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES
 from keras_bert.io.workbooks import WORKBOOK_EXTENSIONS, FailedFormula, Sheet, parse_sheet
+
+# These limits are far above real use, and bound time and memory.
+MAX_TEXT_BYTES = 10_000_000  # Of one text, and of one line of any text file.
+MAX_JSON_DEPTH = 100  # SQuAD, the deepest format that is read, has 9 levels.
 
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz", ".gz")
@@ -64,8 +67,7 @@ def _open(path: files.Path, encoding: str, newline: str | None) -> Iterator[io.T
 def read_sheet(path: files.Path, name: str | None = None) -> Sheet:
     """Returns the rows of a workbook's sheet. `name` is needed only if there are several."""
     with unpacking(path) as file:
-        content = io.BytesIO(file.read())
-    return parse_sheet(content, path, name)
+        return parse_sheet(file.read(), path, name)
 
 
 def _sheet_lines(path: files.Path) -> Iterator[tuple[int, str]]:
@@ -151,18 +153,42 @@ def parse_json(text: str, path: files.Path, line: int = 1, *, unique_keys: bool 
     raise InputError(f"{at(path, line)}: JSON is nested over the limit of {MAX_JSON_DEPTH} levels.")
 
 
-def read_text(path: files.Path, *, encoding: str = "utf-8", size: int = -1) -> str:
-    """Returns a whole file, or its first `size` characters."""
+def _chunks(path: files.Path, encoding: str, size: int) -> Iterator[str]:
+    """Yields a file's text, `size` characters at a time."""
+    line = 1
     with _open(path, encoding, None) as file:
         try:
-            text = file.read(size)
-            text.encode()
+            for index, chunk in enumerate(iter(lambda: file.read(size), "")):
+                chunk.encode()
+                yield chunk if index else _start_of_file(chunk, path, encoding)
+                line += chunk.count("\n")
         except UnicodeEncodeError as error:
-            line = text.count("\n", 0, error.start) + 1
+            line += error.object.count("\n", 0, error.start)
             raise _wrong_encoding(at(path, line), encoding) from None
         except UnicodeError:
             raise _wrong_encoding(at(path), encoding) from None
-    return _start_of_file(text, path, encoding)
+
+
+def read_text(path: files.Path, *, encoding: str = "utf-8", size: int = -1) -> str:
+    """Returns a whole file, or its first `size` characters."""
+    return next(_chunks(path, encoding, size), "")
+
+
+def read_json_text(path: files.Path, encoding: str) -> str:
+    """Returns a whole file of users' JSON, but stops unpacking it at a text over the limit."""
+    chunks: list[str] = []
+    length = 0  # The length since the last quote that isn't escaped.
+    for chunk in _chunks(path, encoding, 1 << 20):
+        before = chunks[-1][-1:] if chunks else ""  # It may be the backslash of an escape.
+        masked = (before + chunk).replace('\\"', "__")[len(before) :]
+        if (length := length + len(masked.partition('"')[0])) > MAX_TEXT_BYTES:
+            line = 1 + sum(earlier.count("\n") for earlier in chunks)
+            raise InputError(
+                f"{at(path, line)}: a text is over the limit of {MAX_TEXT_BYTES:,} bytes. Split it."
+            )
+        chunks.append(chunk)
+        length = len(masked.rpartition('"')[2]) if '"' in masked else length
+    return "".join(chunks)
 
 
 def read_json(path: files.Path, *, encoding: str = "utf-8") -> Any:

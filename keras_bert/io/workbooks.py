@@ -1,10 +1,12 @@
 """One sheet of an Excel workbook, with each cell as the text that a CSV file would hold."""
 
 import datetime
-import itertools
+import functools
+import io
 import warnings
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
+from xml.etree import ElementTree
 
 from absl import logging
 
@@ -15,6 +17,9 @@ WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm")
 
 # The number and the cells of each row that isn't empty.
 Sheet = list[tuple[int, list[str]]]
+
+# A longer run of empty columns is shortened, so that one far cell doesn't widen every row.
+_MAX_GAP = 20
 
 
 class FailedFormula(str):
@@ -51,49 +56,73 @@ def _text(cell: Any, as_typed: Any) -> str:
     return unescape(str(value))
 
 
-def _rows(results: Any, as_typed: Any) -> Iterator[tuple[int, list[str]]]:
+def _rows(results: Any, as_typed: Any) -> Iterator[tuple[int, dict[int, str]]]:
+    """Yields the number of each row that isn't empty, and its texts by their column's index."""
     for sheet in (results, as_typed):
         sheet.reset_dimensions()  # Some programs store a wrong size, which would cut rows off.
     for number, row in enumerate(zip(results.rows, as_typed.rows, strict=True), 1):
-        cells = list(itertools.starmap(_text, zip(*row, strict=True)))
-        if any(map(str.strip, cells)):
-            yield number, cells
+        cells = enumerate(zip(*row, strict=True))
+        texts = {index: _text(*cell) for index, cell in cells if cell[1].value is not None}
+        if texts := {index: text for index, text in texts.items() if text.strip()}:
+            yield number, texts
 
 
-def _choose(path: files.Path, book: Any, as_typed: Any, name: str | None) -> str | None:
-    """Returns the sheet called `name`, or else the only visible one that isn't empty."""
-    for sheet in book.worksheets:
-        if name and sheet.title.casefold().strip() == name.casefold().strip():
-            return sheet.title
-    visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    filled = [title for title in visible if next(_rows(book[title], as_typed[title]), None)]
-    if len(filled) > 1:
-        raise InputError(
-            f"{path} has the sheets {', '.join(map(repr, filled))}. Name one with --sheet, where "
-            "the command has that flag, or save it as a workbook of its own."
-        )
-    if filled and name:  # The flag may be meant for another of the command's files.
-        logging.warning("%s has no sheet %r. Its only sheet, %r, is read.", path, name, filled[0])
-    return filled[0] if filled else None
+def _fill_merged_cells(sheet: Any, rows: dict[int, dict[int, str]]) -> None:
+    """Copies a cell that is merged over several rows into each of them."""
+    from openpyxl.utils import range_boundaries
+
+    last = max(rows)
+    with sheet._get_source() as xml:  # openpyxl has no merged ranges in read-only mode.
+        for _, element in ElementTree.iterparse(xml):
+            if element.tag.endswith("}mergeCell"):
+                left, top, _, bottom = range_boundaries(element.attrib["ref"])
+                if text := rows.get(top, {}).get(left - 1):
+                    for number in rows.keys() & range(top, min(bottom, last) + 1):
+                        rows[number][left - 1] = text
+            element.clear()
 
 
-def parse_sheet(file: IO[bytes], path: files.Path, name: str | None) -> Sheet:
-    """Returns rows of one width, without the empty columns on either side of them."""
+@functools.lru_cache(maxsize=1)  # A sheet is slow to parse, and `train` first looks for its task.
+def _parse(content: bytes, name: str | None) -> tuple[list[str], Sheet]:
+    """Returns the titles of the sheets that may be meant and, if that is one, its rows."""
     import openpyxl
 
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    as_typed = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
+    visible = (sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible")
+    titles = [sheet.title for sheet in book.worksheets if _is_called(sheet.title, name)][:1]
+    titles = titles or [x for x in visible if next(_rows(book[x], as_typed[x]), None)]
+    if len(titles) != 1 or not (rows := dict(_rows(book[titles[0]], as_typed[titles[0]]))):
+        return titles, []
+    _fill_merged_cells(book[titles[0]], rows)
+    used = {index for texts in rows.values() for index in texts}
+    end = max(used) + 1
+    kept = sorted({x for index in used for x in range(index, min(index + _MAX_GAP, end))})
+    return titles, [(number, [texts.get(x, "") for x in kept]) for number, texts in rows.items()]
+
+
+def _is_called(title: str, name: str | None) -> bool:
+    return title.casefold().strip() == (name or "").casefold().strip()
+
+
+def parse_sheet(content: bytes, path: files.Path, name: str | None) -> Sheet:
+    """Reads the sheet called `name`, or else the only visible one that isn't empty.
+
+    Its rows have one width, without the empty columns on either side of them.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            as_typed = openpyxl.load_workbook(file, read_only=True)
-            title = _choose(path, book, as_typed, name)
-            rows = list(_rows(book[title], as_typed[title])) if title else []
-    except InputError:
-        raise
+            titles, rows = _parse(content, name)
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.
         raise InputError(
             f"{path} is damaged, has a password, or is not an Excel workbook ({error}). Save it "
             "again as .xlsx or as CSV."
         ) from None
-    used = {index for _, cells in rows for index, cell in enumerate(cells) if cell.strip()}
-    first, end = min(used, default=0), max(used, default=0) + 1
-    return [(number, (cells + [""] * (end - len(cells)))[first:end]) for number, cells in rows]
+    if len(titles) > 1:
+        raise InputError(
+            f"{path} has the sheets {', '.join(map(repr, titles))}. Name one with --sheet, where "
+            "the command has that flag, or save it as a workbook of its own."
+        )
+    if titles and name and not _is_called(titles[0], name):  # It may be meant for another file.
+        logging.warning("%s has no sheet %r. Its only sheet, %r, is read.", path, name, titles[0])
+    return [(number, list(cells)) for number, cells in rows]

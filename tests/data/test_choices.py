@@ -1,7 +1,7 @@
 import pytest
 
 from keras_bert.data.readers.choices import iter_choices
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
 HEADER = "context,ending0,ending1,label\n"

@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import json
+import tracemalloc
 import zipfile
 
 import openpyxl
@@ -13,9 +14,9 @@ from keras_bert.data.readers import glue
 from keras_bert.data.readers.squad import Answer, read_questions
 from keras_bert.data.readers.tagged import read_sentences
 from keras_bert.data.readers.texts import iter_texts, read_labelled
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
-from keras_bert.io.text_files import read_lines
+from keras_bert.io.text_files import read_lines, read_sheet
 
 HEADER = ["text", "label"]
 QUESTION = {"question": "Who?", "answers": [{"text": "Ada", "answer_start": 3}]}
@@ -197,3 +198,40 @@ def test_glues_splits_may_be_gzipped_or_workbooks(tmp_path, workbook):
     for split in ("train", "dev"):
         [example] = glue.read_split(glue.find_task("cola"), split, str(tmp_path))
         assert (example.text, example.label) == ("It rains.", "1")
+
+
+def test_a_cell_merged_over_rows_belongs_to_each_of_them(workbook):
+    def merge(book):
+        book.active.merge_cells("A1:B1")
+        book.active.merge_cells("B3:B4")
+
+    path = workbook([["Tickets"], HEADER, ["a", "x"], ["b"], ["c", "y"]], change=merge)
+    assert examples(path) == [("a", "x", 3), ("b", "x", 4), ("c", "y", 5)]
+
+
+def test_a_far_cell_is_named_and_widens_no_row(workbook, caplog):
+    def stray(book):
+        book.active["XFD3"] = "note"
+
+    path = workbook([HEADER, ["a", "x"], ["b", "y"]], change=stray)
+    assert examples(path) == [("a", "x", 2), ("b", "y", 3)]
+    assert "not read: 'Unnamed: 2'" in caplog.text
+    assert max(len(cells) for _, cells in read_sheet(path)) < 30
+
+
+@pytest.mark.parametrize(
+    ("start", "read"), [(b'[{"text":\n"', texts), (b'{"data": [{"context":\n"', answers)]
+)
+@pytest.mark.parametrize("filling", [b"ab", b'\\"'])
+def test_a_packed_text_over_the_limit_is_refused_before_it_is_unpacked(
+    tmp_path, start, read, filling
+):
+    path = tmp_path / "a.json.gz"
+    path.write_bytes(gzip.compress(start) + gzip.compress(filling * 1_000_000) * 100)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="line 2: a text is over the limit"):
+            read(path)
+        assert tracemalloc.get_traced_memory()[1] < 50_000_000  # It would unpack to 200 MB.
+    finally:
+        tracemalloc.stop()

@@ -4,7 +4,7 @@ import pytest
 
 from keras_bert.data.readers.tagged import read_sentences
 from keras_bert.data.readers.texts import iter_texts, read_labelled
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
 TABLE = "text,label\nhi,a\nbye,b\n"

@@ -8,16 +8,22 @@ import pytest
 from keras_bert.data.readers.choices import iter_choices
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
 from keras_bert.data.readers.texts import Example, check_labels, read_labelled
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
 
 @pytest.fixture
 def labels(tmp_path):
-    def labels(cells, problem_type=None, **flags):
+    def labels(cells, problem_type=None, start=(), model=(), **flags):
         with open(tmp_path / "a.csv", "w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([("text", "label"), *(("hi", cell) for cell in cells)])
-        found = read_labelled(tmp_path / "a.csv", TableOptions(**flags), problem_type=problem_type)
+        found = read_labelled(
+            tmp_path / "a.csv",
+            TableOptions(**flags),
+            problem_type=problem_type,
+            start_labels=start,
+            model_labels=model,
+        )
         return [example.label for example in found]
 
     return labels
@@ -53,11 +59,95 @@ def test_a_spelling_that_is_used_throughout_stays(labels):
     assert labels(["1.0", "0.0"]) == ["1.0", "0.0"]
 
 
-@pytest.mark.parametrize("cells", [["yes", "Yes"], ["a_b", "a b"], ["A1", "Ａ1"], ["no", "no."]])
+@pytest.mark.parametrize("cells", [["a_b", "a b"], ["no", "no."]])
 def test_a_likely_slip_is_asked_about(labels, cells):
     with pytest.raises(InputError, match=r"line 3: .*looks like.*--problem_type=single_label"):
         labels(cells)
     assert labels(cells, "single_label") == cells
+
+
+@pytest.mark.parametrize("problem_type", [None, "auto"])
+@pytest.mark.parametrize(("rare", "usual"), [("Billing", "billing"), ("Ａ1", "A1"), ("ｶ", "カ")])
+def test_case_and_width_make_one_label_unless_something_keeps_them_apart(
+    labels, caplog, problem_type, rare, usual
+):
+    cells = [rare, usual, usual]
+    assert labels(cells, problem_type) == [usual] * 3
+    assert f"line 2: the label {rare!r} is read as {usual!r}" in caplog.text
+    assert labels(cells, "single_label") == cells
+    assert labels(cells, problem_type, start=[rare, usual]) == cells
+
+
+def test_retraining_takes_the_models_spelling_only_if_the_model_did_this_job(labels):
+    assert labels(["billing", "bug", "new"], start=["Billing", "bug"]) == ["Billing", "bug", "new"]
+    assert labels(["yes", "no"], start=["YES", "NO"]) == ["yes", "no"]
+
+
+def test_rows_to_evaluate_are_spelled_as_the_model_spells_them(labels, caplog):
+    assert labels(["billing", "BUG", "1.0"], "single_label", model=["1", "Billing", "bug"]) == [
+        "Billing",
+        "bug",
+        "1",
+    ]
+    assert labels(["A, b", "a"], "multi_label", model=["a", "B"]) == [("a", "B"), ("a",)]
+    assert "count as different" not in caplog.text
+    assert labels(["us", "US"], "single_label", model=["US", "us"]) == ["us", "US"]
+    with pytest.raises(InputError, match="line 2: the model has no label 'Us'"):
+        labels(["Us"], "single_label", model=["US", "us"])
+
+
+def test_minus_one_beside_class_indices_means_no_label(labels, caplog):
+    cells = ["0", "-1", "1", "2"]
+    assert labels(cells) == labels(cells, "auto") == ["0", "1", "2"]
+    assert "line 3: '-1' is taken to mean no label" in caplog.text
+    assert "1 of 4 rows have no label" in caplog.text
+    assert labels(["0", "-1"], "single_label", model=["0", "1", "2"]) == ["0"]
+    assert labels(cells, start=cells) == labels(cells, "single_label") == cells
+    assert "'-1' is learnt as a class" in caplog.text
+    with pytest.raises(InputError, match="no row with a label"):
+        labels(["-1", "-1"], "single_label", model=["0", "1", "2"])
+
+
+@pytest.mark.parametrize("cells", ["-1 0 1", "-1 1", "-1.0 0.0 1.0", "-2 -1 0 1 2"])
+def test_minus_one_on_a_scale_is_a_class(labels, caplog, cells):
+    assert labels(cells.split(), "auto") == cells.split()
+    assert not caplog.text
+
+
+def test_snlis_dash_means_no_label():
+    rows = [{"text": "a", "gold_label": x} for x in ("neutral", "-", "entailment")]
+    examples = read_labelled(rows, TableOptions(), problem_type="auto")
+    assert [example.label for example in examples] == ["neutral", "entailment"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "last"),
+    [
+        (["a", "b"], "b"),
+        ([str(n) for n in range(20)], "19"),
+        (["a", "b", "", "a, b"], ("a", "b")),
+        (["['a']", "['b']"], ("b",)),
+        (["1", "2", "3", "1,2,3"], ("1", "2", "3")),
+        ([str(n / 4) for n in range(20)], 4.75),
+        ([f"{n / 5:g}".replace(".", ",") for n in range(20)], 3.8),
+    ],
+)
+def test_the_problem_type_is_taken_from_the_labels(labels, cells, last):
+    assert labels(cells, "auto")[-1] == last
+
+
+def test_numbers_that_may_be_lists_are_asked_about(labels):
+    cells = ["1", "2", "3", "1,2", "2,3"]
+    with pytest.raises(InputError, match=r"--problem_type=regression.*--problem_type=multi_label"):
+        labels(cells, "auto")
+    assert labels(cells, "regression")[-1] == 2.3
+    assert labels(cells, "multi_label")[-1] == ("2", "3")
+
+
+def test_lists_of_one_are_single_labels(labels):
+    rows = [{"text": "hi", "label": [label]} for label in "ab"]
+    examples = read_labelled(rows, TableOptions(), problem_type="single_label")
+    assert [x.label for x in examples] == labels(["['a']", '["b"]'], "single_label") == ["a", "b"]
 
 
 @pytest.mark.parametrize("cells", [["1", "01"], ["1.1", "1.10"]])

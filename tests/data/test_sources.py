@@ -9,7 +9,7 @@ from keras_bert.data.readers.choices import iter_choices
 from keras_bert.data.readers.squad import Answer, read_questions
 from keras_bert.data.readers.tagged import read_sentences
 from keras_bert.data.readers.texts import check_labels, iter_texts, read_labelled
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 from keras_bert.tasks.options.prediction import PredictOptions
 

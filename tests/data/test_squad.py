@@ -80,7 +80,7 @@ def test_a_repeated_id_is_counted_in_training_and_refused_in_prediction(read, ca
         ({"data": 1}, "under 'data'"),
         ({"data": [{"paragraphs": [{}]}]}, "article 1: .* 'qas'"),
         ({"data": []}, "no questions"),
-        ({"id": 7, "question": "Who?"}, "has no columns 'question' and 'context'"),
+        ({"id": 7, "question": "Who?"}, "has no column 'context', only 'id', 'question'"),
         (row(answers=["Bo"]), "question q: write answers as"),
         (row(is_impossible="perhaps"), "true or false"),
         (row(answers=[]), "no question with an answer"),

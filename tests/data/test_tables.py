@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.table import read_table
 from keras_bert.errors import InputError
 
@@ -85,6 +85,11 @@ def test_a_row_knows_the_line_where_it_starts(read):
         ("a.jsonl", '{"text": "a"}\n{"text": }\n', "line 2: not valid JSON"),
         ("a.jsonl", '{"text": "a"}\n"b"\n', "line 2: a row must be an object"),
         ("a.json", '{\n"text": "a"\n}', "one object a line"),
+        ("a.json", '[{"text": "a"},\n]', "line 2: not valid JSON"),
+        ("a.json", '[{"text": "a"}\n{"text": "b"}]', "line 2: not valid JSON"),
+        ("a.json", '[{"text": "a"}]\n[{"text": "b"}]', "line 2: not valid JSON"),
+        ("a.json", '[{"text": "a"}', "line 1: not valid JSON"),
+        ("a.json", "[ ]", "no rows"),
         ("a.xlsx", "PK", "as CSV"),
         ("a.csv.gz", CSV, "not compressed with gzip"),
         ("a.zip", "PK", "Unpack it"),
@@ -141,3 +146,15 @@ def test_any_bytes_give_rows_or_a_message_that_names_the_file(read, content, nam
     except InputError as error:
         outcome = [str(error)]
     assert all(name in text for text in outcome)
+
+
+def test_a_row_knows_its_number_in_a_spreadsheet(read):
+    rows = read('"Two\nlines",\ntext,label\n"a\nb\nc",1\n\nd,2\n')
+    assert [(row.line, row.sheet_row) for row in rows] == [(4, 3), (8, 5)]
+    assert rows[1].place.endswith("a.csv, line 8 (row 5 in a spreadsheet)")
+    assert read(CSV)[0].place.endswith("a.csv, line 2")
+
+
+def test_columns_of_one_name_all_keep_their_cells(read):
+    [row] = read("text,note,,note,note.1\na,b,c,d,e\n")
+    assert row.cells == {"text": "a", "note": "b", "Unnamed: 2": "c", "note.2": "d", "note.1": "e"}

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from keras_bert.data.readers.texts import Example, check_labels, iter_texts, read_labelled
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
 
@@ -167,3 +167,24 @@ def test_nsmc_has_50000_reviews_and_three_are_empty(real_data):
     path = real_data / "nsmc/ratings_test.txt"
     examples = read_labelled(path, TableOptions(), problem_type="single_label")
     assert (len(examples), sum(not x.text for x in examples)) == (50_000, 3)
+
+
+def test_queries_and_documents_are_pairs(save):
+    path = save("query,document\na,b\n")
+    assert texts(path) == [("a", "b")]
+    assert texts(path, pair=False) == [("b", None)]
+
+
+def test_columns_that_are_not_read_are_named_once_and_the_fix_reads_them(save, caplog):
+    path = save(",id,subject,text,label\n0,7,a,b,x\n1,8,c,d,y\n")
+    assert labels(path) == ["x", "y"]
+    [message] = caplog.messages
+    assert "not read: 'subject'. The text is 'text'." in message
+    assert "--text_pair_column" in message
+    assert texts(path, text_pair_column="subject") == [("b", "a"), ("d", "c")]
+    assert caplog.messages == [message]
+
+
+def test_a_key_that_only_a_later_row_has_is_named(save, caplog):
+    assert len(texts(save('{"text": "a"}\n{"text": "b", "body": "c"}', "a.jsonl"))) == 2
+    assert "not read: 'body'" in caplog.text

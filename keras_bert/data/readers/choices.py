@@ -9,11 +9,9 @@ from typing import Any
 
 from absl import logging
 
+from keras_bert.data.tables.header import fold
 from keras_bert.data.tables.labels import read_label
-from keras_bert.data.tables.lists import read_list
-from keras_bert.data.tables.names import fold
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.data.tables.spellings import look, meaning, tidy
 from keras_bert.data.tables.table import Row, Table, read_headerless, read_table
 from keras_bert.errors import InputError
@@ -38,6 +36,8 @@ class Choice:
     id: str | None
     line: int
     cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)
+    source: Source = dataclasses.field(default="", compare=False)
+    sheet_row: int | None = dataclasses.field(default=None, compare=False)
 
 
 def _numbered(path: Source, columns: Iterable[str]) -> list[str]:
@@ -64,18 +64,18 @@ def _open(path: Source, options: TableOptions) -> Table:
     return table
 
 
-def _ending_columns(table: Table, given: Sequence[str] | None) -> list[str]:
+def _ending_columns(table: Table, flag: Sequence[str] | None) -> list[str]:
     """Returns a column for each ending, or one column that holds them as a list."""
-    names = given or (
+    names = flag or (
         SWAG_FULL if table.find(SWAG_FULL[0]) else _numbered(table.path, table.columns)
     )
-    if given or len(names) > 1:
+    if flag or len(names) > 1:
         return [table.require("ending_columns", name, LIST_NAMES) for name in names]
     return [table.require("ending_columns", None, LIST_NAMES)]
 
 
 def _endings(row: Row, columns: Sequence[str]) -> list[str]:
-    endings = list(map(row.text, columns)) if len(columns) > 1 else read_list(row, columns[0])
+    endings = list(map(row.text, columns)) if len(columns) > 1 else row.items(columns[0])
     if endings is None or len(endings) < 2:
         raise InputError(f"{row.place}: {columns[0]!r} must be a list of two or more endings.")
     for index, ending in enumerate(endings):
@@ -86,17 +86,20 @@ def _endings(row: Row, columns: Sequence[str]) -> list[str]:
 
 
 def _unlabelled(
-    table: Table, options: TableOptions, given: Sequence[str] | None
+    table: Table, options: TableOptions, flag: Sequence[str] | None
 ) -> Iterator[tuple[Row, Choice]]:
     context = table.require("text_column", options.text_column, CONTEXT_NAMES)
     # As in the paper, SWAG's second segment is the start of the next sentence and then the ending.
     opening = table.column("text_pair_column", options.text_pair_column, ["sent2"])
     id_column = table.column("id_column", options.id_column)
-    columns = _ending_columns(table, given)
+    columns = _ending_columns(table, flag)
+    labels = [column for column in table.columns if fold(column) in LABEL_NAMES]
     count = 0
-    for row in table.rows:
+    for row in table.rows_using(
+        context, opening, id_column, options.label_column, *columns, *labels
+    ):
         # A JSON row may have more endings than the first, which gave the table its columns.
-        extra = [] if given else _numbered(table.path, row.cells.keys() - set(table.columns))
+        extra = [] if flag else _numbered(table.path, row.cells.keys() - set(table.columns))
         endings = _endings(row, columns + extra)
         count = count or len(endings)
         if len(endings) != count:
@@ -107,7 +110,8 @@ def _unlabelled(
         if opening:
             endings = [f"{row.text(opening)} {ending}" for ending in endings]
         row_id = row.text(id_column).strip() if id_column else None
-        yield row, Choice(row.text(context), tuple(endings), None, row_id, row.line, row.cells)
+        place = (row.line, row.cells, row.path, row.sheet_row)
+        yield row, Choice(row.text(context), tuple(endings), None, row_id, *place)
 
 
 def _readings(label: str, endings: Sequence[str]) -> dict[str, set[int]]:
@@ -122,7 +126,7 @@ def _readings(label: str, endings: Sequence[str]) -> dict[str, set[int]]:
         if alike := [ending for ending in endings if key(ending) == key(label)]:
             readings["text"] = set(map(endings.index, alike))
             break
-    return {kind: found for kind, found in readings.items() if found}
+    return {kind: indices for kind, indices in readings.items() if indices}
 
 
 def _label_indices(rows: Sequence[Row], column: str, ending_columns: Sequence[str]) -> list[int]:
@@ -158,11 +162,11 @@ def iter_choices(
 ) -> Iterator[Choice]:
     """Yields each row. Without labels they stream; labels are read from the whole file."""
     table = _open(path, options)
-    found = _unlabelled(table, options, ending_columns)
+    choices = _unlabelled(table, options, ending_columns)
     if not labelled:
-        yield from (choice for _, choice in found)
+        yield from (choice for _, choice in choices)
         return
-    if not (pairs := list(found)):
+    if not (pairs := list(choices)):
         raise InputError(f"{table.path} has a header and no rows. Check that it is the right file.")
     columns = _ending_columns(table, ending_columns)
     if fold(columns[0]) == fold(SWAG_FULL[0]):

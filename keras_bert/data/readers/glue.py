@@ -7,9 +7,9 @@ from absl import logging
 
 from keras_bert.data.readers.catalog import read_catalog
 from keras_bert.data.readers.texts import Example, check_labels
-from keras_bert.data.tables.delimited import unquote
+from keras_bert.data.tables.formats import unquote
 from keras_bert.data.tables.labels import read_labels
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.table import Table, listing, read_headerless, read_table
 from keras_bert.errors import InputError
 from keras_bert.io import files
@@ -160,7 +160,9 @@ def _warn_if_resaved(examples: Sequence[Example], path: str) -> None:
 
 
 def _from_file(task: GlueTask, split: str, path: str, encoding: str) -> list[Example]:
-    options = TableOptions(delimiter="tab", quoting="none", encoding=encoding)
+    options = TableOptions(
+        label_column=task.label_column, delimiter="tab", quoting="none", encoding=encoding
+    )
     labelled = split not in task.test_splits
     skipped: list[int] = []
     skip = skipped.append if split == "train" else None
@@ -177,7 +179,7 @@ def _from_file(task: GlueTask, split: str, path: str, encoding: str) -> list[Exa
         message = "%s: skipped %d rows with a wrong number of cells, the first at line %d."
         logging.warning(message, path, len(skipped), skipped[0])
     labels = (
-        read_labels(rows, label_columns, "single_label" if task.labels else "regression")
+        read_labels(rows, label_columns, options, "single_label" if task.labels else "regression")
         if labelled
         else [None] * len(rows)
     )

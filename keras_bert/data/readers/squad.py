@@ -9,13 +9,12 @@ from typing import Any
 from absl import logging
 
 from keras_bert.data.readers.catalog import read_catalog
-from keras_bert.data.tables.names import fold
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import InMemory, Source, as_source, parts
+from keras_bert.data.tables.header import fold
+from keras_bert.data.tables.sources import InMemory, Source, TableOptions, as_source, parts
 from keras_bert.data.tables.spellings import meaning
-from keras_bert.data.tables.table import as_text, is_table, listing, read_table
+from keras_bert.data.tables.table import as_text, is_table, read_table
 from keras_bert.errors import InputError
-from keras_bert.io.text_files import extension, parse_json, read_json, read_text
+from keras_bert.io.text_files import extension, parse_json, read_json_text, read_text
 
 # Stripped spaces and counting from 1 shift `answer_start` by about this many characters.
 START_SLACK = 3
@@ -23,7 +22,7 @@ START_SLACK = 3
 # Stands for a missing `answer_start`, further than the slack from any real one.
 NO_START = -1000
 
-_COLUMNS = ("id", "question", "context", "is_impossible", "answer_start", "answer", "answers")
+_ANSWER_KEYS = ("answer", "answers", "answer_start", "is_impossible")
 _JSON_ANSWERS = re.compile(r"""\s*(\[?\s*\{\s*['"]|\[\s*[\]'"])""")
 
 # A question's fields, after the file or line that holds them.
@@ -45,6 +44,7 @@ class Question:
     context: str
     answers: tuple[Answer, ...]
     is_impossible: bool
+    place: str = dataclasses.field(default="", compare=False)  # Its file and, in a table, its line.
 
 
 def has_unanswerable(questions: Iterable[Question]) -> bool:
@@ -72,16 +72,20 @@ def _nested_entries(document: Any, path: str) -> Iterator[_Entry]:
 def _table_entries(path: Source, options: TableOptions) -> Iterator[_Entry]:
     """Reads rows whose answer is a text with its start beside it, or JSON."""
     table = read_table(path, options, ["question"])
-    found = {name for name in _COLUMNS if table.find(name)}
-    if not found >= {"question", "context"}:
-        raise InputError(
-            f"{path} has no columns 'question' and 'context', only {listing(table.columns)}. Name "
-            "them so, or give SQuAD's JSON."
-        )
-    if found >= {"answer", "answers"}:
+    columns = {
+        "question": table.require("text_column", options.text_column, ["question"]),
+        "context": table.require("text_pair_column", options.text_pair_column, ["context"]),
+        "id": table.column("id_column", options.id_column, ["id"]),
+    }
+    if table.find("answer") and table.find("answers") and not options.label_column:
         raise InputError(f"{path} has both 'answer' and 'answers'. Rename one.")
-    for row in table.rows:
+    if options.label_column:
+        columns["answer"] = table.require("label_column", options.label_column, ())
+    # In JSON, the first row may lack these.
+    optional = [x for x in table.columns if fold(x) in _ANSWER_KEYS]
+    for row in table.rows_using(*columns.values(), *optional, *_ANSWER_KEYS):
         fields = {fold(column): cell for column, cell in row.cells.items()}
+        fields |= {key: row.cells[name] for key, name in columns.items() if name in row.cells}
         answer = fields.get("answer", fields.get("answers"))
         if isinstance(answer, str) and _JSON_ANSWERS.match(answer):
             fields["answers"] = parse_json(answer, str(path), row.line)
@@ -97,14 +101,15 @@ def is_nested(path: str | InMemory, encoding: str) -> bool:
     """Whether a file is in SQuAD's own layout. A quote inside a text is escaped, unlike a key's."""
     if extension(path) != ".json":
         return not is_table(path)
-    text = read_text(str(path), encoding=encoding).lstrip()
+    text = read_text(str(path), encoding=encoding, size=1 << 20).lstrip()
     return text.startswith("{") and bool(re.search(r'"data"\s*:', text))
 
 
 def _entries(source: Source, options: TableOptions) -> Iterator[_Entry]:
     for path in parts(source):
         if is_nested(path, options.encoding):
-            yield from _nested_entries(read_json(str(path), encoding=options.encoding), str(path))
+            document = parse_json(read_json_text(str(path), options.encoding), str(path))
+            yield from _nested_entries(document, str(path))
         else:
             yield from _table_entries(path, options)
 
@@ -149,6 +154,7 @@ def _question(source: str, fields: dict[str, Any], number: int) -> Question:
         context=as_text(fields["context"], place, "'context'"),
         answers=() if is_impossible else _answers(fields.get("answers"), place),
         is_impossible=is_impossible,
+        place=source,
     )
 
 
@@ -203,22 +209,26 @@ def _questions(entries: Sequence[_Entry], source: str, training: bool) -> list[Q
     if training:
         return _trainable(questions, source)
     seen = set()
-    for (place, _), question in zip(entries, questions, strict=True):
+    for question in questions:
         if question.id in seen:
             raise InputError(
-                f"{place}: two questions have the id {question.id}. Predictions are stored by id, "
-                "so give each its own."
+                f"{question.place}: two questions have the id {question.id}. Predictions are "
+                "stored by id, so give each its own."
             )
         seen.add(question.id)
     return questions
 
 
-def read_questions(source: Source, *, training: bool, encoding: str = "utf-8") -> list[Question]:
-    """Reads questions. For training, each answer is at its start; otherwise none is left out."""
+def read_questions(
+    source: Source, options: TableOptions | None = None, *, training: bool, encoding: str = "utf-8"
+) -> list[Question]:
+    """Reads questions. For training, each answer is at its start; otherwise none is left out.
+
+    In a table, the text is the question, its pair is the context, and the label is the answer.
+    """
     source = as_source(source)
-    return _questions(
-        list(_entries(source, TableOptions(encoding=encoding))), str(source), training
-    )
+    entries = list(_entries(source, options or TableOptions(encoding=encoding)))
+    return _questions(entries, str(source), training)
 
 
 def questions_from_catalog(version_2: bool, split: str) -> list[Question]:

@@ -1,24 +1,38 @@
 """Texts and pairs of texts from users' files, with labels to learn or without, to predict."""
 
 import dataclasses
-import itertools
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from absl import logging
 
 from keras_bert.config import ProblemType
-from keras_bert.data.tables.header import HEADER_LINES
-from keras_bert.data.tables.labels import Label, label_columns, read_labels
-from keras_bert.data.tables.names import CLASS_NAMES, COMPANION_NAMES, PAIR_NAMES, TEXT_NAMES, fold
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source, parts
-from keras_bert.data.tables.spellings import twin_among
-from keras_bert.data.tables.table import Row, Table, is_table, listing, read_table
-from keras_bert.errors import InputError, at
+from keras_bert.data.tables.header import (
+    CLASS_NAMES,
+    COMPANION_NAMES,
+    HEADER_LINES,
+    NUMBER_NAMES,
+    PAIR_NAMES,
+    TEXT_NAMES,
+    fold,
+)
+from keras_bert.data.tables.labelling_tools import read_annotated, unannotated
+from keras_bert.data.tables.labels import (
+    Label,
+    RequestedType,
+    check_known,
+    label_columns,
+    read_labels,
+)
+from keras_bert.data.tables.sources import Source, TableOptions, parts
+from keras_bert.data.tables.table import Row, Table, is_table, listing, place_of, read_table
+from keras_bert.errors import InputError
 from keras_bert.io.text_files import read_lines
+
+# A line that has one of these may be the header.
+FIRST_TEXT_NAMES = (*TEXT_NAMES, *(first for first, _ in PAIR_NAMES))
 
 _CLASS_NAME = re.compile(r"[\w-]{1,20}", re.ASCII)
 # Above a table's only column, these are taken for its header too. Other words may be a first text.
@@ -38,10 +52,11 @@ class Example:
     line: int
     source: Source = dataclasses.field(default="", compare=False)  # The one table that holds it.
     cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)  # To predict.
+    sheet_row: int | None = dataclasses.field(default=None, compare=False)  # In CSV and workbooks.
 
     @property
     def place(self) -> str:
-        return at(self.source, self.line)
+        return place_of(self.source, self.line, self.sheet_row)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +64,22 @@ class _Columns:
     text: str
     text_pair: str | None
     id: str | None
+    fix: str  # How to have another column read.
+
+    def rows(self, table: Table, *labels: str | None) -> Iterator[Row]:
+        return table.rows_using(self.text, self.text_pair, self.id, *labels, fix=self.fix)
 
     def example(self, row: Row, label: Label | None = None) -> Example:
-        text_pair = row.text(self.text_pair) if self.text_pair else None
-        name = row.text(self.id).strip() if self.id else None
-        cells = row.cells if label is None else None
-        return Example(row.text(self.text), text_pair, label, name, row.line, row.path, cells)
+        return Example(
+            text=row.text(self.text),
+            text_pair=row.text(self.text_pair) if self.text_pair else None,
+            label=label,
+            id=row.text(self.id).strip() if self.id else None,
+            line=row.line,
+            source=row.path,
+            cells=row.cells if label is None else None,
+            sheet_row=row.sheet_row,
+        )
 
 
 def _check_only_header(table: Table) -> None:
@@ -78,9 +103,9 @@ def _check_is_header(table: Table, text: str, rows: Sequence[Row], is_given: boo
         return any(" " in row.cells[column].strip() for row in rows)
 
     others = [column for column in table.columns if column != text]
-    cells = [fold(row.cells[text]) for row in rows]
     if not (rows and others) or not COMPANION_NAMES.isdisjoint(map(fold, others)):
         return
+    cells = [fold(row.cells[text]) for row in rows]
     if is_given:  # A number may be meant as the column's position, and match a row's label.
         if text.isdecimal() and all(map(str.isdecimal, cells)):
             raise InputError(
@@ -96,11 +121,14 @@ def _check_is_header(table: Table, text: str, rows: Sequence[Row], is_given: boo
         )
 
 
-def _text_column(table: Table, flag: str | None, pairs: Sequence[tuple[str, str]]) -> str:
+def _text_column(
+    table: Table, flag: str | None, pairs: Sequence[tuple[str, str]], pair: bool | None
+) -> str:
     if not flag:
         for first, second in pairs:
             if (column := table.find(first)) and table.find(second):
-                return column
+                # A model of single texts reads the documents, and not their queries.
+                return str(table.find(second)) if pair is False and second == "document" else column
         if len(table.columns) == 1 and fold(only := table.columns[0]) not in ("id", *CLASS_NAMES):
             if table.has_header:
                 _check_only_header(table)
@@ -111,56 +139,74 @@ def _text_column(table: Table, flag: str | None, pairs: Sequence[tuple[str, str]
     )
 
 
-def _open(
-    path: Source, options: TableOptions, pair: bool | None, names: tuple[str, str] | None
+def _find_columns(
+    table: Table, options: TableOptions, pair: bool | None, names: tuple[str, str] | None = None
 ) -> tuple[Table, _Columns]:
     pairs = (names, *PAIR_NAMES) if names else PAIR_NAMES
-    usual = (*TEXT_NAMES, *(first for first, _ in pairs))
-    table = read_table(path, options, usual)
-    text = _text_column(table, options.text_column, pairs)
+    text = _text_column(table, options.text_column, pairs, pair)
     if table.has_header:
-        first_rows = list(itertools.islice(table.rows, HEADER_LINES))
+        first_rows, table = table.peek(HEADER_LINES)
         _check_is_header(table, text, first_rows, bool(options.text_column))
-        table = dataclasses.replace(table, rows=itertools.chain(first_rows, table.rows))
-    text_pair = None
+    text_pair, fix = None, f"The text is {text!r}."
     if pair is not False:
         seconds = ["text_pair", *(second for first, second in pairs if first == fold(text))]
         if names and pair:
             seconds.insert(0, names[1])
         choose = table.require if pair else table.column
-        text_pair = choose("text_pair_column", options.text_pair_column, seconds)
+        if text_pair := choose("text_pair_column", options.text_pair_column, seconds):
+            fix = f"The texts are {text!r} and {text_pair!r}."
+        else:
+            fix += " To read a second text, pass --text_pair_column."
     elif options.text_pair_column:
         logging.warning("--text_pair_column is not used: this model reads single texts.")
-    return table, _Columns(text, text_pair, table.column("id_column", options.id_column))
+    return table, _Columns(text, text_pair, table.column("id_column", options.id_column), fix)
 
 
 def read_labelled(
-    path: Source,
+    source: Source | Table,
     options: TableOptions,
     *,
-    problem_type: ProblemType | None,
+    problem_type: RequestedType,
     pair: bool | None = None,
+    start_labels: Collection[str] = (),
+    model_labels: Collection[str] = (),
 ) -> list[Example]:
-    """Reads a table of labelled texts.
+    """Reads labelled texts. `pair=None` takes a second text if the table has one.
 
-    `problem_type=None` reads single labels, and asks if they look like anything else. `pair=None`
-    takes a second text if the table has one.
+    After `problem_type="auto"`, `problem_type_of` says what the labels were found to be. To train,
+    pass the `start_labels` of the starting model. To evaluate, pass the `model_labels`: the rows'
+    labels are spelled like them, and any other is refused.
     """
-    table, columns = _open(path, options, pair, None)
+    table = read_annotated(source, options, FIRST_TEXT_NAMES)
+    if len(table.columns) == 1 and table.has_header:
+        raise InputError(
+            f"{table.path} has one column, {listing(table.columns)}, and needs texts and labels. "
+            "Add the other. If that line is a title, name the real header's text with "
+            "--text_column; if it is cut wrongly, set --delimiter."
+        )
+    table, columns = _find_columns(table, options, pair)
     labelled = label_columns(table, options.label_column, problem_type)
-    wanted = [columns.text, columns.text_pair, columns.id, *labelled]
-    rows = [
-        Row(row.path, row.line, {name: row.value(name) for name in wanted if name is not None})
-        for row in table.rows
-    ]
-    if not rows:
+    if not (rows := list(columns.rows(table, *labelled))):
         raise InputError(f"{table.path} has a header and no rows. Check that it is the right file.")
-    labels = read_labels(rows, labelled, problem_type, options.label_separator)
-    examples = list(map(columns.example, rows, labels))
+    labels = read_labels(
+        rows, labelled, options, problem_type, start_labels=start_labels, model_labels=model_labels
+    )
+    examples = [x for x in map(columns.example, rows, labels) if x.label is not None]
+    if not examples:
+        raise InputError(f"{table.path} has no row with a label. Name a file that has.")
+    if skipped := len(rows) - len(examples):
+        message = "%d of %d rows have no label and are skipped, the first in %s."
+        logging.warning(message, skipped, len(rows), rows[labels.index(None)].place)
     if empty := [example.place for example in examples if not example.text.strip()]:
         message = "%d of %d texts are empty, the first in %s. They are kept."
         logging.warning(message, len(empty), len(examples), empty[0])
     return examples
+
+
+def problem_type_of(examples: Sequence[Example]) -> ProblemType:
+    if isinstance(label := examples[0].label, tuple):
+        return "multi_label"
+    return "regression" if isinstance(label, float) else "single_label"
 
 
 def iter_texts(
@@ -177,8 +223,10 @@ def iter_texts(
     flags = (options.text_column, options.text_pair_column, options.id_column, options.delimiter)
     for path in parts(source):
         if is_table(path) or pair or any(flags):
-            table, columns = _open(path, options, pair, names)
-            yield from map(columns.example, table.rows)
+            table = unannotated(read_table(path, options, (*FIRST_TEXT_NAMES, *(names or ())[:1])))
+            table, columns = _find_columns(table, options, pair, names)
+            labels = [x for x in table.columns if fold(x) in (*CLASS_NAMES, *NUMBER_NAMES)]
+            yield from map(columns.example, columns.rows(table, options.label_column, *labels))
         else:
             yield from _lines(str(path), options.encoding)
 
@@ -192,14 +240,9 @@ def _lines(path: str, encoding: str) -> Iterator[Example]:
 
 def check_labels(examples: Sequence[Example], labels: Sequence[str], path: Source) -> None:
     """Raises at the first label that is not one of the model's."""
-    known = set(labels)
+    places: dict[str, str] = {}
     for example in examples:
         for label in example.label if isinstance(example.label, tuple) else [example.label]:
-            if isinstance(label, str) and label not in known:
-                fix = "Mend the label, or train on examples of it."
-                if twin := twin_among(label, labels):
-                    fix = f"If it means {twin!r}, spell it so."
-                raise InputError(
-                    f"{at(example.source or path, example.line)}: the model has no label "
-                    f"{label[:40]!r}, only {listing(labels)}. {fix}"
-                )
+            if isinstance(label, str) and label not in places:
+                places[label] = place_of(example.source or path, example.line, example.sheet_row)
+    check_known(places, labels)

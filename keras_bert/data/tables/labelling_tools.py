@@ -5,26 +5,32 @@ in a column, and the texts that nobody annotated are left out and counted.
 """
 
 import dataclasses
-import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection
 from typing import Any
 
 from absl import logging
 
-from keras_bert.data.tables.table import Row, Table, as_text
+from keras_bert.data.tables.formats import ChosenLabels
+from keras_bert.data.tables.sources import Source, TableOptions, parts
+from keras_bert.data.tables.table import Row, Table, as_text, joined, read_table
 from keras_bert.errors import InputError
 
 # The rows that a warning counts, by the text of that warning.
 _Notes = dict[str, list[Row]]
 
-_PRODIGY_ANSWERS = ("accept", "reject", "ignore")
 _PRODIGY_KEYS = ("accept", "answer", "config", "meta", "options", "priority", "score")
 _LABEL_STUDIO_KEYS = ("annotation_id", "annotator", "created_at", "lead_time", "updated_at")
 _NOT_ANNOTATED = "texts are skipped as rejected, ignored or not annotated"
 _ANNOTATED_TWICE = "texts have several annotations, so the ground truth or the last is read"
+
+
+def read_annotated(source: Source | Table, options: TableOptions, names: Collection[str]) -> Table:
+    """Opens labelled tables, each of which may come from another tool."""
+    sources = [source] if isinstance(source, Table) else parts(source)
+    return joined([annotated(read_table(x, options, names), options.label_column) for x in sources])
 
 
 def annotated(table: Table, label_column: str | None = None) -> Table:
@@ -36,12 +42,10 @@ def annotated(table: Table, label_column: str | None = None) -> Table:
     keys = {key for row in rows for key in row.cells}
     notes: _Notes = defaultdict(list)
     if rows and _is_label_studio_task(rows[0]):
-        rows = _from_label_studio_json(rows, notes)
+        rows = _from_label_studio_json(rows, notes, label_column)
     elif keys >= {"annotation_id", "annotator"}:
         rows = _from_label_studio_table(rows, notes)
-    elif "answer" in keys and all(
-        row.cells.get("answer", "accept") in _PRODIGY_ANSWERS for row in rows
-    ):
+    elif "answer" in keys and _has_prodigy_answers(rows):
         rows = _from_prodigy(rows, notes, label_column)
     elif keys >= {"id", "label"} and ("Comments" in keys or ("data" in keys and len(keys) == 3)):
         rows = _from_doccano(rows, notes)
@@ -55,26 +59,24 @@ def annotated(table: Table, label_column: str | None = None) -> Table:
 
 def unannotated(table: Table) -> Table:
     """Streams a table to predict. No row is skipped, and Label Studio's `data` becomes columns."""
-    if table.has_header or (first := next(table.rows, None)) is None:
+    if "data" not in table.columns or table.find("text"):
         return table
-    rows: Iterator[Row] = itertools.chain([first], table.rows)
-    if not isinstance(first.cells.get("data"), dict) or table.find("text"):
-        return dataclasses.replace(table, rows=rows)
-    rows = (dataclasses.replace(row, cells=_task_data(row)) for row in rows)
-    return dataclasses.replace(table, columns=tuple(_task_data(first)), rows=rows)
+    first, table = table.peek(1)
+    if not (first and isinstance(first[0].cells["data"], dict)):
+        return table
+    rows = (dataclasses.replace(row, cells=_task_data(row)) for row in table.rows)
+    return dataclasses.replace(table, columns=tuple(_task_data(first[0])), rows=rows)
 
 
-def _without(row: Row, keys: tuple[str, ...], **more: Any) -> Row:
-    cells = {key: cell for key, cell in row.cells.items() if key not in keys}
+def _changed(row: Row, dropped: Collection[str], more: dict[str, Any]) -> Row:
+    cells = {key: cell for key, cell in row.cells.items() if key not in dropped}
     return dataclasses.replace(row, cells=cells | more)
 
 
-def _with_classes(rows: list[Row], column: str) -> list[Row]:
-    """The tools write a list even where one class is chosen. Lists of one become that class."""
-    classes = [row.cells.get(column) or [] for row in rows]
-    if all(len(chosen) == 1 for chosen in classes):
-        classes = [chosen for [chosen] in classes]
-    return [_without(row, (), **{column: x}) for row, x in zip(rows, classes, strict=True)]
+def _has_prodigy_answers(rows: list[Row]) -> bool:
+    cells = (row.cells.get("answer") for row in rows)
+    answers = {str(cell) for cell in cells if cell and not isinstance(cell, float)}  # Or NaN.
+    return bool(answers) and answers <= {"accept", "reject", "ignore"}
 
 
 def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> list[Row]:
@@ -95,18 +97,16 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
         if isinstance(spans := cells.get("spans"), list):
             more["spans"] = [span for span in spans if _is_accepted(span)]
         if isinstance(cells.get("accept"), list):
-            more["label"] = cells["accept"]
+            more["label"] = ChosenLabels(cells["accept"])
         elif is_binary:
-            more["label"] = [f"not {cells['label']}" if answer == "reject" else cells["label"]]
+            more["label"] = f"not {cells['label']}" if answer == "reject" else cells["label"]
         elif isinstance(cells.get("label"), str) and "_input_hash" in cells and not label_column:
             key = str(cells["_input_hash"])  # A text is asked about once for each label.
             earlier = kept[key].cells["label"] if key in kept else []
-            more["label"] = list(dict.fromkeys([*earlier, cells["label"]]))
-        own = (name for name in cells if name.startswith("_") or name in _PRODIGY_KEYS)
-        kept[key] = _without(row, tuple(name for name in own if name != label_column), **more)
-    rows = list(kept.values())
-    has_lists = all(isinstance(row.cells.get("label"), list) for row in rows)
-    return _with_classes(rows, "label") if has_lists else rows
+            more["label"] = ChosenLabels(dict.fromkeys([*earlier, cells["label"]]))
+        bookkeeping = {name for name in cells if name.startswith("_") or name in _PRODIGY_KEYS}
+        kept[key] = _changed(row, bookkeeping - {label_column}, more)
+    return list(kept.values())
 
 
 def _is_accepted(span: object) -> bool:
@@ -124,9 +124,9 @@ def _task_data(row: Row) -> dict[str, Any]:
     return {"id": row.cells.get("id"), **data}
 
 
-def _from_label_studio_json(rows: list[Row], notes: _Notes) -> list[Row]:
-    """Spans go under `entities`, and each set of choices under its name in the labelling setup."""
-    kept, names = [], set()
+def _from_label_studio_json(rows: list[Row], notes: _Notes, label_column: str | None) -> list[Row]:
+    """Spans go under `entities`. Several sets of choices keep their names in the setup."""
+    tasks = []
     for row in rows:
         try:
             annotations = row.cells.get("annotations", row.cells.get("completions")) or ()
@@ -141,14 +141,19 @@ def _from_label_studio_json(rows: list[Row], notes: _Notes) -> list[Row]:
         if len(done) != 1:
             notes[_ANNOTATED_TWICE if done else _NOT_ANNOTATED].append(row)
         if done:
-            names.update(choices)
-            cells = _task_data(row) | {"entities": spans} | choices
-            kept.append(dataclasses.replace(row, cells=cells))
-    for name in names:
-        kept = _with_classes(kept, name)
-    if len(names) == 1:
-        kept = [_without(row, (), label=row.cells[min(names)]) for row in kept]
-    return kept
+            tasks.append((row, spans, choices))
+    names = {name for _, _, choices in tasks for name in choices}
+    columns = {name: name if len(names) > 1 or name == label_column else "label" for name in names}
+    has_spans = not names or any(spans for _, spans, _ in tasks)
+    return [
+        dataclasses.replace(
+            row,
+            cells=_task_data(row)
+            | ({"entities": spans} if has_spans else {})
+            | {column: ChosenLabels(choices.get(name, ())) for name, column in columns.items()},
+        )
+        for row, spans, choices in tasks
+    ]
 
 
 def _from_label_studio_table(rows: list[Row], notes: _Notes) -> list[Row]:
@@ -161,7 +166,7 @@ def _from_label_studio_table(rows: list[Row], notes: _Notes) -> list[Row]:
         if (task := str(row.cells.get("id") or f"row {index}")) in tasks:
             notes[_ANNOTATED_TWICE].append(row)
         choices = {key: listed for key, cell in row.cells.items() if (listed := _choices(cell))}
-        tasks[task] = _without(row, _LABEL_STUDIO_KEYS, **choices)
+        tasks[task] = _changed(row, _LABEL_STUDIO_KEYS, choices)
     return list(tasks.values())
 
 
@@ -178,18 +183,17 @@ def _choices(cell: object) -> list[str] | None:
 def _from_doccano(rows: list[Row], notes: _Notes) -> list[Row]:
     """Doccano exports every text, with nothing to show whether anyone has looked at it."""
     if "text" not in rows[0].cells and "data" in rows[0].cells:  # As older versions call it.
-        rows = [_without(row, ("data",), text=row.value("data")) for row in rows]
+        rows = [_changed(row, ["data"], {"text": row.value("data")}) for row in rows]
     cells = [row.cells.get("label") or [] for row in rows]
     items = [item for cell in cells for item in (cell if isinstance(cell, list) else [cell])]
     if not items or not all(isinstance(item, str) and item[:1] != "[" for item in items):
         return rows  # They hold spans, or lists that another program has saved as text.
     # Its CSV joins a text's classes with #. One at the end belongs to a name, as in C#.
     lists = [re.split("(?<=.)#(?=[^#])", cell) if isinstance(cell, str) else cell for cell in cells]
-    rows = [_without(row, ("Comments",), label=x) for row, x in zip(rows, lists, strict=True)]
-    if empty := [row for row in rows if not row.cells["label"]]:
-        if max(map(len, lists)) > 1:
-            notes["texts have no label, and are read as examples of none"] = empty
-        else:
-            notes[_NOT_ANNOTATED] = empty
-            rows = [row for row in rows if row.cells["label"]]
-    return _with_classes(rows, "label")
+    if max(map(len, lists)) > 1 and not all(lists):
+        empty = [row for row, labels in zip(rows, lists, strict=True) if not labels]
+        notes["texts have no label. Remove them if nobody has annotated them"] = empty
+    return [
+        _changed(row, ["Comments"], {"label": ChosenLabels(labels)})
+        for row, labels in zip(rows, lists, strict=True)
+    ]

@@ -1,16 +1,13 @@
-"""Where a table comes from: a file, rows in memory, or several of those."""
+"""Where a table comes from (a file, rows in memory, or several), and the flags that read it."""
 
 import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
-from keras_bert.cli.options import Options
+from keras_bert.cli.options import Options, Source, option
 from keras_bert.errors import InputError
 from keras_bert.io import files
-
-# A path, a DataFrame, an Arrow table or a list of dicts; or a list of those; or paths with commas.
-Source = str | os.PathLike[str] | Iterable[Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -32,16 +29,16 @@ class Several(tuple[str | InMemory, ...]):
         return " + ".join(map(str, self))
 
 
-def as_source(given: Source, name: str = "the table") -> str | InMemory | Several:
-    """Returns what a user gave in a form that can be read twice, and that messages can print."""
-    if isinstance(given, str | os.PathLike):
-        return os.fspath(given)
-    if isinstance(given, InMemory | Several):
-        return given
-    if isinstance(given, list | tuple) and given and all(map(_is_whole_table, given)):
-        each = (as_source(one, f"{name}[{index}]") for index, one in enumerate(given))
+def as_source(source: Source, name: str = "the table") -> str | InMemory | Several:
+    """Returns a source in a form that can be read twice, and that messages can print."""
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    if isinstance(source, InMemory | Several):
+        return source
+    if isinstance(source, list | tuple) and source and all(map(_is_whole_table, source)):
+        each = (as_source(one, f"{name}[{index}]") for index, one in enumerate(source))
         return Several(part for one in each for part in parts(one))
-    return InMemory(name, [_plain(row) for row in _rows(given, name)])
+    return InMemory(name, [plain_value(row) for row in _rows(source, name)])
 
 
 def parts(source: Source) -> list[str | InMemory]:
@@ -64,39 +61,58 @@ class SourceOptions(Options):
         super().__post_init__()
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TableOptions(SourceOptions):
+    """How to read a user's table."""
+
+    text_column: str | None = option(None, "The column that holds the text.")
+    text_pair_column: str | None = option(None, "The column that holds a pair's second text.")
+    label_column: str | None = option(None, "The column that holds the label.")
+    id_column: str | None = option(None, "A column to copy into each prediction.")
+    delimiter: str | None = option(None, "What separates columns: one character, or 'tab'.")
+    label_separator: str | None = option(
+        None, "What separates a cell's labels, if not , ; or |: any text, 'space' or 'tab'."
+    )
+    sheet: str | None = option(None, "The sheet to read from a workbook that has several.")
+    encoding: str = option("utf-8", "The encoding of text files, such as cp1252 or utf-16.")
+    quoting: Literal["spreadsheet", "none"] = option(
+        "spreadsheet", "Whether a double quote encloses a cell or is ordinary text."
+    )
+
+
 def _is_whole_table(item: Any) -> bool:
     is_rows = isinstance(item, list) and all(isinstance(row, Mapping) for row in item)
     return is_rows or isinstance(item, str | os.PathLike | InMemory) or hasattr(item, "columns")
 
 
-def _rows(given: Any, name: str) -> list[Any]:
-    names = list(getattr(given, "column_names", getattr(given, "columns", ())))
+def _rows(source: Any, name: str) -> list[Any]:
+    names = list(getattr(source, "column_names", getattr(source, "columns", ())))
     if twice := [column for column in names if names.count(column) > 1]:
         raise InputError(f"{name} has two columns called {twice[0]!r:.40}. Rename one.")
-    if hasattr(given, "itertuples"):  # pandas
-        rows = given.to_dict("records")
-    elif hasattr(given, "to_dicts"):  # Polars
-        rows = given.to_dicts()
-    elif hasattr(given, "to_pylist"):  # Arrow
-        rows = given.to_pylist()
+    if hasattr(source, "itertuples"):  # pandas
+        rows = source.to_dict("records")
+    elif hasattr(source, "to_dicts"):  # Polars
+        rows = source.to_dicts()
+    elif hasattr(source, "to_pylist"):  # Arrow
+        rows = source.to_pylist()
     else:
-        rows = list(given) if isinstance(given, Iterable) else [given]
+        rows = list(source) if isinstance(source, Iterable) else [source]
     for index, row in enumerate(rows):
         if not isinstance(row, Mapping):
             raise InputError(
-                f"{name} is a {type(given).__name__} whose item {index} is no row. Pass a path, a "
+                f"{name} is a {type(source).__name__} whose item {index} is no row. Pass a path, a "
                 'DataFrame, an Arrow table, or a list of dicts such as {"text": "Hi"}.'
             )
     return rows
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """Returns a value as JSON would hold it, without NumPy's and pandas' own types."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain_value(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(plain_value, value))
     return None if type(value).__name__ in ("NAType", "NaTType") else value

@@ -1,16 +1,18 @@
-"""Labels that only look alike.
+"""Labels that are spelled in several ways.
 
-`1.0` is `1` and `True` is `true`: programs write them so, and nobody means two classes. `Yes` and
-`yes.` are probably a slip. `01` beside `1`, or `1.10` beside `1.1`, may well be two codes.
+There are four degrees of likeness, each with a function that gives alike labels the same key.
+`1.0` is surely `1`, and `Billing` is nearly always `billing`. `yes.` is probably a typo for `yes`.
+`01` and `1`, or `1.10` and `1.1`, may well be two codes.
 """
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from absl import logging
 
-from keras_bert.data.tables.names import visible
+from keras_bert.data.tables.header import visible
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:\.0*)?(?:[eE]\+00)?")
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+")
@@ -29,9 +31,14 @@ def meaning(label: str) -> str:
     return label.lower() if label.lower() in ("true", "false") else label
 
 
+def caseless(label: str) -> str:
+    """Returns the same text for labels that differ only in letter case or width."""
+    return unicodedata.normalize("NFKC", meaning(label)).casefold()
+
+
 def look(label: str) -> str:
-    """Returns the same text for labels that may be slips for each other."""
-    plain = unicodedata.normalize("NFKC", meaning(label)).casefold().replace("’", "'")
+    """Returns the same text for labels that may be typos for each other."""
+    plain = caseless(label).replace("’", "'")
     return re.sub(r"(?<=\w)[ _-]+(?=\w)", " ", plain.strip("'\"").rstrip(".")) or label
 
 
@@ -53,17 +60,32 @@ def merged(
     places: Mapping[str, str],
     key: Callable[[str], object] = meaning,
     cost: Callable[[str], int] = len,
+    fix: str = "",
 ) -> dict[str, str]:
     """Maps each label to its spelling of least `cost`. `places` says where each is first used."""
     # Sorted, so that the result doesn't depend on the order of the rows.
     changes = dict(twins(sorted(places, key=lambda label: (cost(label), label)), key))
     for label, kept in list(changes.items())[:5]:
-        logging.warning("%s: the label %r is read as %r.", places[label], label, kept)
+        logging.warning("%s: the label %r is read as %r.%s", places[label], label, kept, fix)
     return {label: changes.get(label, label) for label in places}
 
 
-def warn_of_twins(places: Mapping[str, str]) -> None:
-    for label, first in list(twins(places, value))[:5]:
+def matched(
+    places: Mapping[str, str], known: Collection[str], key: Callable[[str], str]
+) -> dict[str, str]:
+    """Maps the labels that are one of `known`, or share a `key` with just one, to that label."""
+    alike = defaultdict(list)
+    for label in known:
+        alike[key(label)].append(label)
+    changes = {x: alike[key(x)][0] for x in places if x not in known and len(alike[key(x)]) == 1}
+    for label, kept in list(changes.items())[:5]:
+        logging.warning("%s: the label %r is read as the model's %r.", places[label], label, kept)
+    return {label: label for label in places if label in known} | changes
+
+
+def warn_of_twins(places: Mapping[str, str], known: Collection[str] = ()) -> None:
+    new_twins = [pair for pair in twins([*known, *places], value) if pair[0] not in known]
+    for label, first in new_twins[:5]:
         logging.warning("%s: %r and %r count as different labels.", places[label], label, first)
 
 

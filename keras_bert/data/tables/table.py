@@ -1,26 +1,23 @@
 """Tables in any format, as a stream of rows with named columns."""
 
+import ast
+import contextlib
 import dataclasses
 import itertools
 import json
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from absl import logging
 
-from keras_bert.data.tables.delimited import read_delimited
-from keras_bert.data.tables.header import SAMPLE_LINES, Line, find_header, note_title
-from keras_bert.data.tables.names import fold
-from keras_bert.data.tables.odd_rows import Record, noting_totals, without_repeated_headers
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.records import Records, read_json_records, read_parquet_records
-from keras_bert.data.tables.sources import InMemory, Several, Source, parts
+from keras_bert.data.tables import formats
+from keras_bert.data.tables.header import Record, fold, warning_of_totals, without_repeated_headers
+from keras_bert.data.tables.sources import InMemory, Several, Source, TableOptions, parts
 from keras_bert.errors import InputError, at
 from keras_bert.io import files
-from keras_bert.io.limits import MAX_TEXT_BYTES
-from keras_bert.io.text_files import extension, is_workbook, read_sheet
+from keras_bert.io.text_files import MAX_TEXT_BYTES, extension, is_workbook
 from keras_bert.io.workbooks import FailedFormula
 
 JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
@@ -30,15 +27,51 @@ PARQUET_EXTENSIONS = (".parquet", ".pq")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # pandas tells a second `label` from the first as `label.1`.
 _COPY_NUMBER = re.compile(r"\.\d+$")
+# Columns that only number the rows. Nobody expects a model to read them.
+_INDEX_NAMES = ("", "id", "idx", "index", "unnamed:_0", "__index_level_0__")
+
+# A list in a cell, as JSON, Python, NumPy and R print it.
+_VALUE = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?+|True|False"""
+_ITEM = re.compile(rf"(?:np\.\w++\()?+({_VALUE})(?:\))?")  # NumPy 2 prints np.str_('a').
+_ITEMS = rf"(?:\s*+(?:np\.\w++\((?:{_VALUE})\)|{_VALUE})\s*+,?+)*+\s*+"  # Arrays have no commas.
+_SEQUENCE = re.compile(rf"\[{_ITEMS}\]|\({_ITEMS}\)")
+_SET = re.compile(rf"\{{{_ITEMS}\}}|{_ITEMS}")
+# array(['a'], dtype=object), frozenset({'a'}), set(), and R's c("a", "b").
+_CALL = re.compile(r"(?:array|list|set|frozenset|c)\((.*?)(?:,\s*+dtype=[^,]*)?\)", re.DOTALL)
 
 
 def is_table(source: Source) -> bool:
-    """Returns whether a source is more than lines of text, as a file's name says."""
+    """Returns whether a source is more than a text on each line."""
     extensions = (".csv", ".tsv", *JSON_EXTENSIONS, *PARQUET_EXTENSIONS)
     return any(
-        isinstance(part, InMemory) or extension(part) in extensions or is_workbook(part)
+        isinstance(part, InMemory)
+        or extension(part) in extensions
+        or is_workbook(part)
+        or files.is_folder(part)
+        or formats.is_fasttext(part)
         for part in parts(source)
     )
+
+
+def parse_list(cell: str, *, ordered: bool = True) -> list[Any] | None:
+    """Returns a printed list's items, or None. A set counts only where order doesn't matter."""
+    cell = cell.strip()
+    if cell.startswith("["):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    if call := _CALL.fullmatch(cell):
+        cell = call[1] if call[1].startswith(("[", "{")) else f"[{call[1]}]"
+    is_set = not ordered and cell.startswith(("{", "'", '"')) and _SET.fullmatch(cell)
+    if is_set or _SEQUENCE.fullmatch(cell):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(item) for item in _ITEM.findall(cell)]
+    return None
+
+
+def place_of(source: object, line: int, sheet_row: int | None = None) -> str:
+    """Returns a row's place for a message, with its number in a spreadsheet where that differs."""
+    is_shifted = sheet_row not in (None, line)
+    return at(source, line) + (f" (row {sheet_row} in a spreadsheet)" if is_shifted else "")
 
 
 def as_text(value: Any, place: str, what: str) -> str:
@@ -67,10 +100,11 @@ class Row:
     path: Source
     line: int
     cells: dict[str, Any]
+    sheet_row: int | None = None
 
     @property
     def place(self) -> str:
-        return at(self.path, self.line)
+        return place_of(self.path, self.line, self.sheet_row)
 
     def value(self, column: str) -> Any:
         if column not in self.cells:
@@ -79,6 +113,15 @@ class Row:
 
     def text(self, column: str) -> str:
         return as_text(self.value(column), self.place, repr(column))
+
+    def items(self, column: str, *, ordered: bool = True) -> list[str] | None:
+        """Returns the items of a list, or of a cell such as `['a', 'b']`; None for other cells."""
+        value = self.value(column)
+        if isinstance(value, str):
+            value = parse_list(self.text(column), ordered=ordered)
+        if not isinstance(value, list):
+            return None
+        return [as_text(item, self.place, f"an item of {column!r}") for item in value]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +133,23 @@ class Table:
     rows: Iterator[Row]
     # Whether a line of the file was taken for the columns' names.
     has_header: bool = True
+
+    def peek(self, count: int) -> tuple[list[Row], Self]:
+        """Returns the first rows, and a table that still has them all."""
+        first = list(itertools.islice(self.rows, count))
+        return first, dataclasses.replace(self, rows=itertools.chain(first, self.rows))
+
+    def rows_using(self, *columns: str | None, fix: str = "") -> Iterator[Row]:
+        """Yields the rows, and warns once of each column that is not among `columns`."""
+        seen = set(columns)
+        for row in self.rows:
+            if not seen.issuperset(row.cells):  # In JSON, any row may bring a new key.
+                unread = [x for x in row.cells if x not in seen and fold(x) not in _INDEX_NAMES]
+                seen.update(row.cells)
+                if unread:
+                    message = f"{row.path} has columns that are not read: {listing(unread)}. {fix}"
+                    logging.warning("%s", message.strip())
+            yield row
 
     def find(self, name: str, *, is_given: bool = False) -> str | None:
         """Returns the column that is called `name`, whatever its case and spacing.
@@ -107,27 +167,24 @@ class Table:
             )
         return matches[0] if matches else None
 
-    def column(self, flag: str, given: str | None, usual: Sequence[str] = ()) -> str | None:
+    def column(self, flag: str, name: str | None, usual: Sequence[str] = ()) -> str | None:
         """Returns the column that a flag names, or else the one with a usual name, if any.
 
         The first of `usual` wins over the others, but two of those are a tie.
         """
-        if given:
-            if (column := self.find(given, is_given=True)) is None:
-                raise self.missing(f"column {given!r}", f"Name one of them with --{flag}.")
+        if name:
+            if (column := self.find(name, is_given=True)) is None:
+                raise self.missing(f"column {name!r}", f"Name one of them with --{flag}.")
             return column
         if usual and (column := self.find(usual[0])):
-            if other := self.find(usual[0][:-1] if usual[0][-1] == "s" else usual[0] + "s"):
-                message = "%s: %r is read, and not %r. To change that, pass --%s."
-                logging.warning(message, self.path, column, other, flag)
             return column
-        found = list(dict.fromkeys(filter(None, map(self.find, usual))))
-        if len(found) > 1:
-            raise InputError(f"{self.path} has both {listing(found)}. Choose one with --{flag}.")
-        return found[0] if found else None
+        columns = list(dict.fromkeys(filter(None, map(self.find, usual))))
+        if len(columns) > 1:
+            raise InputError(f"{self.path} has both {listing(columns)}. Choose one with --{flag}.")
+        return columns[0] if columns else None
 
-    def require(self, flag: str, given: str | None, usual: Sequence[str]) -> str:
-        if (column := self.column(flag, given, usual)) is None:
+    def require(self, flag: str, name: str | None, usual: Sequence[str]) -> str:
+        if (column := self.column(flag, name, usual)) is None:
             raise self.missing(f"column {usual[0]!r}", f"Name the one to use with --{flag}.")
         return column
 
@@ -150,25 +207,25 @@ def _no_rows(path: Source) -> InputError:
     return InputError(f"{path} has no rows. Check that it is the right file.")
 
 
-def _from_records(path: Source, records: Records) -> Table:
-    if (first := next(records, None)) is None:
+def _from_rows(path: Source, rows: Iterator[Row]) -> Table:
+    if (first := next(rows, None)) is None:
         raise _no_rows(path)
-    rows = (Row(path, line, cells) for line, cells in itertools.chain([first], records))
-    return Table(path, tuple(first[1]), rows, has_header=False)
+    return Table(path, tuple(first.cells), itertools.chain([first], rows), has_header=False)
 
 
-def from_cells(
+def _from_records(
     path: files.Path,
     columns: Sequence[str],
     records: Iterable[Record],
-    skip: Callable[[int], None] | None = None,
+    skip: Callable[[int], None] | None,
 ) -> Table:
     """Names the cells of each record. One of another width is refused, or reported to `skip`."""
 
     def rows() -> Iterator[Row]:
-        for line, cells in records:
+        for record in records:
+            line, cells = record.line, record.cells
             if len(cells) >= len(columns) and not "".join(cells[len(columns) :]).strip():
-                yield Row(path, line, dict(zip(columns, cells, strict=False)))
+                yield Row(path, line, dict(zip(columns, cells, strict=False)), record.sheet_row)
             elif skip:
                 skip(line)
             else:
@@ -183,17 +240,15 @@ def from_cells(
     return Table(path, tuple(columns), rows())
 
 
-def _read_cells(
-    path: files.Path, options: TableOptions, names: Collection[str]
-) -> tuple[Iterator[Record], bool]:
-    """Returns the rows from the header on, and whether a title is above it."""
-    if not is_workbook(path):
-        return read_delimited(path, options, names)
-    sheet = read_sheet(path, options.sheet)
-    lines = [Line(number, cells) for number, cells in sheet[:SAMPLE_LINES]]
-    if (header := find_header(path, lines, options, names)) is None:
-        return iter(sheet), False
-    return iter(sheet[lines.index(header) :]), note_title(path, lines, header)
+def _column_names(header: Record) -> list[str]:
+    """Gives each column a name of its own, as pandas does: `note`, `note.1`, `Unnamed: 3`."""
+    cells = [cell.strip() for cell in header.cells]
+    names: list[str] = []
+    for index, cell in enumerate(cells):
+        name = cell or (f"Unnamed: {index}" if index else "")
+        copies = (f"{name}.{number}" for number in itertools.count(1))
+        names.append(next(x for x in copies if x not in names + cells) if name in names else name)
+    return names
 
 
 def read_headerless(
@@ -204,12 +259,14 @@ def read_headerless(
     skip: Callable[[int], None] | None = None,
 ) -> Table:
     """Opens a table whose first line is a row, and whose columns are known."""
-    records, _ = _read_cells(path, dataclasses.replace(options, text_column=None), ())
-    return from_cells(path, columns, records, skip)
+    records, _ = formats.read_records(path, dataclasses.replace(options, text_column=None), ())
+    return _from_records(path, columns, records, skip)
 
 
-def _joined(tables: Sequence[Table]) -> Table:
-    """Matches columns by name. One that only some tables have is missed where it is read."""
+def joined(tables: Sequence[Table]) -> Table:
+    """Matches columns by name. A row is refused only if it lacks a column that is read."""
+    if len(tables) == 1:
+        return tables[0]
     spelling = {fold(column): column for table in tables[::-1] for column in table.columns}
 
     def name_of(column: str, table: Table) -> str:
@@ -218,7 +275,7 @@ def _joined(tables: Sequence[Table]) -> Table:
 
     names = [{column: name_of(column, table) for column in table.columns} for table in tables]
     rows = (
-        Row(row.path, row.line, {name.get(key, key): cell for key, cell in row.cells.items()})
+        dataclasses.replace(row, cells={name.get(key, key): x for key, x in row.cells.items()})
         for table, name in zip(tables, names, strict=True)
         for row in table.rows
     )
@@ -226,28 +283,46 @@ def _joined(tables: Sequence[Table]) -> Table:
     return Table(Several(str(table.path) for table in tables), columns, rows, has_header=False)
 
 
+def _named_rows(path: str | InMemory, encoding: str) -> formats.NamedRows | None:
+    if isinstance(path, InMemory):
+        return enumerate(path)
+    if extension(path) in JSON_EXTENSIONS:
+        return formats.read_json_rows(path, encoding)
+    if extension(path) in PARQUET_EXTENSIONS:
+        return formats.read_parquet_rows(path)
+    if extension(path) != ".csv" and not is_workbook(path) and formats.is_fasttext(path):
+        return formats.read_fasttext_rows(path, encoding)
+    return None
+
+
 def read_table(
-    source: Source,
+    source: Source | Table,
     options: TableOptions,
     names: Collection[str] = (),
     *,
     skip: Callable[[int], None] | None = None,
 ) -> Table:
-    """Opens a table. `names` are columns that it may have: they tell a header from a title."""
+    """Opens a table, unless it is open. `names` are likely columns, which identify the header."""
+    if isinstance(source, Table):
+        return source
     path, *others = parts(source)
     if others:
-        return _joined([read_table(part, options, names, skip=skip) for part in (path, *others)])
-    if isinstance(path, InMemory):
-        return _from_records(path, enumerate(path))
-    kind = extension(path)
-    if kind in JSON_EXTENSIONS:
-        return _from_records(path, read_json_records(path, options.encoding))
-    if kind in PARQUET_EXTENSIONS:
-        return _from_records(path, read_parquet_records(path))
-    records = without_repeated_headers(path, *_read_cells(path, options, names))
+        return joined([read_table(part, options, names, skip=skip) for part in (path, *others)])
+    if isinstance(path, str) and files.is_folder(path):
+        texts = formats.read_class_folders(path, options.encoding)
+        return _from_rows(path, (Row(file, 1, cells) for file, cells in texts))
+    if (rows := _named_rows(path, options.encoding)) is not None:
+        return _from_rows(path, (Row(path, line, cells) for line, cells in rows))
+
+    path = str(path)
+    records, has_title = formats.read_records(path, options, names)
+    if is_workbook(path):
+        records = formats.without_empty_columns(records)
     if (header := next(records, None)) is None:
         raise _no_rows(path)
-    columns = [cell.strip() for cell in header[1]]
-    while len(columns) > 1 and not columns[-1]:
+    columns = _column_names(header)
+    # In CSV, a cell beyond the last name shows a delimiter that lacks its quotes.
+    while not is_workbook(path) and len(columns) > 1 and not header.cells[len(columns) - 1].strip():
         columns.pop()
-    return from_cells(path, columns, noting_totals(path, records, len(columns)), skip)
+    records = without_repeated_headers(path, header, records, has_title)
+    return _from_records(path, columns, warning_of_totals(path, records, len(columns)), skip)
