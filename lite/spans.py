@@ -26,6 +26,7 @@ _CHINESE = re.compile(
     "\U0002b920-\U0002ceaf\U0002f800-\U0002fa1f]"
 )
 _JOINERS = re.compile("[\u1160-\u11ff\u200c\u200d\uff9e\uff9f]")  # Beside the combining marks.
+_DOUBLED_QUOTES = re.compile("``|''")  # ALBERT makes one character of each.
 _SPACES = re.compile(rb"\s*")
 
 
@@ -76,7 +77,8 @@ class Spans:
             self._kind != "WordPiece" and (unicodedata.category(x)[0] == "M" or _JOINERS.match(x))
             for x in text[1:]
         )
-        ends = [index for index, is_joined in enumerate(joins, 1) if not is_joined]
+        inside = {match.start() + 1 for match in _DOUBLED_QUOTES.finditer(text)}
+        ends = [at for at, is_joined in enumerate(joins, 1) if not is_joined and at not in inside]
         for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
             each, whole = list(map(self._normalize, text[start:end])), ""
             if end - start > 1 and (whole := self._normalize(text[start:end])) != "".join(each):
@@ -120,7 +122,7 @@ class Spans:
 
 
 def _as_words(text: str, spans: list[tuple[int, int]]) -> Iterator[Span]:
-    """Takes the spaces off each span, and finds BERT's words, as `keras_bert.text.words` does."""
+    """Takes the spaces off each span, and finds BERT's words, as `keras_bert.text.graph` does."""
     is_alone = [_is_space(x) or _is_punctuation(x) or _CHINESE.match(x) for x in text] + [True]
     reached, was_opened = 0, False
     for number, (start, end) in enumerate(spans):

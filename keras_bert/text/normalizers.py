@@ -2,7 +2,7 @@
 
 import functools
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,12 +25,13 @@ from keras_bert.text.tokenizer_json import MAX_GRAPHEME_BYTES, Json, read_charsm
 class Characters(NamedTuple):
     """All texts' characters, end to end. Each field is [characters].
 
-    "ﬁn", "a"    ->    codes f i n a    rows 0 0 0 1    sources 0 0 1 0
+    "ﬁn", "a"    ->    codes f i n a    rows 0 0 0 1    starts 0 0 1 0    ends 1 1 2 1
     """
 
     codes: tf.Tensor
     rows: tf.Tensor
-    sources: tf.Tensor  # The place in its original text that each comes from.
+    starts: tf.Tensor  # The span of its original text that each comes from.
+    ends: tf.Tensor
 
     def take(self, places: tf.Tensor) -> "Characters":
         return Characters(*(tf.gather(field, places) for field in self))
@@ -68,11 +69,27 @@ class Replacements:
         return tf.where(numbers < 0, tf.gather(codes, old), new), old, within.values
 
 
+class Translate:
+    """Replaces each character that is in a table by its text there, as `str.translate` does."""
+
+    def __init__(self, table: Mapping[int, str]) -> None:
+        self._number = Lookup({code: number for number, code in enumerate(table)})
+        self._replace = Replacements(list(table.values()))
+
+    def __call__(self, text: Characters) -> Characters:
+        return self.with_places(text)[0]
+
+    def with_places(self, text: Characters) -> tuple[Characters, tf.Tensor]:
+        """Also returns each new character's place within its replacement."""
+        codes, old, within = self._replace(text.codes, self._number(text.codes))
+        return text.take(old)._replace(codes=codes), within
+
+
 def normalize(steps: Sequence[Step], texts: tf.Tensor) -> tuple[tf.Tensor, Characters]:
     """Returns the normalised texts [batch], and their characters."""
     codes, row_splits = code_points(texts)
     places = tf.ragged.range(row_splits[1:] - row_splits[:-1], row_splits_dtype=tf.int32)
-    characters = Characters(codes, places.value_rowids(), places.values)
+    characters = Characters(codes, places.value_rowids(), places.values, places.values + 1)
     for step in steps:
         characters = step(characters)
     normalized = tf.raw_ops.UnicodeEncode(
@@ -90,8 +107,8 @@ def after(steps: Sequence[Step], rest: Tokenize) -> Tokenize:
         normalized, characters = normalize(steps, texts)
         tokens = rest(normalized)
         before = tf.gather(first_of_each_row(characters.rows, texts), tokens.ids.value_rowids())
-        starts = tf.gather(characters.sources, before + tokens.starts.values)
-        ends = tf.gather(characters.sources, before + tokens.ends.values - 1) + 1
+        starts = tf.gather(characters.starts, before + tokens.starts.values)
+        ends = tf.gather(characters.ends, before + tokens.ends.values - 1)
         return tokens._replace(
             starts=tokens.ids.with_values(starts), ends=tokens.ids.with_values(ends)
         )
@@ -118,6 +135,17 @@ def replace_runs(text: Characters, *, by: str) -> Characters:
     is_space = tf.equal(text.codes, _SPACE)
     codes = tf.where(is_space & text.neighbours(is_space, -1, False), ord(by), text.codes)
     return text._replace(codes=codes).keep(~(is_space & text.neighbours(is_space, 1, False)))
+
+
+def replace_pairs(text: Characters, *, of: str, by: str) -> Characters:
+    """Replaces two of the character `of`, from the left, by one character that spans both."""
+    is_match = tf.equal(text.codes, ord(of))
+    runs = tf.cumsum(tf.cast(~(is_match & text.neighbours(is_match, -1, False)), tf.int32))
+    is_second = tf.equal((tf.range(tf.size(runs)) - tf.searchsorted(runs, runs)) % 2, 1)
+    return text._replace(
+        codes=tf.where(is_second, ord(by), text.codes),
+        starts=tf.where(is_second, text.neighbours(text.starts, -1, 0), text.starts),
+    ).keep(~text.neighbours(is_second, 1, False))
 
 
 def _insert(text: Characters, mark: str, is_wanted: tf.Tensor) -> Characters:
@@ -197,7 +225,7 @@ class Precompiled:
         return text.take(old + tf.minimum(within, last))._replace(codes=codes)
 
 
-# No character decomposes into more than four.
+# Rounds of composition. No character's canonical decomposition has more than four parts.
 _ROUNDS = 3
 
 
@@ -212,15 +240,17 @@ def _merged(first: Characters, second: Characters) -> Characters:
     )
 
 
-class Nfc:
-    """Unicode's composed form: decompose, sort the combining marks, compose (its annex 15).
+class NormalForm:
+    """NFC, NFD, NFKC or NFKD (Unicode's annex 15): decompose, sort the marks, maybe compose.
 
     tensorflow-text has an op for it, but that gives no character offsets, follows the Unicode
     version of the server, and sorts a long run of marks in quadratic time.
     """
 
-    def __init__(self) -> None:
-        parts = unicode.decompositions()
+    def __init__(self, form: str) -> None:
+        canonical = unicode.decompositions()
+        parts = unicode.decompositions(compatibility=True) if "K" in form else canonical
+        self._rounds = _ROUNDS if form.endswith("C") else 0
         classes = {c: unicodedata.combining(chr(c)) for c in range(0x300, 0x1F000)}
         classes = {code: value for code, value in classes.items() if value}
         for value, spans in unicode.NEW_COMBINING_CLASSES.items():
@@ -228,24 +258,27 @@ class Nfc:
         # Some characters, such as U+0958, decompose for good.
         composed = {
             text: code
-            for code, text in parts.items()
+            for code, text in canonical.items()
             if code in unicode.NEW_DECOMPOSITIONS or unicodedata.is_normalized("NFC", chr(code))
         }
         pairs = {
             pair_key(composed.get(text[:-1]) or ord(text[:-1]), ord(text[-1])): code
             for text, code in composed.items()
         }
-        unstable = parts.keys() - composed.values() | classes.keys()
+        # A text needs no work unless it holds an unstable character: one that this may change.
+        recomposed = {
+            code for text, code in composed.items() if self._rounds and parts[code] == text
+        }
+        unstable = parts.keys() - recomposed | classes.keys()
         unstable |= {ord(part) for text in composed for part in text[1:]}
         unstable |= {code for code, text in parts.items() if ord(text[0]) in unstable}
 
         self._is_unstable = Lookup(dict.fromkeys(unstable, 1))
-        self._decomposition = Lookup({code: number for number, code in enumerate(parts)})
-        self._decompose = Replacements(list(parts.values()))
+        self._decompose = Translate(parts)
         self._class, self._composite = Lookup(classes), Lookup(pairs)
 
     def __call__(self, text: Characters) -> Characters:
-        rows = text.rows[self._is_unstable(text.codes) > 0]  # Most texts have nothing to compose.
+        rows = text.rows[self._is_unstable(text.codes) > 0]
 
         def with_those_normalized() -> Characters:
             first, end = (tf.searchsorted(rows, text.rows, side) for side in ("left", "right"))
@@ -255,20 +288,19 @@ class Nfc:
         return tf.cond(tf.size(rows) > 0, with_those_normalized, lambda: text)
 
     def _normalize(self, original: Characters) -> Characters:
-        codes, old, within = self._decompose(original.codes, self._decomposition(original.codes))
-        text = original.take(old)._replace(codes=codes)
+        text, within = self._decompose.with_places(original)
         # How many original characters each stands for. From these come `tokenizers`' offsets.
         counts = tf.cast(tf.equal(within, 0), tf.int32)
 
         classes, heads = self._classes_and_heads(text)
         order = tf.argsort(tf.cast(heads, tf.int64) * 256 + tf.cast(classes, tf.int64), stable=True)
         text, counts = text.take(order), tf.gather(counts, order)
-        for _ in range(_ROUNDS):
+        for _ in range(self._rounds):
             text, counts = self._compose_once(text, counts)
 
         places = running_total(counts)[:-1] - tf.cast(tf.equal(counts, 0), tf.int32)
         places = tf.maximum(places, tf.searchsorted(original.rows, text.rows))
-        return text._replace(sources=tf.gather(original.sources, places))
+        return original.take(places)._replace(codes=text.codes)
 
     def _classes_and_heads(self, text: Characters) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns combining classes, and for each character where its run starts.
@@ -299,10 +331,17 @@ class Nfc:
 
 def from_json(step: Json) -> Step:
     """Returns a step that `tokenizer_json.read_normalizers` has accepted."""
-    if step["type"] == "Precompiled":
-        return Precompiled(step["precompiled_charsmap"])
-    if step["type"] == "Strip":
-        return functools.partial(strip, left=step["strip_left"], right=step["strip_right"])
-    if step["type"] == "Replace":
-        return functools.partial(replace_runs, by=step["content"])
-    return Nfc()
+    match step:
+        case {"type": "Precompiled"}:
+            return Precompiled(step["precompiled_charsmap"])
+        case {"type": "Lowercase"}:
+            return Translate(unicode.lowercase())
+        case {"type": "StripAccents"}:
+            return lambda text: text.keep(~is_in(text.codes, unicode.MARKS))
+        case {"type": "Strip"}:
+            return functools.partial(strip, left=step["strip_left"], right=step["strip_right"])
+        case {"type": "Replace", "pattern": {"String": pair}}:
+            return functools.partial(replace_pairs, of=pair[0], by=step["content"])
+        case {"type": "Replace"}:
+            return functools.partial(replace_runs, by=step["content"])
+    return NormalForm(step["type"])

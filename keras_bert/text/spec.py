@@ -35,8 +35,8 @@ class TokenizerSpec:
         special_tokens: the spelling of [PAD], [UNK], [CLS], [SEP] and [MASK].
         template: where those go around the texts of a sequence.
         matching: how added tokens are found, for those that aren't found as plain words are.
-        subwords: the BPE or Unigram model, or `None` for WordPiece. Only WordPiece has the
-            settings of case, accents and Chinese characters.
+        subwords: the BPE or Unigram model, or `None` for WordPiece. Such a model's own normalizers
+            decide `lowercase` and `strip_accents`, and it ignores `split_chinese`.
         max_length: the longest sequence that the tokenizer was saved for, if its files say.
         source: where the tokens came from, for messages.
     """
@@ -175,13 +175,8 @@ class TokenizerSpec:
     def with_casing(self, lowercase: bool | None, strip_accents: bool | None = None) -> Self:
         """Returns a copy. For `None`, casing follows the tokens, and accents follow the casing."""
         if self.subwords:
-            if lowercase or strip_accents:
-                raise InputError(
-                    f"{self.source} says itself how texts are normalised, and keeps their case and "
-                    "accents. Leave out --do_lower_case, `lowercase` and `strip_accents`."
-                )
-            lowercase = False
-        elif lowercase is None:
+            return self._with_subword_casing(self.subwords, lowercase, strip_accents)
+        if lowercase is None:
             lowercase = not self.looks_cased()
             logging.info(
                 "%s looks %s, so texts are %s. Set --do_lower_case to choose.",
@@ -196,6 +191,21 @@ class TokenizerSpec:
             )
         strip_accents = lowercase if strip_accents is None else strip_accents
         return dataclasses.replace(self, lowercase=lowercase, strip_accents=strip_accents)
+
+    def _with_subword_casing(
+        self, model: SubwordModel, lowercase: bool | None, strip_accents: bool | None
+    ) -> Self:
+        """BPE and Unigram have their casing in their normalizers, which nothing may contradict."""
+        kinds = {step["type"] for step in model.normalizers}
+        lowers, strips = "Lowercase" in kinds, "StripAccents" in kinds
+        if lowercase not in (None, lowers) or strip_accents not in (None, strips):
+            raise InputError(
+                f"{self.source} says itself how texts are normalized: it "
+                f"{'lower-cases them' if lowers else 'keeps their case'} and "
+                f"{'strips' if strips else 'keeps'} their accents. Leave out --do_lower_case, "
+                "`lowercase` and `strip_accents`."
+            )
+        return dataclasses.replace(self, lowercase=lowers, strip_accents=strips)
 
     def warn_of_unknowns(self, share: float) -> None:
         """Warns if the share of a data set's tokens that are [UNK] is high."""

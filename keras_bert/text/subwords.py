@@ -131,7 +131,7 @@ def _splits_at_spaces(backend: Json) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Unigram:
-    """SentencePiece's unigram model, of XLM-R and CamemBERT (Kudo 2018).
+    """SentencePiece's unigram model, of XLM-R, CamemBERT and ALBERT (Kudo 2018).
 
     Attributes:
         scores: each piece's log probability, by id. Tokens beyond these are added ones.

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from keras_bert.text.template import Template
 from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS
 
 Json = dict[str, Any]
+
+SPACE_RUNS = " {2,}"
 
 
 class Unsupported(Exception):
@@ -54,26 +57,33 @@ def check_sides(backend: Json) -> None:
             raise Unsupported(f"{stage} on the left")
 
 
+def replace_step(kind: str, pattern: str, content: str) -> Json:
+    """Returns a normalizer that replaces a "String" or a "Regex"."""
+    return {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+
+
+def _read_normalizer(step: Json) -> Json:
+    """Returns a step with the keys that matter and no others."""
+    match step:
+        case {"type": "NFC" | "NFD" | "NFKC" | "NFKD" | "Lowercase" | "StripAccents" as kind}:
+            return {"type": kind}
+        case {"type": "Precompiled", "precompiled_charsmap": charsmap}:
+            read_charsmap(charsmap)  # A damaged one is refused now.
+            return {"type": "Precompiled", "precompiled_charsmap": charsmap}
+        case {"type": "Strip"}:
+            return {key: step[key] for key in ("type", "strip_left", "strip_right")}
+        case {"type": "Replace", "content": content} if len(content) == 1:
+            if (regex := pattern(step)) == SPACE_RUNS:
+                return replace_step("Regex", regex, content)
+            if re.fullmatch(r"(.)\1", string := step["pattern"].get("String", "")):
+                return replace_step("String", string, content)
+    raise Unsupported(f"the normalizer {step['type']} {step.get('pattern', '')}".strip())
+
+
 def read_normalizers(backend: Json) -> tuple[Json, ...]:
-    """Returns the steps before BPE or Unigram, each with the keys that matter and no others."""
-    normalizers: list[Json] = []
-    for step in steps(backend, "normalizer"):
-        kind = step["type"]
-        if kind == "NFC":
-            normalizers.append({"type": kind})
-        elif kind == "Precompiled":
-            if charsmap := step["precompiled_charsmap"]:
-                read_charsmap(charsmap)  # A damaged one is refused now.
-                normalizers.append({"type": kind, "precompiled_charsmap": charsmap})
-        elif kind == "Strip":
-            normalizers.append({key: step[key] for key in ("type", "strip_left", "strip_right")})
-        elif kind == "Replace" and pattern(step) == " {2,}" and len(step["content"]) == 1:
-            normalizers.append(
-                {"type": kind, "pattern": {"Regex": " {2,}"}, "content": step["content"]}
-            )
-        else:
-            raise Unsupported(f"the normalizer {kind} {step.get('pattern', '')}".strip())
-    return tuple(normalizers)
+    """Returns the steps before BPE or Unigram. A `Precompiled` without a table is left out."""
+    stored = steps(backend, "normalizer")
+    return tuple(_read_normalizer(x) for x in stored if x.get("precompiled_charsmap", True))
 
 
 def check_wordpiece(backend: Json, *, is_complete: bool) -> None:

@@ -10,7 +10,7 @@ from keras_bert.io import files
 from keras_bert.text.hugging_face import reading, writing
 from keras_bert.text.spec import TokenizerSpec
 from keras_bert.text.template import Matching
-from keras_bert.text.wordpiece import MAX_WORD_CHARACTERS
+from keras_bert.text.wordpiece import MAX_WORD_CHARACTERS, normalization
 
 
 class Vocabulary(TokenizerSpec):
@@ -88,7 +88,17 @@ class Vocabulary(TokenizerSpec):
         """Under BPE or Unigram, each is an added token: a whole word, with the space before it."""
         known = {*self.special_tokens, *self.added_tokens, ""}
         pieces = set(self.token_bytes)
-        new = [word for word in words if word not in known and f" {word}".encode() not in pieces]
+        normalizer = normalization.normalizer(self.lowercase, self.strip_accents, False)
+        by_spelling: dict[str, str] = {}
+        for word in (*known, *words):
+            # Only case and accents are taken from BERT's normalizer, which also spaces punctuation.
+            spelling = "".join(normalizer[ord(x)] if x.isalpha() else x for x in word)
+            by_spelling.setdefault(spelling, word)
+        new = [
+            word
+            for spelling, word in by_spelling.items()
+            if word not in known and f" {spelling}".encode() not in pieces
+        ]
         tokens = [*self.tokens, *(word for word in new if word not in self.ids)]
         matching = dict.fromkeys(new, Matching(lstrip=True, single_word=True))
         longer = self._with_tokens(tokens, [*self.added_tokens, *new])

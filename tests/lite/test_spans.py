@@ -36,6 +36,7 @@ def test_wordpiece_with_markers_on_random_texts():
 def test_each_family_on_awkward_texts(kind, tmp_path):
     tokenizer = keras_bert.BertTokenizer.from_pretrained(small_tokenizers.write(kind, tmp_path))
     texts = ["", "  ", " Paris ", "“你好” films,  in\tRome.\n", "cafe\u0301 café 😀😀 ﬁlm ½ <s>"]
+    texts += ["``Paris'' ```in''''' Rome \u00b4 İz"]
     assert differing(tokenizer, [*texts, "\u1100\u1161\u11a8 각 co\xadop a\u200bb $566.29"]) == []
 
 
@@ -49,6 +50,7 @@ def test_each_family_on_awkward_texts(kind, tmp_path):
         "distilbert/distilroberta-base",
         "answerdotai/ModernBERT-base",
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "albert/albert-base-v2",
     ],
 )
 def test_real_tokenizers_on_real_texts(name, real_data):

@@ -44,6 +44,7 @@ _MORE_PARTS = [
     *_PARTS,
     *"\u0302\u0323\u0334\u0344\u0600\u0958\u0f73\u200d\u2126ﬁ½▁Ġ_ｶﾞ\u0b47\u0b3e",
     *("'s", "'ll", "'S", "12", "...", "\r\n", "     ", " film", " Paris", "ly", "very", "good"),
+    *("`", "``", "'", "''", "\u00b4", "\u1e9b", "\u093e", "\U0001e030", "<0x41>", "\n\n"),
     *("<|endoftext|>", "|||EMAIL_ADDRESS|||", "[E1]", "[E2]", "covid", "\U0001611e\U0001611f"),
 ]
 _MORE_PARTS.remove("[SEP]")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support import TOKENS
 
-KINDS = ["roberta", "modernbert", "xlm-roberta", "mpnet"]
+KINDS = ["roberta", "modernbert", "xlm-roberta", "mpnet", "albert"]
 
 WORDS = [token for token in TOKENS if token[0] not in "[#"] + ["Paris", "Rome", "Oslo"]
 ANGLED = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
@@ -35,17 +35,17 @@ def _specials(tokens, roles):
     return [_added(tokens.index(t), t, lstrip=role == "mask") for role, t in roles.items()]
 
 
-def _template(tokens, cls, sep, separators):
-    def items(*words):
+def _template(tokens, cls, sep, separators, second_segment_id=0):
+    def items(*words, type_id=0):
         return [
-            {"Sequence" if word in "AB" else "SpecialToken": {"id": word, "type_id": 0}}
+            {"Sequence" if word in "AB" else "SpecialToken": {"id": word, "type_id": type_id}}
             for word in words
         ]
 
     return {
         "type": "TemplateProcessing",
         "single": items(cls, "A", sep),
-        "pair": items(cls, "A", *[sep] * separators, "B", sep),
+        "pair": items(cls, "A", *[sep] * separators) + items("B", sep, type_id=second_segment_id),
         "special_tokens": {
             t: {"id": t, "ids": [tokens.index(t)], "tokens": [t]} for t in (cls, sep)
         },
@@ -99,33 +99,56 @@ def _parts_of_words():
     return list(dict.fromkeys([*map(chr, range(33, 127)), *"“”你好éя가", *parts, "ly", ".."]))
 
 
-def _xlm_roberta():
+def _charsmap():
     import sentencepiece
     from sentencepiece import sentencepiece_model_pb2
 
     rules = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").serialized_model_proto()
     charsmap = sentencepiece_model_pb2.ModelProto.FromString(rules).normalizer_spec
+    encoded = base64.b64encode(charsmap.precompiled_charsmap).decode()
+    return {"type": "Precompiled", "precompiled_charsmap": encoded}
+
+
+def _scored_pieces(spell=str):
     starts = [f"▁{word}" for word in (*WORDS, *"abcdefghijklmnopqrstuvwxyz")]
-    pieces = dict.fromkeys(["▁", *starts, *_parts_of_words()])
+    pieces = dict.fromkeys(map(spell, ["▁", *starts, *_parts_of_words()]))
     # Sixty-fourths add up exactly, so that even a tie has one right answer.
-    scores = [round(-64 * math.log(rank + 20)) / 64 for rank in range(len(pieces))]
-    tokens = ["<s>", "<pad>", "</s>", "<unk>", *pieces, "<mask>"]
-    vocab = list(zip(tokens, [0.0] * 4 + scores + [0.0], strict=True))
-    steps = {
-        "added_tokens": _specials(tokens, ANGLED),
-        "normalizer": {
-            "type": "Precompiled",
-            "precompiled_charsmap": base64.b64encode(charsmap.precompiled_charsmap).decode(),
-        },
+    return [(piece, round(-64 * math.log(rank + 20)) / 64) for rank, piece in enumerate(pieces)]
+
+
+def _unigram_steps(before, pieces, after, roles, *normalizers):
+    """`before` and `after` are the special tokens on either side of the pieces."""
+    vocab = [*((token, 0.0) for token in before), *pieces, *((token, 0.0) for token in after)]
+    tokens = [token for token, _ in vocab]
+    layout = (2, 0) if roles is ANGLED else (1, 1)
+    return {
+        "added_tokens": _specials(tokens, roles),
+        "normalizer": {"type": "Sequence", "normalizers": list(normalizers)},
         "pre_tokenizer": {
             "type": "Sequence",
             "pretokenizers": [{"type": "WhitespaceSplit"}, METASPACE],
         },
-        "post_processor": _template(tokens, "<s>", "</s>", 2),
+        "post_processor": _template(tokens, roles["cls"], roles["sep"], *layout),
         "decoder": METASPACE,
-        "model": {"type": "Unigram", "unk_id": 3, "vocab": vocab},
+        "model": {"type": "Unigram", "unk_id": tokens.index(roles["unk"]), "vocab": vocab},
     }
-    return "XLMRobertaTokenizer", ANGLED, steps
+
+
+def _xlm_roberta():
+    before = ["<s>", "<pad>", "</s>", "<unk>"]
+    steps = _unigram_steps(before, _scored_pieces(), ["<mask>"], ANGLED)
+    return "XLMRobertaTokenizer", ANGLED, steps | {"normalizer": _charsmap()}
+
+
+def _albert():
+    roles = SQUARE | {"pad": "<pad>", "unk": "<unk>"}
+    normalizers = [
+        *({"type": "Replace", "pattern": {"String": x}, "content": '"'} for x in ("``", "''")),
+        *({"type": kind} for kind in ("NFKD", "StripAccents", "Lowercase")),
+        _charsmap(),
+    ]
+    before, pieces = ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"], _scored_pieces(str.lower)
+    return "AlbertTokenizer", roles, _unigram_steps(before, pieces, [], roles, *normalizers)
 
 
 def _mpnet():
@@ -154,7 +177,9 @@ def _mpnet():
 @functools.cache
 def contents(kind):
     """Returns the files of one of `KINDS`, as bytes by name."""
-    build = dict(zip(KINDS, (_roberta, _modernbert, _xlm_roberta, _mpnet), strict=True))[kind]
+    build = dict(zip(KINDS, (_roberta, _modernbert, _xlm_roberta, _mpnet, _albert), strict=True))[
+        kind
+    ]
     class_name, roles, steps = build()
     steps["added_tokens"].sort(key=lambda token: token["id"])
     found = {
@@ -199,7 +224,12 @@ def _with_added_tokens(backend):
     ]
 
 
+def _with_normalizer(kind):
+    return lambda backend: backend.update(normalizer={"type": kind})
+
+
 VARIANTS = {
+    **{form: ("roberta", _with_normalizer(form)) for form in ("NFD", "NFKC", "NFKD")},
     "prefix space": ("roberta", _with_prefix_space),
     "odd merges": ("roberta", _with_merges_that_no_training_gave),
     "bpe, added": ("roberta", _with_added_tokens),

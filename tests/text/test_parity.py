@@ -32,6 +32,7 @@ MODELS = [
     "answerdotai/ModernBERT-base",
     "FacebookAI/xlm-roberta-base",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "albert/albert-base-v2",
 ]
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
 
@@ -105,7 +106,7 @@ def test_real_and_random_texts_give_the_offsets_of_tokenizers(real_data, peer_py
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["modernbert", "xlm-roberta"])
+@pytest.mark.parametrize("kind", ["modernbert", "xlm-roberta", "albert"])
 def test_every_code_point_is_normalised_and_split_as_by_tokenizers(kind):
     """Over bytes, no character is unknown. Merges with a first byte show where words end."""
     backend = json.loads(small_tokenizers.contents("roberta")["tokenizer.json"])

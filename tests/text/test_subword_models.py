@@ -12,6 +12,7 @@ from keras_bert.data.pretraining.documents import SentenceFinder
 from keras_bert.errors import InputError
 from keras_bert.text.for_apps import files_for_apps
 from keras_bert.text.tokenizer import BertTokenizer
+from keras_bert.text.tokenizer_json import replace_step
 from keras_bert.text.vocabulary import Vocabulary
 from tests.text import small_tokenizers
 from tests.text.peer_tokenizers import differing, ids_from_json, random_texts_for_subwords
@@ -181,6 +182,34 @@ def test_lower_casing_is_refused_where_the_tokenizer_has_no_such_setting(tmp_pat
         Vocabulary.from_folder(folder, lowercase=True)
 
 
+def test_albert_lower_cases_strips_accents_and_points_at_the_original_characters():
+    tokenizer, text = tokenizer_of("albert"), "``PÁRIS''' ﬁlm"
+    assert pieces(tokenizer, text) == ["▁", '"', "pa", "ris", '"', "'", "▁film"]
+    _, starts, ends = (part.to_list()[0] for part in tokenizer.encode_with_offsets(text))
+    quoted = [text[start:end] for start, end in zip(starts, ends, strict=True)]
+    assert quoted == ["``", "``", "PÁ", "RIS", "''", "'", "ﬁlm"]
+
+
+def test_alberts_class_takes_its_casing_from_the_config(tmp_path):
+    stored = small_tokenizers.configured("albert", keep_accents=True, do_lower_case=False)
+    backend = json.loads(stored["tokenizer.json"])
+    del backend["normalizer"]["normalizers"][2:5]
+    stored["tokenizer.json"] = json.dumps(backend).encode()
+    assert pieces(BertTokenizer(Vocabulary.from_files(stored)), "éA") == ["▁", "é", "<unk>"]
+
+    folder = small_tokenizers.write("albert", tmp_path)
+    assert Vocabulary.from_folder(folder, lowercase=True) == vocabulary_of("albert")
+    with pytest.raises(InputError, match="it lower-cases them and strips their accents"):
+        Vocabulary.from_folder(folder, lowercase=False)
+
+
+def test_under_albert_a_word_is_added_only_if_its_normalized_form_is_new():
+    old = vocabulary_of("albert")
+    new = BertTokenizer(old.with_words(["Fílm", "Kinase", "kinase"]))
+    assert new.vocabulary.tokens == (*old.tokens, "Kinase")
+    assert pieces(new, "FILM KINASE") == ["▁film", "Kinase"]
+
+
 def test_without_an_unknown_token_bpe_gives_an_id_that_no_text_has():
     stored = variant("roberta") | {"tokenizer_config.json": b'{"unk_token": "<none>"}'}
     vocabulary = Vocabulary.from_files(stored)
@@ -231,7 +260,8 @@ def test_a_stray_vocab_txt_never_stands_in(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "stage", "change", "message"),
     [
-        ("roberta", "normalizer", {"type": "Lowercase"}, "normalizer Lowercase"),
+        ("roberta", "normalizer", {"type": "Nmt"}, "normalizer Nmt"),
+        ("roberta", "normalizer", replace_step("String", "ab", "c"), "normalizer Replace.*ab"),
         ("roberta", "pre_tokenizer", {"type": "Digits"}, "pre_tokenizer Digits"),
         ("roberta", "pre_tokenizer", {"use_regex": False}, "use_regex=False"),
         ("roberta", "model", {"dropout": 0.1}, "dropout=0.1"),

@@ -41,6 +41,16 @@ def _xlm_roberta(model: Unigram, config: Json) -> Unigram:
     return _with_normalizers(model, _charsmap(model), splits_at_spaces=True)
 
 
+def _albert(model: Unigram, config: Json) -> Unigram:
+    require(config, add_prefix_space=True)
+    steps = [tokenizer_json.replace_step("String", quotes, '"') for quotes in ("``", "''")]
+    if not config.get("keep_accents"):
+        steps += [{"type": "NFKD"}, {"type": "StripAccents"}]
+    if config.get("do_lower_case", True):
+        steps.append({"type": "Lowercase"})
+    return _with_normalizers(model, steps + _charsmap(model), splits_at_spaces=True)
+
+
 class TokenizerClass(NamedTuple):
     """What a `tokenizer_class` assumes.
 
@@ -106,6 +116,7 @@ _CLASSES = (
     TokenizerClass("Roberta", "BPE", _ANGLED, _TWO_SEPARATORS, _roberta),
     TokenizerClass("XLMRoberta", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
     TokenizerClass("Camembert", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
+    TokenizerClass("Albert", "Unigram", SpecialTokens("<pad>", "<unk>"), rebuild=_albert),
 )
 _BY_NAME = {row.name: row for row in _CLASSES} | {"TokenizersBackend": _GENERIC}
 _BY_MODEL_TYPE = {row.name.lower(): row for row in _CLASSES} | {"modernbert": _GENERIC}
