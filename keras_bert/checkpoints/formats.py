@@ -5,7 +5,15 @@ import functools
 import os
 from collections.abc import Callable
 
-from keras_bert.checkpoints import google, huggingface, keras_hub
+from keras_bert.checkpoints import (
+    google,
+    huggingface,
+    keras_hub,
+    model_garden,
+    pytorch,
+    tf_h5,
+    tf_hub,
+)
 from keras_bert.checkpoints.checkpoint import Checkpoint, Source
 from keras_bert.checkpoints.tensor_files import SAFETENSORS, TensorFile
 from keras_bert.config import BertConfig, check_vocabulary
@@ -47,6 +55,7 @@ def _of_transformers(weights: TensorFile, write: Writer | None = None) -> Weight
 # A folder that holds several formats is read in the first of them.
 WEIGHT_FORMATS = {
     "huggingface": _of_transformers(SAFETENSORS, huggingface.write),
+    "pytorch": _of_transformers(pytorch.WEIGHTS),
     "keras_hub": WeightFormat(
         "a KerasHub preset",
         keras_hub.recognises,

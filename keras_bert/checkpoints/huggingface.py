@@ -91,7 +91,7 @@ def _in_our_spelling(stored: Tensors, family: Family) -> Tensors:
 
 
 def _read_settings(stored: Mapping[str, Any], checkpoint: Checkpoint, path: str) -> Settings:
-    task = _task_of(stored, checkpoint.config.family, path)
+    task = _task_of(stored, checkpoint, path)
     settings = Settings(task=task)
     if "keras_bert" in stored:
         ours = Settings.from_folder(stored["keras_bert"], path)
@@ -111,11 +111,13 @@ def _read_settings(stored: Mapping[str, Any], checkpoint: Checkpoint, path: str)
     )
 
 
-def _task_of(stored: Mapping[str, Any], family: Family, path: str) -> str | None:
+def _task_of(stored: Mapping[str, Any], checkpoint: Checkpoint, path: str) -> str | None:
     """A class is known by its end, as `CamembertForMaskedLM` is RoBERTa's under another name."""
     architecture = (stored.get("architectures") or [""])[0]
-    classes = {head.architecture: task for task, head in family.heads.items()}
-    for name, task in (classes | {bert.BOTH_HEADS: "fill_mask"}).items():
+    if architecture.endswith("ForPreTraining"):  # ELECTRA's has no masked language model.
+        return "fill_mask" if checkpoint.count_outputs("fill_mask") else "embedding"
+    for task, head in checkpoint.config.family.heads.items():
+        name = head.architecture
         ends = "For" + name.partition("For")[2] if "For" in name else (name, "bertModel")
         if architecture.endswith(ends):
             return task

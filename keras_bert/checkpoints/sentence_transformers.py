@@ -13,6 +13,7 @@ from typing import Any, get_args
 import numpy as np
 import safetensors.numpy
 
+from keras_bert.checkpoints import pytorch
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import DenseLayer, Settings, Similarity
 from keras_bert.checkpoints.tensor_files import SAFETENSORS, Tensors
@@ -22,7 +23,7 @@ from keras_bert.io.text_files import read_json
 
 _MODULES, _MODEL_CONFIG = "modules.json", "config_sentence_transformers.json"
 _SETFIT_HEAD = "model_head.pkl"
-_DENSE_FILES = (SAFETENSORS,)
+_DENSE_FILES = (SAFETENSORS, pytorch.WEIGHTS)
 
 # Older folders have a switch for each mode, which take effect in this order.
 _POOLING_SWITCHES = {

@@ -10,6 +10,7 @@ from pathlib import Path
 import huggingface_hub.constants
 import pytest
 
+import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.text.stored import read_vocabulary
@@ -114,6 +115,29 @@ def test_a_name_may_have_a_scheme_and_a_revision(hub):
     assert read_checkpoint("org/model@v1").task == "classification"
     with pytest.raises(InputError, match="HF_HUB_OFFLINE"):
         read_checkpoint("org/other")
+
+
+def test_only_the_first_format_that_a_model_has_is_downloaded(hub, samples):
+    modules = [*MODULES[:2], {"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]
+    hub.commits[COMMITS["main"]] |= {
+        "modules.json": json.dumps(modules).encode(),
+        "2_Dense/config.json": b'{"in_features": 32, "out_features": 8}',
+        "2_Dense/pytorch_model.bin": (samples / "dense.bin").read_bytes(),
+    }
+    hub.commits[COMMITS["v1"]] = contents(samples / "sharded") | {"tf_model.h5": b"unwanted"}
+    for _ in ("online", "offline"):
+        assert read_checkpoint("org/model").tensors["dense.0.bias"][4] == 0.5
+        assert read_checkpoint("org/model@v1").task == "classification"
+        hub.go_offline()
+    assert not list(hub.cache.glob("*/snapshots/*/pytorch_model.bin"))
+    assert not list(hub.cache.rglob("*.h5"))
+
+
+def test_a_setfit_classifier_is_not_taken_for_an_embedder(hub):
+    hub.commits[COMMITS["main"]]["model_head.pkl"] = b"a pickled head"
+    with pytest.raises(InputError, match=r"org/model is a SetFit classifier.*model_head\.pkl"):
+        keras_bert.load("org/model")
+    assert keras_bert.load("org/model", task="embedding").embed(["a"]).shape == (1, 16)
 
 
 @pytest.mark.parametrize(
