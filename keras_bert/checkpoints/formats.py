@@ -56,6 +56,7 @@ def _of_transformers(weights: TensorFile, write: Writer | None = None) -> Weight
 WEIGHT_FORMATS = {
     "huggingface": _of_transformers(SAFETENSORS, huggingface.write),
     "pytorch": _of_transformers(pytorch.WEIGHTS),
+    "tf_h5": _of_transformers(tf_h5.WEIGHTS),
     "keras_hub": WeightFormat(
         "a KerasHub preset",
         keras_hub.recognises,

@@ -1,0 +1,57 @@
+"""`tf_model.h5`, in which the TensorFlow classes of `transformers` 4 stored their weights."""
+
+import os
+import re
+
+import numpy as np
+
+from keras_bert.checkpoints.tensor_files import TensorFile, Tensors, UnreadableError
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_FIX = "Save the model with save_pretrained of transformers."
+
+
+def _our_name(variable: str) -> str:
+    """Returns the name that a variable has in PyTorch.
+
+    >>> _our_name("bert/encoder/layer_._0/output/dense/kernel:0")
+    'bert.encoder.layer.0.output.dense.weight'
+    >>> _our_name("mlm___cls/predictions/bias:0")
+    'cls.predictions.bias'
+    """
+    name = re.sub(r"[^/]*___|:0$", "", variable).replace("_._", ".").replace("/", ".")
+    return re.sub(r"\.(kernel|embeddings)$", ".weight", name)
+
+
+def read_tensors(path: str) -> Tensors:
+    import h5py
+
+    with open(path, "rb") as stream:
+        if not _SIGNATURE.startswith(stream.read(len(_SIGNATURE))):
+            raise UnreadableError(f"is not an HDF5 file. {_FIX}")
+    datasets = {}
+
+    def collect(name: str, item: object) -> None:
+        if isinstance(item, h5py.Dataset):
+            # Except in a shard, a variable's name follows those of its layer and its model.
+            datasets[name.split("/", 2)[-1] if is_whole else name] = item
+
+    try:
+        with h5py.File(path, "r") as file:
+            is_whole = "keras_version" in file.attrs
+            file.visititems(collect)  # It follows no link, and so stays inside the file.
+            is_foreign = not datasets or not all(name.endswith(":0") for name in datasets)
+            if is_foreign or "layer_names" not in file.attrs:
+                raise UnreadableError(f"is an HDF5 file, but not one of transformers. {_FIX}")
+            is_elsewhere = any(x.external or x.is_virtual for x in datasets.values())
+            if is_elsewhere or sum(x.nbytes for x in datasets.values()) > os.path.getsize(path):
+                raise UnreadableError(f"has tensors that are compressed or lie elsewhere. {_FIX}")
+            return {
+                _our_name(name): np.asarray(x).T if name.endswith("/kernel:0") else np.asarray(x)
+                for name, x in datasets.items()
+            }
+    except (KeyError, OSError, RuntimeError, ValueError) as error:
+        raise UnreadableError.damaged(error) from None
+
+
+WEIGHTS = TensorFile("tf_model.h5", read_tensors)
