@@ -65,6 +65,7 @@ WEIGHT_FORMATS = {
         hub_files=("*.weights.h5",),
         holds_every_head=False,
     ),
+    "model_garden": WeightFormat("a TF2 checkpoint", model_garden.recognises, model_garden.read),
     "google": WeightFormat("a TF1 checkpoint", google.recognises, google.read, google.write),
 }
 

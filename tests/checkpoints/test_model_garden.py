@@ -1,0 +1,66 @@
+"""Model Garden's TF2 checkpoints compute what its models did."""
+
+import json
+import shutil
+
+import pytest
+import tensorflow as tf
+
+import keras_bert
+from keras_bert import InputError
+from keras_bert.checkpoints.formats import read_checkpoint
+from tests.checkpoints.samples.write_samples import SIZES
+
+
+@pytest.fixture
+def folder(samples, tmp_path):
+    return shutil.copytree(samples / "garden-encoder", tmp_path / "copy")
+
+
+@pytest.mark.parametrize(
+    "name", ["encoder", "encoder_v2", "relu", "pretrainer", "classifier", "classifier_own_pooler"]
+)
+def test_each_model(assert_as_recorded, name):
+    assert_as_recorded(f"garden-{name}")
+
+
+def test_a_config_is_followed_and_its_gelu_is_the_tanh_form(folder):
+    stated = SIZES | {"hidden_act": "gelu", "hidden_dropout_prob": 0.3}
+    (folder / "bert_config.json").write_text(json.dumps(stated))
+    config = read_checkpoint(folder / "ckpt-1").config
+    assert (config.hidden_act, config.hidden_dropout_prob) == ("gelu_new", 0.3)
+
+
+@pytest.mark.parametrize("key", ["num_attention_heads", "num_hidden_layers", "intermediate_size"])
+def test_a_config_that_the_tensors_do_not_fit_is_refused(folder, key):
+    (folder / "bert_config.json").write_text(json.dumps(SIZES | {key: 1}))
+    with pytest.raises(InputError, match=f"ckpt-1 have a {key} of {SIZES[key]}.* says 1"):
+        read_checkpoint(folder)
+
+
+def test_normalising_first_is_refused(folder):
+    (folder / "params.yaml").write_text("task: {model: {encoder: {bert: {norm_first: true}}}}")
+    with pytest.raises(InputError, match=r"params\.yaml sets norm_first"):
+        read_checkpoint(folder)
+
+
+def test_an_unknown_head_is_not_dropped_in_silence(samples):
+    with pytest.raises(InputError, match=r"head of its own \(predictions/transform/logits"):
+        keras_bert.load(samples / "garden-tagger")
+    assert keras_bert.load(samples / "garden-tagger", task="embedding").embed(["."]).shape == (1, 8)
+
+
+def test_another_models_checkpoint_is_not_called_damaged(tmp_path):
+    tf.train.Checkpoint(table=tf.Variable([[1.0]], name="table")).save(tmp_path / "ckpt")
+    with pytest.raises(InputError, match=r"ckpt-1 is not a BERT.*lacks word_embeddings"):
+        read_checkpoint(tmp_path)
+
+
+def test_a_truncated_or_missing_data_file_is_named(folder):
+    [data] = folder.glob("*.data-*")
+    data.write_bytes(data.read_bytes()[:500])
+    with pytest.raises(InputError, match="ckpt-1 is truncated"):
+        read_checkpoint(folder)
+    data.unlink()
+    with pytest.raises(InputError, match=r"ckpt-1\.index lacks its \.data files"):
+        read_checkpoint(folder)
