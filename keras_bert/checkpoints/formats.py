@@ -67,6 +67,7 @@ WEIGHT_FORMATS = {
     ),
     "model_garden": WeightFormat("a TF2 checkpoint", model_garden.recognises, model_garden.read),
     "google": WeightFormat("a TF1 checkpoint", google.recognises, google.read, google.write),
+    "tf_hub": WeightFormat("a SavedModel of TF Hub", tf_hub.recognises, tf_hub.read),
 }
 
 

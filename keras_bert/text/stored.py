@@ -1,5 +1,7 @@
 """The vocabulary of a stored model, in whichever format that is."""
 
+import contextlib
+
 from keras_bert.errors import InputError
 from keras_bert.io import files, presets
 from keras_bert.io.sources import find_model
@@ -35,7 +37,23 @@ def stored_vocabulary(folder: str, lowercase: bool | None) -> Vocabulary | None:
     """Returns the vocabulary in a model's folder, if there is one."""
     if presets.is_preset(folder):
         return _of_preset(folder, lowercase)
-    return Vocabulary.from_folder(folder, lowercase=lowercase) if has_vocabulary(folder) else None
+    if has_vocabulary(folder):
+        return Vocabulary.from_folder(folder, lowercase=lowercase)
+    return _of_tf_hub(folder, lowercase)
+
+
+def _of_tf_hub(folder: str, lowercase: bool | None) -> Vocabulary | None:
+    """A SavedModel of TF Hub has its vocabulary as an asset, and its casing as a variable."""
+    path, prefix = files.join(folder, "assets/vocab.txt"), files.join(folder, "variables/variables")
+    if not files.exists(path):
+        return None
+    import tensorflow as tf
+
+    if lowercase is None:
+        with contextlib.suppress(tf.errors.NotFoundError):
+            key = "do_lower_case/.ATTRIBUTES/VARIABLE_VALUE"
+            lowercase = bool(tf.compat.v1.train.NewCheckpointReader(prefix).get_tensor(key))
+    return Vocabulary.from_file(path, lowercase=lowercase)
 
 
 def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:

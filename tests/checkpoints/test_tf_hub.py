@@ -1,0 +1,52 @@
+"""TF Hub's BERT SavedModels compute here what their graphs do."""
+
+import shutil
+
+import pytest
+import tensorflow as tf
+
+import keras_bert
+from keras_bert import InputError
+from keras_bert.checkpoints.formats import read_checkpoint
+
+
+@pytest.fixture
+def folder(samples, tmp_path):
+    return shutil.copytree(samples / "tf_hub-encoder", tmp_path / "copy")
+
+
+@pytest.mark.parametrize("name", ["encoder", "masked_lm", "relu"])
+def test_each_model(assert_as_recorded, name):
+    assert_as_recorded(f"tf_hub-{name}")
+
+
+@pytest.mark.parametrize(("name", "token_id"), [("encoder", 5), ("masked_lm", 9)])
+def test_the_vocabulary_has_the_stored_casing(samples, name, token_id):
+    tokenizer = keras_bert.BertTokenizer.from_pretrained(samples / f"tf_hub-{name}")
+    assert tokenizer.encode(["The"]).to_list() == [[token_id]]
+
+
+def test_load_tells_it_from_an_export_of_ours(folder):
+    assert keras_bert.load(folder).embed(["the ferry"]).shape == (1, 8)
+
+
+def test_a_saved_model_that_is_not_a_bert_is_named_as_such(tmp_path):
+    module = tf.Module()
+    module.table = tf.Variable([[1.0]], name="table")
+    tf.saved_model.save(module, tmp_path)
+    with pytest.raises(InputError, match=r"saved_model\.pb is not a BERT"):
+        keras_bert.load(tmp_path)
+
+
+def test_normalising_first_is_refused(folder):
+    metadata = folder / "keras_metadata.pb"
+    metadata.write_bytes(metadata.read_bytes().replace(b'm_first": false', b'm_first": true '))
+    with pytest.raises(InputError, match="norm_first"):
+        read_checkpoint(folder)
+
+
+def test_a_truncated_graph_is_named(folder):
+    graph = folder / "saved_model.pb"
+    graph.write_bytes(graph.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"saved_model\.pb is truncated"):
+        read_checkpoint(folder)
