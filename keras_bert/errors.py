@@ -1,6 +1,8 @@
-"""The one exception that stands for a user's mistake."""
+"""The exception that stands for a user's mistake, and what its messages share."""
 
 import os
+from collections.abc import Mapping
+from typing import Any
 
 
 class InputError(ValueError):
@@ -8,6 +10,22 @@ class InputError(ValueError):
 
     The commands print it without a traceback.
     """
+
+
+class NewerFormatError(InputError):
+    """A later release wrote the file, which may well be sound."""
+
+
+def check_version(stored: Mapping[str, Any], newest: int, source: str) -> None:
+    """Every stored format carries a version, and a release refuses those that came after it."""
+    version = stored.get("format_version")
+    if not isinstance(version, int):
+        raise InputError(f"{source} has no format_version, so it is damaged. Write it again.")
+    if version > newest:
+        raise NewerFormatError(
+            f"{source} has format version {version}, newer than the {newest} that this release "
+            "reads. Upgrade keras3-bert."
+        )
 
 
 def at(source: object, line: int | None = None) -> str:

@@ -5,7 +5,7 @@ from absl import logging
 from keras_bert.cli.options import keywords
 from keras_bert.pages.attention import show_attention
 
-from .options.prediction import AttentionOptions
+from .options.inference import AttentionOptions
 
 __all__ = ["run"]
 

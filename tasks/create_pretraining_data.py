@@ -1,17 +1,8 @@
-"""`keras-bert create_pretraining_data`."""
+"""`keras-bert create_pretraining_data`, under the name of Google's script."""
 
 import sys
 
-from keras_bert.cli.binary import Binary
-
-from .options.pretraining import ShardOptions
-
-main = Binary(
-    "create_pretraining_data",
-    "Tokenize a corpus once, into unmasked shards.",
-    ShardOptions,
-    "keras_bert.tasks.pretraining_data.run",
-)
+from keras_bert.__main__ import COMMANDS
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(COMMANDS["create_pretraining_data"]())

@@ -1,17 +1,8 @@
-"""`keras-bert extract_features`."""
+"""`keras-bert extract_features`, under the name of Google's script."""
 
 import sys
 
-from keras_bert.cli.binary import Binary
-
-from .options.prediction import FeatureOptions
-
-main = Binary(
-    "extract_features",
-    "Write each token's hidden states.",
-    FeatureOptions,
-    "keras_bert.tasks.features.run",
-)
+from keras_bert.__main__ import COMMANDS
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(COMMANDS["extract_features"]())

@@ -17,9 +17,9 @@ from keras_bert.io.text_files import read_lines
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.text.tensors import Tensors
 from keras_bert.text.tokenizer import BertTokenizer
-from keras_bert.training.devices import find_devices
+from keras_bert.training.devices import dtype_policy, find_devices
 
-from .options.prediction import FeatureOptions
+from .options.inference import FeatureOptions
 from .starting_point import checked_length, stored_checkpoint
 
 __all__ = ["run"]
@@ -36,12 +36,14 @@ def run(options: FeatureOptions) -> None:
     config, vocabulary = checkpoint.config, checkpoint.required_vocabulary()
     layers = _layers(options.layers, config.num_hidden_layers)
     length = checked_length(options, config, 128)
+    asked = "float32" if options.precision == "auto" else options.precision
     with devices.strategy.scope():
-        encoder = BertEncoder.from_checkpoint(checkpoint, trained=True, dtype="float32")
+        dtype = dtype_policy(devices.precision(asked, config.hidden_size))
+        encoder = BertEncoder.from_checkpoint(checkpoint, trained=True, dtype=dtype)
 
     def forward(inputs: Tensors) -> Tensors:
         blocks = encoder(inputs, training=False, return_hidden_states=True)["hidden_states"][1:]
-        return {"states": tf.stack([blocks[index] for index in layers], axis=2)}
+        return {"states": tf.stack([tf.cast(blocks[i], tf.float32) for i in layers], axis=2)}
 
     engine = DistributedEngine(encoder, forward, devices, options.batch_size, length)
     numbers = itertools.count()

@@ -22,7 +22,7 @@ from keras_bert.io import files
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
 from keras_bert.pipelines.opening import open_quickly
 
-from .options.prediction import PredictOptions
+from .options.inference import PredictOptions
 
 __all__ = ["run"]
 
@@ -36,8 +36,6 @@ _Answered = Iterator[tuple[Example, Result]]
 @keywords(PredictOptions)
 def run(options: PredictOptions) -> None:
     """Does what `keras-bert predict` does. For results in Python, use `keras_bert.load`."""
-    if (options.text is None) == (options.input_file is None):
-        raise InputError("Pass either --text or --input_file.")
     for path in parts(options.input_file) if options.input_file else ():
         if isinstance(path, str):
             files.reading(path).close()
@@ -47,6 +45,8 @@ def run(options: PredictOptions) -> None:
     if output:
         options.check_output()
     pipeline = open_quickly(options.model, options)
+    if "endings" not in pipeline.text_inputs:
+        options.refuse(["ending_columns"], f"on a model for {pipeline.task}")
     kind = extension(output)
     if kind == ".npy" and not pipeline.gives_vectors:
         raise InputError(f"{output} would hold vectors. Pass --task=embedding, or write .jsonl.")

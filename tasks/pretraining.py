@@ -12,7 +12,7 @@ from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.cli.options import accepts
+from keras_bert.cli.options import given_keywords
 from keras_bert.data.pretraining import corpus
 from keras_bert.data.pretraining.masking import ExampleConfig
 from keras_bert.data.pretraining.stream import CorpusStatistics, PretrainingData
@@ -35,10 +35,10 @@ _EVAL_BATCH_SIZE = 8  # Google's, so that --max_eval_steps means the same.
 _MOST_EPOCHS = 100
 
 
-@accepts(PretrainingOptions)
-def run(**flags: Any) -> dict[str, float]:
+@given_keywords(PretrainingOptions)
+def run(given: Mapping[str, Any]) -> dict[str, float]:
     """Does what `keras-bert run_pretraining` does, and returns the evaluation's metrics."""
-    return _Command({name: x for name, x in flags.items() if x is not None}).run()
+    return _Command(given).run()
 
 
 class _Command(TrainingCommand):
@@ -176,9 +176,7 @@ class _Command(TrainingCommand):
             )
             logging.warning(message, size, f"{weights:,}")
         elif epochs > _MOST_EPOCHS:
-            logging.warning(
-                "%s, and the model will memorize it. Add text, or train less.", size
-            )
+            logging.warning("%s, and the model will memorize it. Add text, or train less.", size)
         else:
             logging.info("%s.", size)
 

@@ -81,6 +81,11 @@ def open_start(options: PretrainingOptions, paths: corpus.Found, is_on_cpu: bool
             f"{corpus.describe(paths)} is already paired and masked, which contradicts "
             "--recipe=fast. Name the text that it was made from, or pass --recipe=paper."
         )
+    if kind is corpus.Kind.MASKED_RECORDS:
+        masking = ("masked_lm_prob", "short_seq_prob", "do_whole_word_mask")
+        options.refuse(masking, "on TFRecords that are already masked")
+    if kind is not corpus.Kind.TEXT and not options.eval_file:
+        options.refuse(["text_column", "encoding"], "on a corpus that is already tokenized")
     if options.init_checkpoint:
         return starting_point.starting_checkpoint(options)
     if is_fast and not (options.model_size or options.bert_config_file):
@@ -106,7 +111,10 @@ def _vocabulary(
     if options.vocab_file:
         return starting_point.open_vocabulary(options.vocab_file, options.do_lower_case)
     if kind is corpus.Kind.SHARDS:
-        return shards.read_vocabulary(paths[0])
+        vocabulary = shards.read_vocabulary(paths[0])
+        if options.do_lower_case != vocabulary.lowercase:
+            options.refuse(["do_lower_case"], "on shards, which were written in the other casing")
+        return vocabulary
     beside = files.join(os.path.dirname(options.bert_config_file or ""), "vocab.txt")
     if options.bert_config_file and files.exists(beside):
         logging.info("Using %s.", beside)

@@ -1,17 +1,8 @@
-"""`keras-bert run_classifier`."""
+"""`keras-bert run_classifier`, under the name of Google's script."""
 
 import sys
 
-from keras_bert.cli.binary import Binary
-
-from .options.fine_tuning import ClassifierOptions
-
-main = Binary(
-    "run_classifier",
-    "Fine-tune a classifier on GLUE or on your own table.",
-    ClassifierOptions,
-    "keras_bert.tasks.classification.run",
-)
+from keras_bert.__main__ import COMMANDS
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(COMMANDS["run_classifier"]())

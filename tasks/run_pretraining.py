@@ -1,17 +1,8 @@
-"""`keras-bert run_pretraining`."""
+"""`keras-bert run_pretraining`, under the name of Google's script."""
 
 import sys
 
-from keras_bert.cli.binary import Binary
-
-from .options.pretraining import PretrainingOptions
-
-main = Binary(
-    "run_pretraining",
-    "Pre-train from random weights, or go on from a checkpoint.",
-    PretrainingOptions,
-    "keras_bert.tasks.pretraining.run",
-)
+from keras_bert.__main__ import COMMANDS
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(COMMANDS["run_pretraining"]())

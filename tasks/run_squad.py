@@ -1,17 +1,8 @@
-"""`keras-bert run_squad`."""
+"""`keras-bert run_squad`, under the name of Google's script."""
 
 import sys
 
-from keras_bert.cli.binary import Binary
-
-from .options.fine_tuning import SquadOptions
-
-main = Binary(
-    "run_squad",
-    "Fine-tune a question answerer on SQuAD 1.1 or 2.0.",
-    SquadOptions,
-    "keras_bert.tasks.question_answering.run",
-)
+from keras_bert.__main__ import COMMANDS
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(COMMANDS["run_squad"]())

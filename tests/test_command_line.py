@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from keras_bert.__main__ import COMMANDS, binary
+from keras_bert.__main__ import COMMANDS
 from tests.support import flags, run_python
 
 TPU = "use_tpu tpu_name tpu_zone gcp_project master num_tpu_cores"
@@ -28,7 +28,7 @@ GOOGLES_FLAGS = {
 
 @pytest.mark.parametrize("command", GOOGLES_FLAGS)
 def test_every_flag_of_googles_script_is_taken(command):
-    ours = {field.name for field in dataclasses.fields(binary(command).options)}
+    ours = {field.name for field in dataclasses.fields(COMMANDS[command].options)}
     assert set(GOOGLES_FLAGS[command].split()) <= ours
 
 
@@ -45,8 +45,8 @@ def test_help_is_quiet_loads_no_framework_and_shows_a_commands_own_flags():
     status, output, errors = run_python("-c", HELP)
     assert (status, errors) == (0, "")
     assert output.count("usage:") == len(COMMANDS) + 1
-    assert "--doc_stride" in binary("run_squad").help()
-    assert "--doc_stride" not in binary("run_classifier").help()
+    assert "--doc_stride" in COMMANDS["run_squad"].help()
+    assert "--doc_stride" not in COMMANDS["run_classifier"].help()
 
 
 @pytest.mark.parametrize(

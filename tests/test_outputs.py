@@ -14,7 +14,7 @@ import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints import huggingface
 from keras_bert.checkpoints.sources import read_checkpoint, weight_format
-from keras_bert.io import drafts, files, outputs
+from keras_bert.io import atomic, files, outputs
 from keras_bert.tasks import classification, prediction, vocabulary
 from keras_bert.training.run_folder import RunFolder
 from tests import support
@@ -178,8 +178,8 @@ def test_files_follow_the_umask_and_a_replaced_one_keeps_its_mode(old, tmp_path)
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
 
 
-def test_only_drafts_whose_writer_is_dead_are_swept(tmp_path):
-    plant(tmp_path, f"{drafts.draft_name('dead')}/new", "mine.partial")
+def test_only_staging_folders_whose_writer_is_dead_are_swept(tmp_path):
+    plant(tmp_path, f"{atomic.partial_name('dead')}/new", "mine.partial")
     with files.writing(tmp_path / "slow") as file:
         files.write_text(tmp_path / "quick", "a")
         file.write(b"b")

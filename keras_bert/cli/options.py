@@ -6,14 +6,14 @@ import inspect
 import os
 import textwrap
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar
 
 from keras_bert.errors import InputError
 from keras_bert.io import outputs
 
 P = ParamSpec("P")
-T = TypeVar("T")
+T = TypeVar("T", bound="Options")
 R = TypeVar("R")
 
 # An option's type says whether it names something that the command reads or writes. A caller may
@@ -86,6 +86,19 @@ class Options:
         values = (getattr(self, x) for x in self.names_of_type(InputPath, InputModel, Source))
         return outputs.paths_among(values)
 
+    def changed(self, names: Iterable[str]) -> list[str]:
+        """Returns those of `names` whose values are not their defaults."""
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        return [name for name in names if getattr(self, name) != defaults[name]]
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """Raises if any of these flags is set. `reason` follows the words "has no effect"."""
+        for name in self.changed(names):
+            raise InputError(f"--{name} has no effect {reason}. Leave it out.")
+
+    def check_flags(self) -> None:
+        """Refuses the flags that the others leave without effect, as the command starts."""
+
     def check_output(self, *, is_folder: bool = False) -> None:
         """Refuses an output that can't be written, is an input, or exists without --overwrite."""
         [name] = self.names_of_type(OutputPath)
@@ -98,7 +111,7 @@ class Options:
         )
 
 
-def describe_value(field: dataclasses.Field[Any]) -> str:
+def _describe_value(field: dataclasses.Field[Any]) -> str:
     allowed = f"={'|'.join(choices(field.type))}" if choices(field.type) else ""
     if field.default is dataclasses.MISSING:
         return f"{allowed} (required)"
@@ -113,7 +126,7 @@ def describe(options: Any, prefix: str = "") -> str:
     for name in dict.fromkeys(name for group in groups for name in group if name in fields):
         if prefix and not fields[name].metadata["is_flag"]:
             continue
-        lines.append(f"  {prefix}{name}{describe_value(fields[name])}")
+        lines.append(f"  {prefix}{name}{_describe_value(fields[name])}")
         lines.append(textwrap.indent(textwrap.fill(fields[name].metadata["help"], 94), " " * 6))
     return "\n".join(lines)
 
@@ -130,18 +143,34 @@ def keywords(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P
     """
 
     def decorate(function: Callable[[T], R]) -> Callable[P, R]:
-        @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            return function(options(*args, **kwargs))
+            (parsed := options(*args, **kwargs)).check_flags()
+            return function(parsed)
 
-        returns = inspect.signature(function).return_annotation
-        call.__dict__["__signature__"] = inspect.signature(options).replace(
-            return_annotation=returns
-        )
-        call.__doc__ = _documented(function, options)
-        return call
+        return _with_signature(options, function, call)
 
     return decorate
+
+
+def given_keywords(
+    options: Callable[P, Options],
+) -> Callable[[Callable[[Mapping[str, Any]], R]], Callable[P, R]]:
+    """As `keywords`, for a function that takes a dict of just those that the caller has set."""
+    return lambda function: _with_signature(
+        options,
+        function,
+        lambda **given: function({k: x for k, x in given.items() if x is not None}),
+    )
+
+
+def _with_signature(
+    options: Callable[P, object], function: Callable[..., R], wrapper: Callable[..., R]
+) -> Callable[P, R]:
+    functools.update_wrapper(wrapper, function)
+    returns = inspect.signature(function).return_annotation
+    vars(wrapper)["__signature__"] = inspect.signature(options).replace(return_annotation=returns)
+    wrapper.__doc__ = _documented(function, options)
+    return wrapper
 
 
 def accepts(options: type[Options]) -> Callable[[Callable[P, R]], Callable[P, R]]:

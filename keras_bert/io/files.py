@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from keras_bert.errors import InputError
-from keras_bert.io import drafts
+from keras_bert.io import atomic
 
 Path = str | os.PathLike[str]
 
@@ -69,7 +69,7 @@ def is_file(path: Path) -> bool:
 
 def is_plain_file(path: Path) -> bool:
     """Whether `path` is the kind of file that we write: no link, pipe or folder."""
-    return is_file(path) and not (os.path.islink(path) or drafts.is_stream(path))
+    return is_file(path) and not (os.path.islink(path) or atomic.is_stream(path))
 
 
 def is_same(first: Path, second: Path) -> bool:
@@ -167,9 +167,9 @@ def read_bytes(path: Path) -> bytes:
 def uploaded(local: str, beside: str) -> Iterator[str]:
     """Yields a hidden copy of a local file or folder, next to the URL that it is meant for."""
     folder, name = os.path.split(beside)
-    url = join(folder, drafts.draft_name(name))
-    for other in list_folder(folder):  # A bucket has no locks, so only this name's drafts go.
-        if drafts.is_draft(other) and other.startswith(f".{name}."):
+    url = join(folder, atomic.partial_name(name))
+    for other in list_folder(folder):  # A bucket has no locks, so only this name's leftovers go.
+        if atomic.is_partial(other) and other.startswith(f".{name}."):
             remove(join(folder, other))
     try:
         _upload(local, url)
@@ -193,17 +193,17 @@ def staged(path: Path) -> Iterator[str]:
 
     If the block raises, `path` stays as it was.
     """
-    is_local = not (is_remote(path) or drafts.is_stream(path))
+    is_local = not (is_remote(path) or atomic.is_stream(path))
     target = os.path.realpath(path) if is_local else os.fspath(path)
     folder, name = os.path.split(target)
     with (
-        drafts.reporting_full_disk(path),
-        drafts.draft_folder(folder if is_local else tempfile.gettempdir(), name) as draft,
+        atomic.reporting_full_disk(path),
+        atomic.staging_folder(folder if is_local else tempfile.gettempdir(), name) as staging,
     ):
-        new = join(draft, "new" + os.path.splitext(path)[1])
+        new = join(staging, "new" + os.path.splitext(path)[1])
         yield new
         if is_local:
-            drafts.finish(new, target)
+            atomic.finish(new, target)
             rename(new, target)
         elif is_remote(path) and not is_folder(new):
             with uploaded(new, target) as url:
@@ -215,8 +215,8 @@ def staged(path: Path) -> Iterator[str]:
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """Opens a file that appears at `path` only once it is whole. A pipe gets bytes as they come."""
-    if drafts.is_stream(path):
-        with drafts.reporting_full_disk(path), open(path, "ab") as stream:
+    if atomic.is_stream(path):
+        with atomic.reporting_full_disk(path), open(path, "ab") as stream:
             yield stream
     else:
         with staged(path) as new, open(new, "wb") as file:
@@ -249,7 +249,7 @@ def local_copy(path: Path) -> Iterator[str]:
     if not is_remote(path):
         yield os.fspath(path)
         return
-    with tempfile.TemporaryDirectory() as folder:
+    with atomic.staging_folder(tempfile.gettempdir(), "copy") as folder:
         local = join(folder, os.path.basename(os.fspath(path).rstrip("/")))
         copy(path, local)
         yield local

@@ -36,10 +36,18 @@ _READ_WITH_A_MODEL = (
     *("config.json", "saved_model.pb", "model.safetensors", "*.ckpt*.index", "*.ckpt*.data-*"),
     *("model.safetensors.index.json", "model-*-of-*.safetensors", "adapter_config.json"),
     *(*TOKENIZER, "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.json", "merges.txt", "sentencepiece.bpe.model"),
+    *("vocab.json", "merges.txt", "sentencepiece.bpe.model", "spiece.model", "spm.model"),
+    *("model_head.pkl", "config_setfit.json"),
     *("modules.json", "sentence_*_config.json", "config_sentence_transformers.json"),
     *("?_Pooling/config.json", "?_Normalize/config.json", "?_Dense/*"),
 )
+# These are read only where there are no safetensors, so they may stay beside a model that we save.
+_OTHER_WEIGHTS = (
+    *("pytorch_model*.bin", "pytorch_model.bin.index.json", "tf_model*.h5"),
+    *("tf_model.h5.index.json", "*.index", "*.data-*-of-*", "checkpoint", "params.yaml"),
+    *("assets/vocab.txt", "keras_metadata.pb"),
+)
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin", "tf_model.h5")
 
 
 def _matching(folder: files.Path, patterns: Iterable[str]) -> list[str]:
@@ -100,7 +108,9 @@ def anybodys(folder: files.Path) -> list[str]:
 
 def read_from(folder: files.Path) -> list[str]:
     """Returns every file that opening the model in `folder` may read."""
-    return anybodys(folder) + _matching(folder, (*MARKERS, *_PRESET, *_SAVED_MODEL))
+    return anybodys(folder) + _matching(
+        folder, (*MARKERS, *_PRESET, *_SAVED_MODEL, *_OTHER_WEIGHTS)
+    )
 
 
 def folder_of(model: str) -> str | None:
@@ -108,5 +118,5 @@ def folder_of(model: str) -> str | None:
     if files.is_folder(model):
         return model if _matching(model, (*MARKERS, "*.index")) else None
     name = os.path.basename(model)
-    is_part = name == "model.safetensors" or ".ckpt" in name or files.exists(model + ".index")
+    is_part = name in _WEIGHT_FILES or ".ckpt" in name or files.exists(model + ".index")
     return os.path.dirname(model) or "." if is_part else None

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from absl import logging
 
 from keras_bert.errors import InputError
-from keras_bert.io import drafts, files, model_files
+from keras_bert.io import atomic, files, model_files
 from keras_bert.io.text_files import write_json
 
 # Files, folders, patterns and models, or lists of them, as flags name them.
@@ -43,12 +43,12 @@ def check_output(
     check_place(path, flag, is_folder=is_folder)
     if is_folder:
         refuse_losses(path, inputs, flag)
-        is_taken = not all(map(drafts.is_draft, files.list_folder(path)))
+        is_taken = not all(map(atomic.is_partial, files.list_folder(path)))
     else:
         is_regular = files.exists(path) if files.is_remote(path) else os.path.isfile(path)
         if is_regular and is_input(path, inputs):
             raise InputError(f"{path} is an input, and {flag} would replace it. {fix}.")
-        is_taken = is_regular and not drafts.is_stream(path)
+        is_taken = is_regular and not atomic.is_stream(path)
     if is_taken and not overwrite:
         raise InputError(f"{path} already exists. {fix}, or pass --overwrite.")
 
@@ -60,7 +60,7 @@ def check_place(path: str, flag: str, *, is_folder: bool) -> None:
         raise InputError(f"{flag}={path} is a file. Name a folder.")
     if not is_folder and (files.is_folder(path) or path.endswith("/")):
         raise InputError(f"{flag}={path} is a folder. Name a file in it.")
-    if files.is_remote(path) or drafts.is_stream(path):
+    if files.is_remote(path) or atomic.is_stream(path):
         return
     place = os.path.realpath(path) if is_folder else os.path.dirname(os.path.realpath(path))
     while not os.path.exists(place):
@@ -164,8 +164,8 @@ def publishing(folder: files.Path) -> Iterator[str]:
         raise InputError(f"{folder} is a file. Name a folder.")
     parent, name = os.path.split(path)
     home = tempfile.gettempdir() if is_remote else path if os.path.exists(path) else parent
-    with drafts.reporting_full_disk(folder), drafts.draft_folder(home, name) as draft:
-        os.mkdir(new := files.join(draft, "new"))
+    with atomic.reporting_full_disk(folder), atomic.staging_folder(home, name) as staging:
+        os.mkdir(new := files.join(staging, "new"))
         yield new
 
         names = [os.path.relpath(files.join(at, x), new) for at, _, xs in os.walk(new) for x in xs]
@@ -176,7 +176,7 @@ def publishing(folder: files.Path) -> Iterator[str]:
         names = [x for x in names if x in old + foreign or not files.exists(files.join(path, x))]
         model_files.record(new, names)
         for name in names:
-            drafts.finish(files.join(new, name), files.join(path, name))
+            atomic.finish(files.join(new, name), files.join(path, name))
         if LEARNT_ROWS in names:
             ignore_private_files(path if is_remote or os.path.exists(path) else new)
         if is_remote:
@@ -193,7 +193,7 @@ def _in_the_way(folder: str, new: str, names: list[str], old: list[str]) -> list
 
     def differs(name: str) -> bool:
         first, second = files.join(folder, name), files.join(new, name)
-        if name not in names or drafts.is_stream(first) or files.is_folder(first):
+        if name not in names or atomic.is_stream(first) or files.is_folder(first):
             return True
         return files.read_bytes(first) != files.read_bytes(second)
 

@@ -8,10 +8,9 @@ import tensorflow as tf
 from absl import logging
 
 from keras_bert.data.batches import Cursor
-from keras_bert.errors import InputError
+from keras_bert.errors import InputError, NewerFormatError, check_version
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json, write_json
-from keras_bert.io.versions import NewerFormatError, check_version
 
 FORMAT_VERSION = 1
 

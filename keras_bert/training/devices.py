@@ -83,7 +83,7 @@ class Devices:
                 raise
             raise InputError(
                 "Another worker died or went silent. Start all workers again with the same "
-                "command, and they go on from the last checkpoint."
+                "command, and they resume from the last checkpoint."
             ) from None
 
     def precision(self, asked: str, width: int) -> str:
@@ -100,6 +100,11 @@ class Devices:
 
     def __str__(self) -> str:
         return f"{self.name} on {self.replicas} {self.kind}" + (", XLA" if self.use_xla else "")
+
+
+def dtype_policy(precision: str) -> str:
+    """Returns Keras's name for a precision. Weights are float32 in each."""
+    return precision if precision == "float32" else f"mixed_{precision}"
 
 
 def cpu_has_bfloat16() -> bool:
@@ -170,7 +175,7 @@ def find_devices(options: DeviceOptions) -> Devices:
     workers = _count_workers()
     name: str = options.distribution_strategy
     if name == "auto":
-        if options.use_tpu or options.tpu_name:
+        if options.use_tpu or options.tpu_name or options.master:
             name = "tpu"
         elif workers > 1:
             name = "multi_worker"
@@ -178,6 +183,14 @@ def find_devices(options: DeviceOptions) -> Devices:
             name = "mirrored" if len(_gpus()) > 1 else "one_device"
 
     kind = "TPU" if name == "tpu" else "GPU" if _gpus() else "CPU"
+    if name != "tpu":
+        tpu_flags = ("use_tpu", "tpu_name", "master", "tpu_zone", "gcp_project")
+        options.refuse(tpu_flags, f"without a TPU, and this runs as {name}")
+    elif options.tpu_name:
+        options.refuse(["master"], "beside --tpu_name")
+    if name == "tpu" and options.use_xla is False:
+        options.refuse(["use_xla"], "on a TPU, which always compiles with XLA")
+
     if name == "tpu":
         tpu = options.tpu_name or options.master or "local"
         strategy = _tpu_strategy(tpu, options.tpu_zone, options.gcp_project)

@@ -7,6 +7,8 @@ from typing import Literal, TypedDict
 from keras_bert.cli.options import Options, OutputPath, option, required
 from keras_bert.errors import InputError
 
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+
 
 class Event(TypedDict):
     """What a callback gets, as a plain dict."""
@@ -34,8 +36,9 @@ class DeviceOptions(Options):
     distribution_strategy: Literal["auto", "one_device", "mirrored", "multi_worker", "tpu"] = (
         option("auto", "Where to run. auto follows the TPU flags, TF_CONFIG and the GPUs found.")
     )
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
-        "auto", "The arithmetic of training; weights stay float32. auto follows the hardware."
+    precision: Precision = option(
+        "auto",
+        "The compute type of mixed precision; weights stay float32. auto follows the hardware.",
     )
     use_xla: bool | None = option(None, "Compile with XLA. The default is on for GPU and TPU.")
     deterministic: bool = option(
@@ -59,15 +62,17 @@ class LoopOptions(DeviceOptions, CallbackOptions):
     learning_rate: float = option(5e-5, "The peak learning rate.", low=0)
     optimizer: Literal["adamw", "lamb", "muon", "google"] = option(
         "adamw",
-        "lamb suits large batches, and muon random weights. "
-        "google is AdamW with Google's schedule, uncorrected.",
+        "lamb suits large batches, and muon training from scratch. "
+        "google is AdamW with Google's schedule and no bias correction.",
     )
-    weight_decay: float = option(0.01, "Decay of all weights but biases and LayerNorm.", low=0)
+    weight_decay: float = option(0.01, "Weight decay, for all but biases and LayerNorm.", low=0)
     max_grad_norm: float = option(1.0, "Clip gradients to this global norm; 0 is off.", low=0)
     gradient_accumulation_steps: int = option(
-        1, "Passes that a step's batch is split into, to save memory.", low=1
+        1, "Micro-batches that a step's batch is split into, to save memory.", low=1
     )
-    recompute_activations: bool = option(False, "Save memory for a third more arithmetic.")
+    recompute_activations: bool = option(
+        False, "Gradient checkpointing: less memory, for a third more arithmetic."
+    )
     iterations_per_loop: int = option(20, "Steps in one call to the device, under XLA.", low=1)
     save_checkpoints_steps: int = option(1000, "Steps between checkpoints.", low=1)
     keep_checkpoint_max: int = option(2, "How many of the newest checkpoints to keep.", low=1)

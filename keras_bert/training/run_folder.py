@@ -11,10 +11,9 @@ from typing import Any
 
 from absl import logging
 
-from keras_bert.errors import InputError
-from keras_bert.io import drafts, files, model_files, outputs
+from keras_bert.errors import InputError, check_version
+from keras_bert.io import atomic, files, model_files, outputs
 from keras_bert.io.text_files import read_json, write_json
-from keras_bert.io.versions import check_version
 from keras_bert.training.checkpoints import checkpoint_files
 
 FORMAT_VERSION = 1
@@ -112,7 +111,7 @@ class RunFolder:
         with contextlib.ExitStack() as stack:
             try:
                 if not files.is_remote(self.path):
-                    stack.enter_context(drafts.locked(self.path))
+                    stack.enter_context(atomic.locked(self.path))
             except BlockingIOError:
                 raise InputError(
                     f"Another run is writing {self.path}. Wait for it, or choose another "
@@ -183,7 +182,7 @@ class RunFolder:
         outputs.ignore_private_files(self.path)
 
         def is_free(path: str) -> bool:
-            is_empty = not files.exists(path) or drafts.is_stream(path)
+            is_empty = not files.exists(path) or atomic.is_stream(path)
             return is_empty or (files.is_file(path) and files.read_bytes(path) == content)
 
         stem, extension = os.path.splitext(path)

@@ -11,7 +11,7 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.errors import InputError
 from keras_bert.models.base import PretrainedModel
 from keras_bert.training.checkpoints import checkpoint_files
-from keras_bert.training.devices import find_devices
+from keras_bert.training.devices import dtype_policy, find_devices
 from keras_bert.training.loop import Loop, Plan
 from keras_bert.training.objectives.supervised import Objective
 from keras_bert.training.options import Callback, LoopOptions
@@ -61,7 +61,7 @@ class Trainer:
         with self.devices.strategy.scope():
             return model_class.from_checkpoint(
                 checkpoint,
-                dtype=precision if precision == "float32" else f"mixed_{precision}",
+                dtype=dtype_policy(precision),
                 recompute_activations=self.options.recompute_activations,
                 **arguments,
             )

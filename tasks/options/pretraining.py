@@ -5,7 +5,7 @@ from typing import Literal
 
 from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 
-from .shared import CASING, TrainerOptions
+from .training import CASING, TrainerOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class PretrainingOptions(MaskingOptions, CorpusOptions, TrainerOptions):
     )
     recipe: Literal["paper", "fast"] = option(
         "paper",
-        "fast gets far more from a step. It sets the other flags' defaults, and says to what.",
+        "fast reaches a loss in far fewer steps. It changes other flags' defaults, and logs them.",
     )
     model_type: str | None = option(
         None, "With --model_size, a new model's family. The default is bert; for fast, modernbert."
@@ -49,16 +49,16 @@ class PretrainingOptions(MaskingOptions, CorpusOptions, TrainerOptions):
     num_train_steps: int = option(100_000, "Steps to train for.", low=1)
     num_train_hours: float | None = option(
         None,
-        "Hours to train for, in place of --num_train_steps. A short trial counts the steps.",
+        "Hours to train for, in place of --num_train_steps. A timing run sets the steps.",
         low=0,
     )
     num_warmup_steps: int | None = option(
-        None, "Steps that warm up. The default is a tenth of all, and 10,000 at most.", low=0
+        None, "Warm-up steps. The default is a tenth of all, and 10,000 at most.", low=0
     )
     max_eval_steps: int = option(100, "The most batches to evaluate.", low=1)
-    masked_lm: bool = option(True, "Learn to predict masked tokens.")
+    masked_lm: bool = option(True, "Train on masked language modelling (MLM).")
     next_sentence: bool = option(
-        True, "Learn whether one segment follows another. Off for a family without that head."
+        True, "Train on next sentence prediction (NSP). Off for a family without that head."
     )
 
 
@@ -80,4 +80,4 @@ class ShardOptions(CorpusOptions, MaskingOptions):
     overwrite: bool = option(False, "Replace the shards.")
     max_seq_length: int | None = option(None, "Accepted; run_pretraining's flag decides.")
     random_seed: int | None = option(None, "Accepted; run_pretraining's flag decides.")
-    dupe_factor: int | None = option(None, "Accepted; masks are drawn afresh on every pass.")
+    dupe_factor: int | None = option(None, "Accepted; masks are drawn afresh in every epoch.")

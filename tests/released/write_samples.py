@@ -21,7 +21,7 @@ import keras
 
 import keras_bert
 from keras_bert import export, tasks
-from keras_bert.__main__ import COMMANDS, binary
+from keras_bert.__main__ import COMMANDS
 from keras_bert.training.checkpoints import Checkpoints
 from tests import support
 from tests.released.recipes import TEXTS, functional_model, outputs_of, pretrain, train
@@ -191,12 +191,13 @@ def write_interface(root):
     shutil.copy(support.ROOT / "tests/public_names.txt", root / "signatures.txt")
     commands = {}
     for command in COMMANDS:
-        function = binary(command).function.removeprefix("keras_bert.")
+        function = COMMANDS[command].function.removeprefix("keras_bert.")
         parameters = inspect.signature(operator.attrgetter(function)(keras_bert)).parameters
+        flags = {field.name for field in COMMANDS[command].options.flags()}
         commands[command] = {
             "function": f"keras_bert.{function}",
             "required": [name for name, x in parameters.items() if x.default is x.empty],
-            "flags": {name: flag_values(x) for name, x in parameters.items()},
+            "flags": {name: flag_values(x) for name, x in parameters.items() if name in flags},
         }
     write_json(root / "commands.json", commands)
 

@@ -10,7 +10,7 @@ import pytest
 
 import keras_bert
 from keras_bert import tasks
-from keras_bert.training import monitor as curves
+from keras_bert.training import monitor
 from keras_bert.training.devices import find_devices
 from keras_bert.training.options import DeviceOptions
 from tests import support
@@ -157,7 +157,7 @@ def test_a_fast_run_makes_its_own_vocabulary_learns_and_resumes_exactly(name, tm
         ({"next_sentence": True}, "contradicts --recipe=fast"),
         ({"num_train_steps": None}, "needs --num_train_steps or --num_train_hours"),
         ({"text_column": "body"}, "no column 'body'"),
-        ({"train_batch_size": 100_000}, "passes: it doesn't fill one batch"),
+        ({"train_batch_size": 100_000}, "epochs: it doesn't fill one batch"),
         ({"learning_rate": 1000.0}, "Lower --learning_rate"),
     ],
 )
@@ -177,12 +177,12 @@ def test_a_task_that_would_write_as_a_second_chief_is_refused(role, monkeypatch)
 
 def test_curves_are_flushed_by_the_clock_into_files_that_stay_short(tmp_path, monkeypatch):
     """In a bucket each flush uploads a whole file, so bytes follow files times flushes."""
-    written, sizes = curves.Curves(str(tmp_path)), set()
+    written, sizes = monitor.Curves(str(tmp_path)), set()
     for step in range(300):
         written.record(step, {"loss": 1.0})
         sizes.add(sum(path.stat().st_size for path in tmp_path.iterdir()))
     assert len(sizes) == 1
-    monkeypatch.setattr(curves.time, "monotonic", lambda: 1e12)
+    monkeypatch.setattr(monitor.time, "monotonic", lambda: 1e12)
     written.record(300, {"loss": 1.0})
     written.close()
     assert len(list(tmp_path.iterdir())) == 2
