@@ -144,6 +144,16 @@ def test_numbers_that_may_be_lists_are_asked_about(labels):
     assert labels(cells, "multi_label")[-1] == ("2", "3")
 
 
+@pytest.mark.parametrize("point", ".,")
+def test_one_odd_cell_does_not_turn_measurements_into_classes(labels, point):
+    cells = [f"{n / 5:g}".replace(".", point) for n in range(20)]
+    assert labels([*cells, f"\u22121{point}5"], "auto")[-1] == -1.5
+    with pytest.raises(InputError, match="--problem_type=regression"):
+        labels([*cells, "n/a"], "auto")
+    with pytest.raises(InputError, match="line 22: the label 'n/a' is not a finite number"):
+        labels([*cells, "n/a"], "regression")
+
+
 def test_lists_of_one_are_single_labels(labels):
     rows = [{"text": "hi", "label": [label]} for label in "ab"]
     examples = read_labelled(rows, TableOptions(), problem_type="single_label")
@@ -291,4 +301,5 @@ def test_goemotions_needs_its_problem_type_and_banking77_does_not(real_data):
     with pytest.raises(InputError, match="--problem_type=multi_label"):
         classes("goemotions/train.csv", None)
     assert len(set().union(*classes("goemotions/train.csv", "multi_label"))) == 28
+    assert classes("goemotions/train.csv", "auto") == classes("goemotions/train.csv", "multi_label")
     assert len(set(classes("banking77/train.csv", None))) == 77

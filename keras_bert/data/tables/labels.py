@@ -27,6 +27,7 @@ MOST_FRACTIONAL_CLASSES = 11
 
 _INDICATORS = {"1": True, "true": True, "0": False, "false": False}
 _NUMBER = re.compile(r"[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?")
+_ASCII_SIGNS = str.maketrans("\u2212－＋．", "--+.")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # A list of classes' numbers has no sign, no repeat and no leading zero.
@@ -118,11 +119,12 @@ def _evident_type(rows: Sequence[Row], column: str) -> ProblemType | None:
         are_single = all(isinstance(x, ChosenLabels) and len(x) < 2 for x in lists)
         return "single_label" if are_single and not is_tick_box else "multi_label"
     distinct = {row.text(column).strip() for row in rows} - {""}
-    if all(map(_NUMBER.fullmatch, distinct)):
-        commas = [cell for cell in distinct if "," in cell]
+    numbers = _numbers(distinct)
+    if numbers and not any(re.search("[,;|]", cell) for cell in distinct - numbers.keys()):
+        commas = [number for number in numbers.values() if "," in number]
         may_be_lists = commas and not any(map(_SURELY_DECIMAL_COMMA.fullmatch, commas))
-        are_many = len(distinct) > MOST_FRACTIONAL_CLASSES
-        return "regression" if are_many and _fractions(distinct) and not may_be_lists else None
+        are_many = len(numbers) == len(distinct) > MOST_FRACTIONAL_CLASSES
+        return "regression" if are_many and _fractions(numbers) and not may_be_lists else None
     if all(x[0] in "[{" and parse_list(x, ordered=False) is not None for x in distinct):
         return "multi_label"
     # Cells are lists if most of what they list also stands alone.
@@ -130,8 +132,14 @@ def _evident_type(rows: Sequence[Row], column: str) -> ProblemType | None:
     return "multi_label" if 2 * len(listed & distinct) > len(listed) else None
 
 
-def _fractions(numbers: Collection[str]) -> list[str]:
-    return [x for x in numbers if "," in x or not float(x).is_integer()]
+def _numbers(labels: Collection[str]) -> dict[str, str]:
+    """If most labels are numbers, maps those to their spelling with ASCII signs."""
+    numbers = {x: plain for x in labels if _NUMBER.fullmatch(plain := x.translate(_ASCII_SIGNS))}
+    return numbers if 2 * len(numbers) > len(labels) else {}
+
+
+def _fractions(numbers: Mapping[str, str]) -> list[str]:
+    return [label for label, x in numbers.items() if "," in x or not float(x).is_integer()]
 
 
 def read_label(row: Row, column: str) -> str:
@@ -184,7 +192,7 @@ def _read_indicators(
 
 def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
     """Reads a column of numbers. Whether `1,234` has a decimal comma is told by the others."""
-    cells = [read_label(row, column).replace("\u2212", "-") for row in rows]
+    cells = [read_label(row, column).translate(_ASCII_SIGNS) for row in rows]
     commas = any(_DECIMAL_COMMA.fullmatch(c) and not _THOUSANDS.fullmatch(c) for c in cells)
     numbers = []
     for row, cell in zip(rows, cells, strict=True):
@@ -316,7 +324,7 @@ def _check_single_labels(places: Mapping[str, str], known: Collection[str]) -> N
             "--problem_type=single_label."
         )
 
-    if all(map(_NUMBER.fullmatch, places)) and (fractions := _fractions(places)):
+    if fractions := _fractions(_numbers(places)):
         has_commas = any("," in label for label in fractions)
         if has_commas or len(places) > MOST_FRACTIONAL_CLASSES:
             lists = " --problem_type=multi_label if commas separate labels," if has_commas else ""
