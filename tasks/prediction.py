@@ -19,6 +19,7 @@ from keras_bert.data.tables.sources import parts
 from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError
 from keras_bert.io import files
+from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
 from keras_bert.pipelines.opening import open_quickly
 
@@ -37,7 +38,7 @@ _Answered = Iterator[tuple[Example, Result]]
 def run(options: PredictOptions) -> None:
     """Does what `keras-bert predict` does. For results in Python, use `keras_bert.load`."""
     for path in parts(options.input_file) if options.input_file else ():
-        if isinstance(path, str):
+        if isinstance(path, str) and not files.is_folder(path):
             files.reading(path).close()
     output = options.output_file
     if is_workbook(output):
@@ -51,7 +52,8 @@ def run(options: PredictOptions) -> None:
     if kind == ".npy" and not pipeline.gives_vectors:
         raise InputError(f"{output} would hold vectors. Pass --task=embedding, or write .jsonl.")
     # A bad row is reported before the long work.
-    columns = {name: 1 for x in _examples(pipeline, options) for name in _cells(pipeline, x)}
+    with first_look():
+        columns = {name: 1 for x in _examples(pipeline, options) for name in _cells(pipeline, x)}
 
     answered = _answered(pipeline, _examples(pipeline, options), options.top_k)
     if not output:

@@ -1,7 +1,7 @@
 """Shards: a corpus that is tokenized once, and masked only when it is trained on.
 
-The format's version is the vocabulary's: 1 for BERT's WordPiece, and 2 for the other families'. All
-numbers are little-endian:
+The format's version is the vocabulary's: 1 for BERT's WordPiece, 3 for the tokenizers of ALBERT,
+DeBERTa-v3 and mmBERT, and 2 for the other families'. All numbers are little-endian:
 
     header   8 bytes   89 4B 42 53 48 41 52 44 ("\\x89KBSHARD")
              uint32    the format's version
@@ -38,7 +38,7 @@ from keras_bert.io import files, outputs
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER = struct.Struct("<8sII")
 _TRAILER = struct.Struct("<32sQI")
 
