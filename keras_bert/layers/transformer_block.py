@@ -1,6 +1,6 @@
 """One layer of the Transformer encoder (section 3.1 of Vaswani et al. 2017)."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import keras
 from keras import ops
@@ -24,8 +24,6 @@ class TransformerBlock(KeepsChanges):
     attention weights, three quarters of the work, is done for those tokens alone.
     """
 
-    attention_class: ClassVar[type[MultiHeadAttention]] = MultiHeadAttention
-
     def __init__(
         self,
         num_heads: int,
@@ -43,8 +41,9 @@ class TransformerBlock(KeepsChanges):
         self.activation = parts.activation(activation)
         self.layer_norm_eps = layer_norm_eps
         self.initializer_range = initializer_range
-        self.attention = self.attention_class(
+        self.attention = self.new_attention(
             num_heads,
+            block_dropout=dropout,
             dropout=attention_dropout,
             initializer_range=initializer_range,
             dtype=self.dtype_policy,
@@ -52,6 +51,12 @@ class TransformerBlock(KeepsChanges):
         )
         self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self.supports_masking = True
+
+    def new_attention(
+        self, num_heads: int, block_dropout: float, **kwargs: Any
+    ) -> MultiHeadAttention:
+        """A family's subclass may return another kind of attention."""
+        return MultiHeadAttention(num_heads, **kwargs)
 
     def build(self, inputs_shape: Shape) -> None:
         width, inner = inputs_shape[-1], self.intermediate_size
