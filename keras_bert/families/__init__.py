@@ -1,7 +1,16 @@
 """BERT and its descendants. A family is one file, and one row of this table."""
 
 from keras_bert.errors import InputError
-from keras_bert.families import bert, distilbert, modernbert, mpnet, roberta
+from keras_bert.families import (
+    albert,
+    bert,
+   
+    distilbert,
+   
+    modernbert,
+    mpnet,
+    roberta,
+)
 from keras_bert.families.family import Family
 
 FAMILIES = {
@@ -12,6 +21,7 @@ FAMILIES = {
     "camembert": roberta.CAMEMBERT,
     "mpnet": mpnet.FAMILY,
     "modernbert": modernbert.FAMILY,
+    "albert": albert.FAMILY,
 }
 
 
