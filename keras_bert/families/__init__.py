@@ -6,7 +6,7 @@ from keras_bert.families import (
     bert,
    
     distilbert,
-   
+    electra,
     modernbert,
     mpnet,
     roberta,
@@ -22,6 +22,7 @@ FAMILIES = {
     "mpnet": mpnet.FAMILY,
     "modernbert": modernbert.FAMILY,
     "albert": albert.FAMILY,
+    "electra": electra.FAMILY,
 }
 
 
