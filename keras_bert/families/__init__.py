@@ -4,7 +4,7 @@ from keras_bert.errors import InputError
 from keras_bert.families import (
     albert,
     bert,
-   
+    deberta,
     distilbert,
     electra,
     modernbert,
@@ -23,6 +23,7 @@ FAMILIES = {
     "modernbert": modernbert.FAMILY,
     "albert": albert.FAMILY,
     "electra": electra.FAMILY,
+    "deberta-v2": deberta.FAMILY,
 }
 
 
