@@ -1,4 +1,9 @@
-"""What each family shares with BERT, and where ModernBERT differs. No peer is needed."""
+"""What each family shares with BERT, and where it differs. No peer is needed."""
+
+import copy
+import dataclasses
+import itertools
+import pickle
 
 import keras
 import numpy as np
@@ -7,27 +12,33 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import keras_bert
-from keras_bert import BertConfig, InputError
+from keras_bert import BertConfig, InputError, families
 from keras_bert.data.packing import Rows, pack
 from keras_bert.layers.layout import BatchLayout, as_inputs
 from keras_bert.models.with_head import ModelWithHead
+from tests.family_models_side import DEBERTA_V3
 from tests.models.test_encoder import loss_and_gradients
 from tests.support import NO_DROPOUT, TASKS, TOKENS, random_inputs, tiny_model
 
 # With a window this narrow, rows of over 8 tokens are cut into chunks.
 MODERN = {"model_type": "modernbert", "local_attention": 4}
-FAMILIES = {
-    "distilbert": {"model_type": "distilbert"},
-    "roberta": {"model_type": "roberta", "type_vocab_size": 1},
-    "mpnet": {"model_type": "mpnet"},
+# Every family of the table, at its defaults but for these changes, and two variants.
+CHANGES = {
+    "roberta": {"type_vocab_size": 1},
     "modernbert": MODERN,
     "modernbert-mean": MODERN | {"classifier_pooling": "mean"},
+    "albert": {"embedding_size": 8, "attention_probs_dropout_prob": 0.0},
+    "electra": {"embedding_size": 8},
+    "deberta-v2": {"position_buckets": 8},
 }
-SOME = list(zip(FAMILIES, ["tagging", "fill_mask", *["classification"] * 3], strict=True))
+FAMILIES = {x: {"model_type": x} | CHANGES.get(x, {}) for x in [*families.FAMILIES, *CHANGES]}
+SOME = list(zip(FAMILIES, itertools.cycle(["tagging", "fill_mask", "classification"])))
 ALL = [
     pytest.param(family, task, marks=() if (family, task) in SOME else pytest.mark.slow)
     for family in FAMILIES
     for task in TASKS
+    # These two are RoBERTa under other names.
+    if (family, task) in SOME or family not in ("xlm-roberta", "camembert")
 ]
 
 
@@ -45,6 +56,29 @@ def test_a_packed_batch_gives_the_padded_batchs_loss_and_gradients(family, task)
     layout = pack(inputs["padding_mask"], Rows(2, 21))
     padded, packed = (loss_and_gradients(model, x, True) for x in (inputs, inputs | layout))
     np.testing.assert_allclose(packed, padded, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_unpadded_batch_gives_the_padded_batchs_vectors(family):
+    encoder, inputs = tiny_model(**FAMILIES[family]), random_inputs([11, 3, 5])
+    is_real = inputs["padding_mask"] > 0
+    unpadded = inputs | {"real_tokens": np.flatnonzero(is_real).astype(np.int32)}
+    assert_same_outputs(*(encoder(x)["sequence_output"][is_real] for x in (unpadded, inputs)))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_lowest_layers_tensors_give_the_hidden_state_at_their_depth(family):
+    encoder, inputs = tiny_model(**FAMILIES[family], num_hidden_layers=11), random_inputs([5])
+    whole = encoder.to_checkpoint()
+    lowest = whole.replace(
+        config=dataclasses.replace(whole.config, num_hidden_layers=1),
+        tensors=whole.config.family.lowest_layers(whole.tensors, 1),
+    )
+    student = keras_bert.BertEncoder.from_checkpoint(lowest)
+    assert student.load_report.new == student.load_report.unused == ()
+    state = encoder(inputs, return_hidden_states=True)["hidden_states"][1]
+    expected = state if encoder.final_norm is None else encoder.final_norm(state)
+    assert_same_outputs(student(inputs)["sequence_output"], expected)
 
 
 @pytest.mark.parametrize(("family", "task"), ALL)
@@ -81,7 +115,7 @@ def test_a_users_own_task_comes_back_from_a_folder_with_all_its_layers(tmp_path,
     assert_same_outputs(opened(inputs), expected)
 
 
-@pytest.mark.parametrize("family", ["mpnet", "modernbert"])
+@pytest.mark.parametrize("family", ["mpnet", "modernbert", "albert", "deberta-v2"])
 def test_recomputed_activations_give_the_same_gradients(family):
     plain, frugal = (tiny_model(**FAMILIES[family]) for _ in range(2))
     frugal.recompute_activations = True
@@ -90,7 +124,7 @@ def test_recomputed_activations_give_the_same_gradients(family):
 
 
 @pytest.mark.parametrize("dtype", ["mixed_float16", "mixed_bfloat16"])
-@pytest.mark.parametrize("family", ["mpnet", "modernbert-mean"])
+@pytest.mark.parametrize("family", ["mpnet", "modernbert-mean", "deberta-v2"])
 def test_half_precision_stays_finite_and_close_with_an_all_padding_row(family, dtype):
     inputs = random_inputs([11, 0])
     half, full = (
@@ -109,7 +143,7 @@ def test_fit_lowers_the_loss_under_xla(family):
     assert history["loss"][-1] < history["loss"][0]
 
 
-@pytest.mark.parametrize("family", ["roberta", "mpnet", "modernbert"])
+@pytest.mark.parametrize("family", ["roberta", "mpnet", "modernbert", "deberta-v2"])
 def test_one_tflite_file_of_built_in_ops_takes_any_length(family):
     model = tiny_model("classification", **FAMILIES[family])
     specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in random_inputs([1])}
@@ -178,6 +212,19 @@ def test_robertas_length_leaves_out_the_rows_up_to_its_padding():
         (MODERN | {"layer_types": ["sliding_attention", "full_attention"]}, "layer_types"),
         (MODERN | {"rope_scaling": {"rope_type": "yarn"}}, "rope_scaling"),
         (MODERN | {"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}, "yarn"),
+        ({"model_type": "bert", "hidden_size": 24, "embedding_size": 8}, "embedding_size"),
+        ({"model_type": "albert", "num_hidden_groups": 2}, "num_hidden_groups"),
+        ({"model_type": "albert", "inner_group_num": 2}, "inner_group_num"),
+        ({"model_type": "electra", "summary_type": "mean"}, "summary_type"),
+        ({"model_type": "deberta-v2"}, "relative_attention is False"),  # transformers' default.
+        (DEBERTA_V3 | {"conv_kernel_size": 3}, "conv_kernel_size"),
+        (DEBERTA_V3 | {"pos_att_type": ["c2p"]}, "pos_att_type"),
+        (DEBERTA_V3 | {"share_att_key": False}, "share_att_key"),
+        (DEBERTA_V3 | {"position_biased_input": True}, "position_biased_input"),
+        (DEBERTA_V3 | {"norm_rel_ebd": "none"}, "norm_rel_ebd"),
+        (DEBERTA_V3 | {"type_vocab_size": 2}, "type_vocab_size"),
+        (DEBERTA_V3 | {"attention_head_size": 32}, "attention_head_size"),
+        (DEBERTA_V3 | {"embedding_size": 128}, "embedding_size"),
     ],
 )
 def test_a_config_that_we_cannot_follow_is_refused_by_its_key(keys, message):
@@ -188,6 +235,14 @@ def test_a_config_that_we_cannot_follow_is_refused_by_its_key(keys, message):
 def test_a_field_of_another_family_is_refused():
     with pytest.raises(InputError, match="local_attention can't be set in bert"):
         BertConfig(local_attention=64)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_config_keeps_its_familys_fields_through_every_kind_of_copy(family):
+    config = BertConfig(**FAMILIES[family])
+    assert config.to_dict().items() >= CHANGES.get(family, {}).items()
+    copies = copy.deepcopy(config), pickle.loads(pickle.dumps(config)), dataclasses.replace(config)
+    assert {*copies, BertConfig.from_dict(config.to_dict())} == {config}
 
 
 def test_both_spellings_of_modernberts_config_are_one_config():

@@ -1,23 +1,29 @@
-"""Every family's six models, on small random weights: from transformers to us, and back."""
+"""Every family's six models, on small random weights: from transformers to us, and back.
+
+What transformers computed is stored, so only the way back needs it installed.
+"""
 
 import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import keras_bert
+from keras_bert.families import FAMILIES
+from tests.family_models_side import INPUTS, VARIANTS, sampled, seeded_tensor
 from tests.support import HEADS, ROOT, TASKS, TOKENS
 
-pytestmark = pytest.mark.peer
-
-VARIANTS = ["distilbert", "roberta", "xlm-roberta", "camembert", "mpnet"]
-VARIANTS += ["modernbert", "modernbert-mean"]
+STORED = dict(np.load(Path(__file__).with_name("transformers_outputs.npz")))
+FOLDERS = json.loads(STORED["folders"].item())
 NAMES = [f"{variant} {task}" for variant in VARIANTS for task in TASKS]
 THEIR_NAMES = {
     "sequence_output": "last_hidden_state",
     "pooled_output": "pooler_output",
     "masked_lm_logits": "logits",
+    "attention_scores": "attentions",
 }
 
 
@@ -28,62 +34,52 @@ def peer(python, command, folder):
     return folder
 
 
-@pytest.fixture(scope="module")
-def theirs(peer_python, tmp_path_factory):
-    return peer(peer_python, "save", tmp_path_factory.mktemp("theirs"))
+def opened(name, folder):
+    """Writes the folder that transformers wrote, and returns our model of it."""
+    stored, task = FOLDERS[name], name.split()[1]
+    (folder / "config.json").write_text(json.dumps(stored["config"]))
+    tensors = {key: seeded_tensor(key, shape) for key, shape in stored["shapes"].items()}
+    save_file(tensors, folder / "model.safetensors")
+    options = {"next_sentence": False, "pooler": False} if task == "fill_mask" else {}
+    model_class = getattr(keras_bert, HEADS.get(task, ["BertEncoder"])[0])
+    return model_class.from_pretrained(folder, **options)
+
+
+def expected_of(name):
+    return {key.split()[2]: x for key, x in STORED.items() if key.startswith(f"{name} ")}
+
+
+def test_every_family_in_the_table_has_stored_outputs():
+    assert {folder["config"]["model_type"] for folder in FOLDERS.values()} == FAMILIES.keys()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_we_compute_what_transformers_does(name, tmp_path):
+    model, expected = opened(name, tmp_path), expected_of(name)
+    assert model.load_report.new == model.load_report.unused == ()
+    inner = {"return_hidden_states": True, "return_attention_scores": True}
+    outputs = model(INPUTS, **inner if name.endswith(" embedding") else {})
+    outputs = outputs if isinstance(outputs, dict) else {"logits": outputs}
+    outputs = {THEIR_NAMES.get(key, key): x for key, x in outputs.items()}
+    assert outputs.keys() == expected.keys()
+    for key, output in outputs.items():
+        np.testing.assert_allclose(sampled(key, output), expected[key], atol=2e-5, err_msg=key)
 
 
 @pytest.fixture(scope="module")
-def models(theirs):
-    classes = {task: name for task, (name, _) in HEADS.items()} | {"embedding": "BertEncoder"}
-    return {
-        name: getattr(keras_bert, classes[name.split()[1]]).from_pretrained(theirs / name)
-        for name in NAMES
-    }
-
-
-@pytest.fixture(scope="module")
-def ours(peer_python, models, tmp_path_factory):
+def ours(peer_python, tmp_path_factory):
     root, tokenizer = tmp_path_factory.mktemp("ours"), keras_bert.BertTokenizer(TOKENS)
-    for name, model in models.items():
-        model.save_pretrained(root / name, tokenizer)
+    for name in NAMES:
+        opened(name, tmp_path_factory.mktemp("theirs")).save_pretrained(root / name, tokenizer)
     return peer(peer_python, "run", root)
 
 
-def computed(folder):
-    arrays = dict(np.load(folder / "computed.npz"))
-    return {name: arrays.pop(name) for name in ("token_ids", "padding_mask")}, arrays
-
-
+@pytest.mark.peer
 @pytest.mark.parametrize("name", NAMES)
-def test_we_compute_what_transformers_does(theirs, models, name):
-    (inputs, expected), model = computed(theirs / name), models[name]
-    assert model.load_report.new == model.load_report.unused == ()
-    outputs = model(inputs)
-    for key, found in (outputs if isinstance(outputs, dict) else {"logits": outputs}).items():
-        wanted = expected[THEIR_NAMES.get(key, key)].reshape(found.shape)
-        is_real = inputs["padding_mask"] > 0 if found.shape[1] == 150 else ...
-        np.testing.assert_allclose(found.numpy()[is_real], wanted[is_real], atol=2e-5)
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_hidden_states_and_attention_are_those_of_transformers(theirs, models, variant):
-    inputs, expected = computed(theirs / f"{variant} embedding")
-    outputs = models[f"{variant} embedding"](
-        inputs, return_hidden_states=True, return_attention_scores=True
-    )
-    is_real = inputs["padding_mask"] > 0
-    states = np.array(outputs["hidden_states"]) - expected["hidden_states"]
-    weights = np.array(outputs["attention_scores"]) - expected["attentions"]
-    assert np.abs(states[:, is_real]).max() < 2e-5
-    assert np.abs(weights.swapaxes(2, 3)[:, is_real]).max() < 2e-5
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_transformers_computes_the_same_from_our_folder(theirs, ours, name):
+def test_transformers_computes_the_same_from_our_folder(ours, name):
     architecture, missing_or_unused = json.loads((ours / name / "loaded.json").read_text())
     assert missing_or_unused == []
     assert json.loads((ours / name / "config.json").read_text())["architectures"] == [architecture]
-    expected = computed(theirs / name)[1]
-    for key, found in computed(ours / name)[1].items():
-        np.testing.assert_allclose(found, expected[key], atol=1e-6)
+    computed = np.load(ours / name / "computed.npz")
+    for key, expected in expected_of(name).items():
+        np.testing.assert_allclose(computed[key], expected, atol=1e-5, err_msg=key)

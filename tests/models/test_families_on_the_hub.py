@@ -23,6 +23,7 @@ JOBS = [
     ("FacebookAI/xlm-roberta-base", "fill_mask", *SHORT),
     ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "embedding", *SHORT),
     ("sentence-transformers/all-mpnet-base-v2", "embedding", [" ".join(NEWS * 3), NEWS[0]], None),
+    ("albert/albert-base-v2", "fill_mask", *SHORT),
     ("answerdotai/ModernBERT-base", "fill_mask", *SHORT),
     ("answerdotai/ModernBERT-base", "embedding", *LONG),
 ]
