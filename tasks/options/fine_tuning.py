@@ -1,1 +1,2 @@
 # STUB
+from .training import *  # noqa: F403
