@@ -93,6 +93,12 @@ def test_each_tool_gives_several_labels_for_a_text(tool, extension, tmp_path):
     assert labelled(path) == [("good", ("x", "y")), ("bad", ("y",))]
 
 
+@pytest.mark.parametrize("tool", [label_studio_table, doccano_csv])
+def test_a_comma_in_a_tools_label_separates_nothing(tool, tmp_path):
+    path = exported(tmp_path, tool, "csv", [["x", "y"], ["y, z"]])
+    assert labelled(path)[1] == ("bad", ("y, z",))
+
+
 def test_an_export_may_be_joined_to_a_plain_table(tmp_path):
     path = exported(tmp_path, label_studio_table, "csv", [["x"], []])
     assert labelled([path, [{"text": "more", "label": "y"}]]) == [("good", "x"), ("more", "y")]

@@ -84,12 +84,11 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
     labels = {str(row.cells.get("label")) for row in rows}
     # Where every task asks about the same label, a rejection is an example of the other class.
     is_binary = len(labels) == 1 and isinstance(rows[0].cells.get("label"), str)
+    keeps_rejections = is_binary or label_column == "answer"
     kept: dict[object, Row] = {}
     for index, row in enumerate(rows):
         cells, answer = row.cells, row.cells.get("answer")
-        if answer == "ignore" or (
-            answer == "reject" and not is_binary and label_column != "answer"
-        ):
+        if answer == "ignore" or (answer == "reject" and not keeps_rejections):
             notes[_NOT_ANNOTATED].append(row)
             continue
         key: object = index
@@ -140,6 +139,8 @@ def _from_label_studio_json(rows: list[Row], notes: _Notes, label_column: str | 
             raise InputError(f"{row.place}: this is not a Label Studio task.") from None
         if len(done) != 1:
             notes[_ANNOTATED_TWICE if done else _NOT_ANNOTATED].append(row)
+        if len(spans) + len(choices) < len(values):
+            notes["texts have results other than spans and choices, which are not read"].append(row)
         if done:
             tasks.append((row, spans, choices))
     names = {name for _, _, choices in tasks for name in choices}
@@ -158,6 +159,7 @@ def _from_label_studio_json(rows: list[Row], notes: _Notes, label_column: str | 
 
 def _from_label_studio_table(rows: list[Row], notes: _Notes) -> list[Row]:
     """JSON-MIN, CSV and TSV have a row for each annotation, or one with no `annotation_id`."""
+    multiple = {key for row in rows for key, cell in row.cells.items() if _choices(cell)}
     tasks: dict[object, Row] = {}
     for index, row in enumerate(rows):
         if not as_text(row.cells.get("annotation_id"), row.place, "'annotation_id'").strip():
@@ -165,8 +167,9 @@ def _from_label_studio_table(rows: list[Row], notes: _Notes) -> list[Row]:
             continue
         if (task := str(row.cells.get("id") or f"row {index}")) in tasks:
             notes[_ANNOTATED_TWICE].append(row)
-        choices = {key: listed for key, cell in row.cells.items() if (listed := _choices(cell))}
-        tasks[task] = _changed(row, _LABEL_STUDIO_KEYS, choices)
+        cells = {key: row.cells.get(key) or "" for key in multiple}
+        lists = {key: _choices(cell) or [cell] for key, cell in cells.items()}
+        tasks[task] = _changed(row, _LABEL_STUDIO_KEYS, lists)
     return list(tasks.values())
 
 
@@ -188,6 +191,8 @@ def _from_doccano(rows: list[Row], notes: _Notes) -> list[Row]:
     items = [item for cell in cells for item in (cell if isinstance(cell, list) else [cell])]
     if not items or not all(isinstance(item, str) and item[:1] != "[" for item in items):
         return rows  # They hold spans, or lists that another program has saved as text.
+    if "Comments" not in rows[0].cells and any(isinstance(cell, str) for cell in cells):
+        return rows  # Any table may have the columns id, data and label.
     # Its CSV joins a text's classes with #. One at the end belongs to a name, as in C#.
     lists = [re.split("(?<=.)#(?=[^#])", cell) if isinstance(cell, str) else cell for cell in cells]
     if max(map(len, lists)) > 1 and not all(lists):

@@ -84,17 +84,13 @@ def read_labels(
     else:
         sets = _read_single_labels(rows, column, model_labels)
 
-    places: dict[str, str] = {}  # Where each label is first used.
-    for row, labels in zip(rows, sets, strict=True):
-        places.update((label, row.place) for label in labels if label not in places)
+    uses = Counter(label for labels in sets for label in labels)
+    places = _first_places(rows, sets)
     # A starting model that shares no label with the rows was trained for something else.
-    known = model_labels or (start_labels if places.keys() & start_labels else ())
-    spelling = _one_spelling(
-        places, Counter(x for labels in sets for x in labels), known, is_stated
-    )
-    places = {
-        spelling[label]: places.get(spelling[label], place) for label, place in places.items()
-    }
+    known = model_labels or (start_labels if uses.keys() & start_labels else ())
+    spelling = _one_spelling(places, uses, known, is_stated)
+    sets = [[spelling[label] for label in labels] for labels in sets]
+    places = _first_places(rows, sets)
     mark = None
     if problem_type != "multi_label":
         mark = _no_label_mark(places, column, known, is_stated)
@@ -107,8 +103,16 @@ def read_labels(
         check_known(places, model_labels)
     spellings.warn_of_twins(places, known)
     if problem_type == "multi_label":
-        return [tuple(dict.fromkeys(map(spelling.__getitem__, labels))) for labels in sets]
-    return [spelling[x[0]] if x and spelling[x[0]] != mark else None for x in sets]
+        return [tuple(dict.fromkeys(labels)) for labels in sets]
+    return [labels[0] if labels and labels != [mark] else None for labels in sets]
+
+
+def _first_places(rows: Sequence[Row], sets: Sequence[Sequence[str]]) -> dict[str, str]:
+    """Returns each label, in the order of first use, with the place of that use."""
+    places: dict[str, str] = {}
+    for row, labels in zip(rows, sets, strict=True):
+        places.update((label, row.place) for label in labels if label not in places)
+    return places
 
 
 def _evident_type(rows: Sequence[Row], column: str) -> ProblemType | None:
