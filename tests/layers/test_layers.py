@@ -82,15 +82,27 @@ def test_query_key_and_value_start_different():
     assert len({kernel.tobytes() for kernel in kernels}) == 4
 
 
+def test_flat_tokens_without_their_padding_attend_as_the_padded_rows_do(attention):
+    x, real = normal(2, 4, 8), np.flatnonzero(PADDING)
+    unpadding = np.array([0, 1, 2, 3, 4, 5, 0, 0]), real
+    outputs = attention(x.reshape(8, 8)[real], attention_mask=PADDING, unpadding=unpadding)
+    expected = reference_attention(attention, x, x, PADDING[:, None]).reshape(8, 8)[real]
+    np.testing.assert_allclose(outputs, expected, atol=1e-5)
+
+
 def test_a_width_that_the_heads_cannot_share_is_refused():
     with pytest.raises(InputError, match=r"8.*3 heads"):
         layers.MultiHeadAttention(3).build((None, None, 8))
 
 
-@pytest.mark.parametrize(("mode", "expected"), [("cls", -1), ("mean", -2), ("max", -1)])
+@pytest.mark.parametrize(
+    ("mode", "expected"), [("cls", -1), ("mean", -2), ("max", -1), ("weightedmean", -7 / 3)]
+)
 def test_pooling_leaves_out_padding(mode, expected):
     x = np.array([[[-1.0], [-3.0], [50.0]]])
-    assert layers.BertPooling(mode)(x, mask=np.array([[1, 1, 0]])).numpy().item() == expected
+    assert layers.BertPooling(mode)(x, mask=np.array([[1, 1, 0]])).numpy().item() == pytest.approx(
+        expected
+    )
 
 
 def test_a_model_of_our_layers_survives_a_keras_file(tmp_path):

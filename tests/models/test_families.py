@@ -134,6 +134,17 @@ def test_half_precision_stays_finite_and_close_with_an_all_padding_row(family, d
     np.testing.assert_allclose(half(inputs)[0], full(inputs)[0], atol=0.05)
 
 
+@pytest.mark.parametrize("family", ["bert", "mpnet", "modernbert", "deberta-v2"])
+def test_a_float32_graph_has_no_constant_that_overflows_float16(family):
+    """A phone's GPU computes such a graph in float16, where 0 times an overflow is NaN."""
+    model = tiny_model("question_answering", **FAMILIES[family])
+    function = tf.function(lambda x: model(x), autograph=False)
+    graph = function.get_concrete_function(tf.TensorSpec([None, None], tf.int32)).graph
+    constants = [x.outputs[0] for x in graph.get_operations() if x.type == "Const"]
+    largest = max(abs(tf.get_static_value(x)).max() for x in constants if x.dtype.is_floating)
+    assert 1e4 <= largest <= np.finfo(np.float16).max
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_fit_lowers_the_loss_under_xla(family):
