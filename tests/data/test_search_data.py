@@ -65,6 +65,7 @@ def test_classes_of_inference_are_not_taken_for_similarities_and_both_fixes_work
         ("a.csv", "id,query,document,negative,label\n1,a,b,c,x\n"),
         ("a.csv", "context,endings\na,\"['b', 'c']\"\n"),
         ("a.csv", "a\nb\nc\n"),
+        ("a.csv", ",text,source,target\n0,a,b,c\n"),
         ("a.jsonl", '{"query": "a", "pos": ["b"]}\n{"query": "a", "neg": ["c"], "score": 1}'),
         (
             "a.json",

@@ -13,13 +13,7 @@ from keras_bert.data.readers.spans import has_spans
 from keras_bert.data.readers.tagged import has_a_sentence_a_row, has_words, read_sentences
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts
 from keras_bert.data.tables.formats import is_fasttext
-from keras_bert.data.tables.header import (
-    CLASS_NAMES,
-    COMPANION_NAMES,
-    NUMBER_NAMES,
-    WORD_NAMES,
-    fold,
-)
+from keras_bert.data.tables.header import COMPANION_NAMES, INDEX_NAMES, WORD_NAMES, fold
 from keras_bert.data.tables.labelling_tools import annotated, unannotated
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import Table, as_text, is_table, parse_list, read_table
@@ -124,7 +118,7 @@ def iter_all_texts(source: Source, options: TableOptions) -> Iterator[str]:
 def _table_texts(source: Source, options: TableOptions) -> Iterator[str]:
     table = unannotated(read_table(source, options, FIRST_TEXT_NAMES))
     flags = [options.id_column or "", *(options.label_column or "").split(",")]
-    skipped = {"id", "_id", *CLASS_NAMES, *NUMBER_NAMES, *map(fold, flags)}
+    skipped = {*INDEX_NAMES, "label", "labels", "score", *map(fold, flags)}
     skipped -= {fold(x) for x in (options.text_column, options.text_pair_column) if x}
     usual = {*FIRST_TEXT_NAMES, *COMPANION_NAMES, fold(options.text_column or "text")}
     if table.has_header and usual.isdisjoint(map(fold, table.columns)):

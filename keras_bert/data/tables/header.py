@@ -37,6 +37,8 @@ CLASS_NAMES = (
 NUMBER_NAMES = ("label", "labels", "score", "target", "rating", "similarity")
 WORD_NAMES = ("tokens", "words", "token", "word")
 TAG_NAMES = ("tags", "ner_tags", "labels", "tag", "label", "ner")
+# Columns that only number the rows. Nobody expects a model to read them.
+INDEX_NAMES = ("", "id", "_id", "idx", "index", "unnamed:_0", "__index_level_0__")
 
 # What stands beside the text's column in a header.
 COMPANION_NAMES = frozenset(

@@ -13,7 +13,13 @@ from typing import Any, Self
 from absl import logging
 
 from keras_bert.data.tables import formats
-from keras_bert.data.tables.header import Record, fold, warning_of_totals, without_repeated_headers
+from keras_bert.data.tables.header import (
+    INDEX_NAMES,
+    Record,
+    fold,
+    warning_of_totals,
+    without_repeated_headers,
+)
 from keras_bert.data.tables.sources import InMemory, Several, Source, TableOptions, parts
 from keras_bert.errors import InputError, at
 from keras_bert.io import files
@@ -27,8 +33,6 @@ PARQUET_EXTENSIONS = (".parquet", ".pq")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # pandas tells a second `label` from the first as `label.1`.
 _COPY_NUMBER = re.compile(r"\.\d+$")
-# Columns that only number the rows. Nobody expects a model to read them.
-_INDEX_NAMES = ("", "id", "idx", "index", "unnamed:_0", "__index_level_0__")
 
 # A list in a cell, as JSON, Python, NumPy and R print it.
 _VALUE = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?+|True|False"""
@@ -144,7 +148,7 @@ class Table:
         seen = set(columns)
         for row in self.rows:
             if not seen.issuperset(row.cells):  # In JSON, any row may bring a new key.
-                unread = [x for x in row.cells if x not in seen and fold(x) not in _INDEX_NAMES]
+                unread = [x for x in row.cells if x not in seen and fold(x) not in INDEX_NAMES]
                 seen.update(row.cells)
                 if unread:
                     message = f"{row.path} has columns that are not read: {listing(unread)}. {fix}"
