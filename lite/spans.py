@@ -47,6 +47,7 @@ def _is_punctuation(character: str) -> bool:
 class Spans:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer, self._kind = tokenizer, tokenizer.content["model"]["type"]
+        self._has_byte_fallback = tokenizer.content["model"].get("byte_fallback")
         # With a token for each byte and no merges, the ids are the normalised text.
         byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
         self._normalized_bytes = encoder(
@@ -59,7 +60,10 @@ class Spans:
     def spelling(self, id: int) -> bytes:
         """Returns what a token of BPE or Unigram stands for, with the space before it."""
         token = self._tokenizer.tokens.get(id, "")
-        if self._kind == "BPE" and id not in self._tokenizer.added_ids:
+        if self._has_byte_fallback:
+            if byte := re.fullmatch("<0x([0-9A-F]{2})>", token):
+                return bytes.fromhex(byte[1])
+        elif self._kind == "BPE" and id not in self._tokenizer.added_ids:
             return bytes(map(_BYTES.__getitem__, token)) if _BYTES.keys() >= {*token} else b""
         return token.replace("▁", " ").encode()
 
@@ -69,7 +73,7 @@ class Spans:
             return "".join(f" {x} " if _is_punctuation(x) else x for x in text)
         if self._kind == "Unigram":  # Its normaliser may strip a lone space.
             return " " if text.isspace() or characters.isspace() else text
-        return text
+        return text.replace("▁", " ") if self._has_byte_fallback else text
 
     def _normalized(self, text: str) -> Iterator[tuple[int, str]]:
         """Yields each character's index with what it becomes. A letter may merge with accents."""
@@ -101,6 +105,8 @@ class Spans:
         pieces, end, added = list(map(self._piece, ids)), 0, self._tokenizer.added_ids
         for number, (id, piece) in enumerate(zip(ids, pieces, strict=True)):
             start = end
+            if not stream.startswith(piece, start):  # Its space was added before a word.
+                piece = piece.removeprefix(b" ")
             if self._kind != "BPE" or not stream.startswith(piece, start):
                 start, piece = _SPACES.match(stream, start).end(), piece.lstrip()  # type: ignore[union-attr]
             end = min(start + len(piece), len(stream))

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_bert.text import added_tokens, normalizers, subword_ops, unicode
 from keras_bert.text.strings import code_points
-from keras_bert.text.subwords import Bpe
+from keras_bert.text.subwords import ByteLevelBpe
 from keras_bert.text.tensors import Tokenize, Tokens, is_in, running_total
 from keras_bert.text.unicode import CHINESE, PUNCTUATION
 from keras_bert.text.vocabulary import Vocabulary
@@ -33,10 +33,10 @@ def _after_markers(vocabulary: Vocabulary) -> Tokenize:
     if added and steps:
         spellings = normalizers.normalize(steps, tf.constant(list(added)))[0].numpy()
         added = dict(zip(map(bytes.decode, spellings), added.values(), strict=True))
-    if isinstance(model, Bpe):
+    if isinstance(model, ByteLevelBpe):
         tokenize = subword_ops.byte_level_bpe(vocabulary, model)
     else:
-        tokenize = subword_ops.unigram(vocabulary, model)
+        tokenize = subword_ops.sentencepiece(vocabulary, model)
     return normalizers.after(steps, added_tokens.around(tokenize, added))
 
 
@@ -55,7 +55,7 @@ class TokenizerGraph:
     def with_offsets(self, texts: tf.Tensor) -> Tokens:
         """Gives the offsets of `tokenizers`."""
         tokens, model = self._tokenize(texts), self._vocabulary.subwords
-        if isinstance(model, Bpe) and model.trim_offsets:
+        if isinstance(model, ByteLevelBpe) and model.trim_offsets:
             return subword_ops.trim_offsets(
                 self._vocabulary, model, tokens, _as_words(texts, tokens)
             )

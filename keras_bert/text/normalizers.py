@@ -340,6 +340,8 @@ def from_json(step: Json) -> Step:
             return lambda text: text.keep(~is_in(text.codes, unicode.MARKS))
         case {"type": "Strip"}:
             return functools.partial(strip, left=step["strip_left"], right=step["strip_right"])
+        case {"type": "Replace", "pattern": {"String": character}} if len(character) == 1:
+            return Translate({ord(character): step["content"]})
         case {"type": "Replace", "pattern": {"String": pair}}:
             return functools.partial(replace_pairs, of=pair[0], by=step["content"])
         case {"type": "Replace"}:

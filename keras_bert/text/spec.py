@@ -76,7 +76,7 @@ class TokenizerSpec:
 
     @property
     def unk_id(self) -> int:
-        """Byte-level BPE needs no [UNK]. If it has none, this is [PAD], which no text gives."""
+        """BPE needs no [UNK]. If it has none, this is [PAD], which no text gives."""
         if isinstance(self.subwords, Bpe) and self.special_tokens.unk not in self.ids:
             return self.pad_id
         return self._special_id(self.special_tokens.unk)
@@ -162,7 +162,8 @@ class TokenizerSpec:
         if self.format_version > 1:  # Shards and stopped runs hold the digests of version 1.
             content += [dataclasses.astuple(self.template), sorted(self.matching.items())]
         if self.subwords:
-            content.append(vars(self.subwords))
+            fields = vars(self.subwords).items()
+            content.append(dict(field for field in fields if field != ("byte_fallback", False)))
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     def looks_cased(self) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,19 @@ from sentencepiece import sentencepiece_model_pb2
 
 from keras_bert.text import normalizers, unicode
 from keras_bert.text.strings import SEPARATOR, valid_utf8
-from keras_bert.text.subwords import BYTES, SPACE_MARK, Bpe, Unigram
+from keras_bert.text.subwords import (
+    BYTES,
+    FALLBACK_BYTES,
+    SPACE_MARK,
+    Bpe,
+    ByteFallbackBpe,
+    ByteLevelBpe,
+    Unigram,
+)
 from keras_bert.text.tensors import Tokenize, Tokens, first_of_each_row, running_total
 from keras_bert.text.vocabulary import Vocabulary
+
+Pieces = Mapping[str, tuple[int, float]]  # Each piece's id and score.
 
 # No piece is spelt so, since no word holds a space.
 _UNKNOWN = " unknown"
@@ -57,9 +67,14 @@ class Words:
 
 
 class SentencePiece:
-    """A model that only splits words into pieces. `pieces` gives each piece's id and score."""
+    """A model that only splits words into pieces.
 
-    def __init__(self, kind: str, pieces: Mapping[str, tuple[int, float]], unk_id: int) -> None:
+    A character that is in no piece becomes `unk_id` or, with `byte_ids` for all 256, its bytes.
+    """
+
+    def __init__(
+        self, kind: str, pieces: Pieces, unk_id: int, byte_ids: Sequence[int] = ()
+    ) -> None:
         protos: Any = sentencepiece_model_pb2  # Its classes are made at run time.
         model = protos.ModelProto()
         model.trainer_spec.model_type = protos.TrainerSpec.ModelType.Value(kind)
@@ -70,8 +85,13 @@ class SentencePiece:
         model.pieces.add(piece=_UNKNOWN, type=protos.ModelProto.SentencePiece.UNKNOWN)
         for piece, (_, score) in pieces.items():
             model.pieces.add(piece=piece, score=score)
+        if byte_ids:
+            model.trainer_spec.byte_fallback = True
+            for piece in FALLBACK_BYTES:
+                model.pieces.add(piece=piece, type=protos.ModelProto.SentencePiece.BYTE)
         self._model = model.SerializeToString()
-        self._ids = tf.constant(np.array([unk_id, *(id for id, _ in pieces.values())], np.int32))
+        ids = [unk_id, *(id for id, _ in pieces.values()), *byte_ids]
+        self._ids = tf.constant(np.array(ids, np.int32))
 
     def __call__(self, words: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """Returns ids [words, pieces], and each piece's first byte in its word."""
@@ -107,13 +127,11 @@ def _words(texts: tf.Tensor) -> Words:
     return Words(tf.strings.regex_replace(marked, _WORD, rb"\0" + SEPARATOR))
 
 
-def byte_level_bpe(vocabulary: Vocabulary, model: Bpe) -> Tokenize:
+def byte_level_bpe(vocabulary: Vocabulary, model: ByteLevelBpe) -> Tokenize:
     """Returns the model as a function of normalised texts."""
-    ranks = dict.fromkeys(BYTES.keys() & vocabulary.ids.keys(), 0) | model.last_merges()
     spelling = {ord(character): _FIRST_CODE + byte for character, byte in BYTES.items()}
-    pieces = {
-        t.translate(spelling): (vocabulary.ids[t], -rank) for t, rank in sorted(ranks.items())
-    }
+    pieces = _bpe_pieces(vocabulary, model, BYTES.keys() & vocabulary.ids.keys())
+    pieces = {token.translate(spelling): entry for token, entry in pieces.items()}
     merge = SentencePiece("BPE", pieces, vocabulary.unk_id)
 
     def tokenize(texts: tf.Tensor) -> Tokens:
@@ -130,7 +148,9 @@ def byte_level_bpe(vocabulary: Vocabulary, model: Bpe) -> Tokenize:
     return normalizers.after([prefix] if model.add_prefix_space else [], tokenize)
 
 
-def trim_offsets(vocabulary: Vocabulary, model: Bpe, tokens: Tokens, visible: Tokens) -> Tokens:
+def trim_offsets(
+    vocabulary: Vocabulary, model: ByteLevelBpe, tokens: Tokens, visible: Tokens
+) -> Tokens:
     """Leaves a token's spaces out of its offsets, as RoBERTa's post-processor does.
 
     `visible` holds the same tokens without any white space, for those that swallow it.
@@ -181,20 +201,41 @@ def _for_float32(pieces: list[str], scores: np.ndarray) -> np.ndarray:
     return np.round(scores / _GRID) * _GRID
 
 
-def unigram(vocabulary: Vocabulary, model: Unigram) -> Tokenize:
-    """Returns the model as a function of normalised texts."""
+def _unigram_pieces(vocabulary: Vocabulary, model: Unigram) -> Pieces:
+    skipped = {"", *vocabulary.special_tokens, *(FALLBACK_BYTES if model.byte_fallback else ())}
     ids = {
         token: index
         for index, token in enumerate(vocabulary.tokens[: len(model.scores)])
-        if token and " " not in token and token not in vocabulary.special_tokens
+        if " " not in token and token not in skipped
     }
     scores = _for_float32(list(ids), np.array(model.scores)[list(ids.values())])
-    pieces = dict(zip(ids, zip(ids.values(), scores.tolist(), strict=True), strict=True))
-    likeliest = SentencePiece("UNIGRAM", pieces, model.unk_id)
+    return dict(zip(ids, zip(ids.values(), scores.tolist(), strict=True), strict=True))
+
+
+def _bpe_pieces(vocabulary: Vocabulary, model: Bpe, alphabet: Iterable[str]) -> Pieces:
+    """The op makes the merge with the highest score first."""
+    ranks = dict.fromkeys(alphabet, 0) | model.last_merges()
+    return {token: (vocabulary.ids[token], -rank) for token, rank in sorted(ranks.items())}
+
+
+def sentencepiece(vocabulary: Vocabulary, model: Unigram | ByteFallbackBpe) -> Tokenize:
+    """Returns a model whose words start with `SPACE_MARK`, as a function of normalised texts."""
+    if isinstance(model, Unigram):
+        kind, pieces, unk_id = "UNIGRAM", _unigram_pieces(vocabulary, model), model.unk_id
+    else:
+        alphabet = (token for token in vocabulary.tokens if len(token) == 1)
+        kind, pieces, unk_id = "BPE", _bpe_pieces(vocabulary, model, alphabet), vocabulary.unk_id
+    byte_ids = [vocabulary.ids.get(byte, unk_id) for byte in FALLBACK_BYTES if model.byte_fallback]
+    split = SentencePiece(kind, pieces, unk_id, byte_ids)
 
     def tokenize(texts: tf.Tensor) -> Tokens:
         words = Words(tf.strings.regex_replace(texts, SPACE_MARK, SEPARATOR + rb"\0"))
-        return words.tokens(*likeliest(words.texts))
+        tokens = words.tokens(*split(words.texts))
+        if not byte_ids:
+            return tokens
+        # The op gives all but the last of a character's bytes an empty span.
+        ends = tf.maximum(tokens.ends.values, tokens.starts.values + 1)
+        return tokens._replace(ends=tokens.ids.with_values(ends))
 
     mark = normalizers.mark_words if model.splits_at_spaces else normalizers.mark_spaces
     return normalizers.after([functools.partial(mark, mark=SPACE_MARK)], tokenize)

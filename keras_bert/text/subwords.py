@@ -5,25 +5,40 @@ These records need no TensorFlow. `subword_ops.py` turns each into graph code.
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 from keras_bert.text import tokenizer_json
-from keras_bert.text.tokenizer_json import Json, Unsupported, require, steps
+from keras_bert.text.tokenizer_json import Json, Unsupported, read_normalizers, require, steps
 
-# Tokens spell each byte as a printable character: itself, or one from U+0100 on. So "Ġ" is " ".
+# Byte-level BPE spells each byte as a printable character: itself, or one from U+0100 on.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 BYTES = {chr(b): b for b in _PRINTABLE} | {chr(0x100 + i): b for i, b in enumerate(_OTHERS)}
 _NEVER_IN_UTF8 = {0xC0, 0xC1, *range(0xF5, 0x100)}
 
+# With byte fallback, a character that is in no token is spelt in these tokens.
+FALLBACK_BYTES = {f"<0x{byte:02X}>": byte for byte in range(256)}
+
+# What a SentencePiece token starts with when it follows a space.
+SPACE_MARK = "▁"
+METASPACE = {"type": "Metaspace", "replacement": SPACE_MARK, "prepend_scheme": "always"}
+
+# A piece with this score loses to any other way of spelling its text.
+UNREACHABLE = -1000.0
+
 _GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
-def _adds_prefix_space(backend: Json) -> bool:
-    """Refuses any way to find words but GPT-2's."""
+def _pre_tokenizers(backend: Json) -> tuple[list[Json], list[str]]:
+    """Returns the steps that find words, and their types."""
     splitters = steps(backend, "piece_normalizer") + steps(backend, "pre_tokenizer")
-    kinds = [step["type"] for step in splitters]
+    return splitters, [step["type"] for step in splitters]
+
+
+def _adds_prefix_space(backend: Json) -> bool:
+    """Refuses any pre-tokenizer but GPT-2's."""
+    splitters, kinds = _pre_tokenizers(backend)
     if kinds == ["ByteLevel"]:
         require(splitters[0], use_regex=True)
         return bool(splitters[0].get("add_prefix_space"))
@@ -35,57 +50,75 @@ def _adds_prefix_space(backend: Json) -> bool:
     raise Unsupported(f"BPE with the pre_tokenizer {' and '.join(kinds) or None}")
 
 
+def _splits_at_spaces(backend: Json) -> bool:
+    """Refuses any pre-tokenizer but SentencePiece's."""
+    splitters, kinds = _pre_tokenizers(backend)
+    if kinds == ["Metaspace", "Split"] and splitters[1]["pattern"] == {"String": SPACE_MARK}:
+        require(splitters.pop(), behavior="MergedWithNext", invert=False)
+    elif kinds not in (["Metaspace"], ["WhitespaceSplit", "Metaspace"]):
+        model = tokenizer_json.model_type(backend)
+        raise Unsupported(f"{model} with the pre_tokenizer {' and '.join(kinds) or None}")
+    require(splitters[-1], replacement=SPACE_MARK, add_prefix_space=True, split=True)
+    require(splitters[-1], prepend_scheme="always", prepend="always")
+    return len(splitters) == 2 or splitters[-1].get("whitespace_match") == "any_unicode"
+
+
+def _require_bytes(tokens: Collection[str], spellings: dict[str, int]) -> None:
+    """Refuses a vocabulary that can't spell every text. Gemma's has a tab in place of "<0x09>"."""
+    for token, byte in spellings.items():
+        is_needed = byte not in _NEVER_IN_UTF8
+        if spellings is FALLBACK_BYTES and byte < 0x80:
+            is_needed = chr(byte) not in tokens
+        if is_needed and token not in tokens:
+            raise Unsupported(f"a vocabulary with no token for the byte {byte:#04x}")
+
+
+def _read_merges(model: Json) -> tuple[tuple[str, str], ...]:
+    require(model, dropout=0, continuing_subword_prefix="", end_of_word_suffix="")
+    require(model, ignore_merges=False)
+    pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
+    merges = tuple((left, right) for left, right in pairs)
+    if missing := {left + right for left, right in merges} - model["vocab"].keys():
+        raise ValueError(f"a merge makes {min(missing)!r}, which is no token")
+    return merges
+
+
+class _SentencePieceSpelling:
+    """How a model whose tokens hold `SPACE_MARK` finds its words, and spells them again."""
+
+    splits_at_spaces: bool
+    byte_fallback: bool
+
+    def steps_json(self) -> Json:
+        split = {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, METASPACE]}
+        with_bytes = {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, METASPACE]}
+        return {
+            "pre_tokenizer": split if self.splits_at_spaces else METASPACE,
+            "decoder": with_bytes if self.byte_fallback else METASPACE,
+        }
+
+    def decode(self, token: str) -> bytes:
+        """Returns the bytes that a token stands for, which may be part of a character."""
+        if self.byte_fallback and token in FALLBACK_BYTES:
+            return bytes([FALLBACK_BYTES[token]])
+        return token.replace(SPACE_MARK, " ").encode()
+
+
 @dataclasses.dataclass(frozen=True)
 class Bpe:
-    """Byte-level BPE, of RoBERTa and ModernBERT (Radford et al. 2019, section 2.2).
+    """Byte-pair encoding (Sennrich et al. 2016).
 
     Attributes:
         merges: the pairs of tokens that join, the first before all others.
         normalizers: the steps before it, as `tokenizer.json` has them.
-        add_prefix_space: whether a text's first word is spelt as if it followed a space.
-        trim_offsets: whether a token's offsets leave out its spaces.
     """
 
     merges: tuple[tuple[str, str], ...] = dataclasses.field(repr=False)
     normalizers: tuple[Json, ...] = dataclasses.field(default=(), repr=False, hash=False)
-    add_prefix_space: bool = False
-    trim_offsets: bool = False
 
-    @classmethod
-    def from_json(cls, backend: Json) -> Self:
-        model, add_prefix_space = backend["model"], _adds_prefix_space(backend)
-        require(model, dropout=0, continuing_subword_prefix="", end_of_word_suffix="")
-        require(model, ignore_merges=False)
-        for character, byte in BYTES.items():
-            if character not in model["vocab"] and byte not in _NEVER_IN_UTF8:
-                raise Unsupported(f"BPE with no token for the byte {byte:#04x}")
-        pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
-        merges = tuple((left, right) for left, right in pairs)
-        if missing := {left + right for left, right in merges} - model["vocab"].keys():
-            raise ValueError(f"a merge makes {min(missing)!r}, which is no token")
-        trims = any(step.get("trim_offsets") for step in steps(backend, "post_processor"))
-        return cls(merges, tokenizer_json.read_normalizers(backend), add_prefix_space, trims)
-
-    def to_json(self, tokens: Sequence[str]) -> Json:
-        return {
-            "pre_tokenizer": self.byte_level_step(),
-            "decoder": self.byte_level_step(),
-            "model": {
-                "type": "BPE",
-                "vocab": {token: index for index, token in enumerate(tokens) if token},
-                "merges": self.merges,
-            },
-        }
-
-    def byte_level_step(self) -> Json:
-        flags = {"add_prefix_space": self.add_prefix_space, "trim_offsets": self.trim_offsets}
-        return {"type": "ByteLevel", "use_regex": True, **flags}
-
-    @staticmethod
-    def decode(token: str) -> bytes:
-        """Returns the bytes that a token stands for, which may be part of a character."""
-        is_bytes = BYTES.keys() >= set(token)
-        return bytes(map(BYTES.__getitem__, token)) if is_bytes else token.encode()
+    def model_json(self, tokens: Sequence[str]) -> Json:
+        vocab = {token: index for index, token in enumerate(tokens) if token}
+        return {"type": "BPE", "vocab": vocab, "merges": self.merges}
 
     def last_merges(self) -> dict[str, int]:
         """Returns each token that merging can make, with the rank of the merge that completes it.
@@ -112,25 +145,57 @@ class Bpe:
         return last
 
 
-# What a piece starts with when it follows a space.
-SPACE_MARK = "▁"
+@dataclasses.dataclass(frozen=True)
+class ByteLevelBpe(Bpe):
+    """BPE over bytes, of RoBERTa and ModernBERT (Radford et al. 2019, section 2.2).
 
+    Attributes:
+        add_prefix_space: whether a text's first word is spelt as if it followed a space.
+        trim_offsets: whether a token's offsets leave out its spaces.
+    """
 
-def _splits_at_spaces(backend: Json) -> bool:
-    """Refuses any way to find words but SentencePiece's."""
-    splitters = steps(backend, "piece_normalizer") + steps(backend, "pre_tokenizer")
-    kinds = [step["type"] for step in splitters]
-    if kinds == ["Metaspace", "Split"] and splitters[1]["pattern"] == {"String": SPACE_MARK}:
-        require(splitters.pop(), behavior="MergedWithNext", invert=False)
-    elif kinds not in (["Metaspace"], ["WhitespaceSplit", "Metaspace"]):
-        raise Unsupported(f"Unigram with the pre_tokenizer {' and '.join(kinds) or None}")
-    require(splitters[-1], replacement=SPACE_MARK, add_prefix_space=True, split=True)
-    require(splitters[-1], prepend_scheme="always", prepend="always")
-    return len(splitters) == 2 or splitters[-1].get("whitespace_match") == "any_unicode"
+    add_prefix_space: bool = False
+    trim_offsets: bool = False
+
+    @classmethod
+    def from_json(cls, backend: Json) -> Self:
+        model, add_prefix_space = backend["model"], _adds_prefix_space(backend)
+        _require_bytes(model["vocab"], BYTES)
+        trims = any(step.get("trim_offsets") for step in steps(backend, "post_processor"))
+        return cls(_read_merges(model), read_normalizers(backend), add_prefix_space, trims)
+
+    def steps_json(self) -> Json:
+        flags = {"add_prefix_space": self.add_prefix_space, "trim_offsets": self.trim_offsets}
+        step = {"type": "ByteLevel", "use_regex": True, **flags}
+        return {"pre_tokenizer": step, "decoder": step}
+
+    def decode(self, token: str) -> bytes:
+        """Returns the bytes that a token stands for, which may be part of a character."""
+        is_bytes = BYTES.keys() >= set(token)
+        return bytes(map(BYTES.__getitem__, token)) if is_bytes else token.encode()
 
 
 @dataclasses.dataclass(frozen=True)
-class Unigram:
+class ByteFallbackBpe(Bpe, _SentencePieceSpelling):
+    """BPE over characters, with bytes for those that it lacks. mmBERT has this from Gemma 2."""
+
+    splits_at_spaces: bool = False
+    byte_fallback: bool = True
+
+    @classmethod
+    def from_json(cls, backend: Json) -> Self:
+        merges = _read_merges(backend["model"])
+        _require_bytes(backend["model"]["vocab"], FALLBACK_BYTES)
+        if not FALLBACK_BYTES.keys().isdisjoint(itertools.chain(*merges)):
+            raise Unsupported("merges of the tokens for byte fallback")
+        return cls(merges, read_normalizers(backend), _splits_at_spaces(backend))
+
+    def model_json(self, tokens: Sequence[str]) -> Json:
+        return super().model_json(tokens) | {"byte_fallback": True}
+
+
+@dataclasses.dataclass(frozen=True)
+class Unigram(_SentencePieceSpelling):
     """SentencePiece's unigram model, of XLM-R, CamemBERT and ALBERT (Kudo 2018).
 
     Attributes:
@@ -138,36 +203,44 @@ class Unigram:
         unk_id: the id for a run of characters that are in no piece.
         normalizers: the steps before it, as `tokenizer.json` has them.
         splits_at_spaces: whether any run of white space is one mark, or else each space is one.
+        byte_fallback: whether characters that are in no piece become bytes, and not `unk_id`.
     """
 
     scores: tuple[float, ...] = dataclasses.field(repr=False)
     unk_id: int
     normalizers: tuple[Json, ...] = dataclasses.field(default=(), repr=False, hash=False)
     splits_at_spaces: bool = True
+    byte_fallback: bool = False
 
     @classmethod
     def from_json(cls, backend: Json) -> Self:
         model, splits_at_spaces = backend["model"], _splits_at_spaces(backend)
-        require(model, byte_fallback=False)
-        scores = tuple(float(score) for _, score in model["vocab"])
+        if byte_fallback := bool(model.get("byte_fallback")):
+            _require_bytes(dict(model["vocab"]), FALLBACK_BYTES)
+        # A typed "<0x41>" is ordinary text, as it is to SentencePiece.
+        scores = tuple(
+            UNREACHABLE if byte_fallback and piece in FALLBACK_BYTES else float(score)
+            for piece, score in model["vocab"]
+        )
         if model.get("unk_id") not in range(len(scores)):
             raise Unsupported("Unigram without an unk_id")
-        normalizers = tokenizer_json.read_normalizers(backend)
-        return cls(scores, model["unk_id"], normalizers, splits_at_spaces)
+        normalizers = read_normalizers(backend)
+        return cls(scores, model["unk_id"], normalizers, splits_at_spaces, byte_fallback)
 
-    def to_json(self, tokens: Sequence[str]) -> Json:
-        marks = {"type": "Metaspace", "replacement": SPACE_MARK, "prepend_scheme": "always"}
-        split = {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, marks]}
+    def model_json(self, tokens: Sequence[str]) -> Json:
         vocab = list(zip(tokens, self.scores, strict=False))
-        return {
-            "pre_tokenizer": split if self.splits_at_spaces else marks,
-            "decoder": marks,
-            "model": {"type": "Unigram", "unk_id": self.unk_id, "vocab": vocab},
-        }
-
-    @staticmethod
-    def decode(token: str) -> bytes:
-        return token.replace(SPACE_MARK, " ").encode()
+        fallback = {"byte_fallback": True} if self.byte_fallback else {}
+        return {"type": "Unigram", "unk_id": self.unk_id, "vocab": vocab, **fallback}
 
 
-SubwordModel = Bpe | Unigram
+SubwordModel = ByteLevelBpe | ByteFallbackBpe | Unigram
+
+
+def from_json(backend: Json) -> SubwordModel:
+    """Returns the model of a `tokenizer.json` of BPE or Unigram."""
+    if tokenizer_json.model_type(backend) == "Unigram":
+        return Unigram.from_json(backend)
+    has_fallback = (
+        backend["model"].get("byte_fallback") and "Metaspace" in _pre_tokenizers(backend)[1]
+    )
+    return (ByteFallbackBpe if has_fallback else ByteLevelBpe).from_json(backend)

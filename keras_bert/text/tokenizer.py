@@ -15,7 +15,7 @@ from keras_bert.text import sequences, strings
 from keras_bert.text.graph import TokenizerGraph
 from keras_bert.text.stored import read_vocabulary, write_vocabulary
 from keras_bert.text.strings import Texts
-from keras_bert.text.subwords import Bpe
+from keras_bert.text.subwords import ByteLevelBpe
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors, Tokens
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text.wordpiece import ops as wordpiece
@@ -45,7 +45,7 @@ class BertTokenizer:
     [[2, 4, 5, 3]]
 
     Texts are a list, array or tensor of strings, or one string. "[SEP]" in a text is ordinary text.
-    `from_pretrained` opens WordPiece, byte-level BPE and Unigram tokenizers alike.
+    `from_pretrained` opens WordPiece, BPE and Unigram tokenizers alike.
 
     Args:
         vocabulary: the path of a `vocab.txt`, or the tokens in the order of their ids.
@@ -155,8 +155,10 @@ class BertTokenizer:
             ids = tf.ragged.constant(ids, tf.int32)
         pieces = tf.gather(self._token_texts, ids)
         texts = strings.valid_utf8(tf.strings.reduce_join(pieces, axis=-1))
-        # Only BPE keeps a text's own white space.
-        return texts if isinstance(self.vocabulary.subwords, Bpe) else tf.strings.strip(texts)
+        # Only byte-level BPE keeps a text's own white space.
+        return (
+            texts if isinstance(self.vocabulary.subwords, ByteLevelBpe) else tf.strings.strip(texts)
+        )
 
     def __call__(
         self,

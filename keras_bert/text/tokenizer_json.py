@@ -75,7 +75,7 @@ def _read_normalizer(step: Json) -> Json:
         case {"type": "Replace", "content": content} if len(content) == 1:
             if (regex := pattern(step)) == SPACE_RUNS:
                 return replace_step("Regex", regex, content)
-            if re.fullmatch(r"(.)\1", string := step["pattern"].get("String", "")):
+            if re.fullmatch(r"(.)\1?", string := step["pattern"].get("String", "")):
                 return replace_step("String", string, content)
     raise Unsupported(f"the normalizer {step['type']} {step.get('pattern', '')}".strip())
 

@@ -1,10 +1,10 @@
-"""A smaller vocabulary that cuts a user's own texts just as the whole one does."""
+"""A smaller vocabulary that tokenizes a user's own texts just as the whole one does."""
 
 import dataclasses
 import string
 from collections.abc import Collection, Iterable
 
-from keras_bert.text.subwords import BYTES, SPACE_MARK, Bpe, Unigram
+from keras_bert.text.subwords import BYTES, FALLBACK_BYTES, SPACE_MARK, Bpe, ByteLevelBpe, Unigram
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text.wordpiece import CONTINUATION
 
@@ -19,12 +19,14 @@ def kept_ids(vocabulary: Vocabulary, used: Collection[int], margin: int) -> list
     kept = {*(tokens[id] for id in used), *vocabulary.special_tokens, *vocabulary.added_tokens}
     alphabet = {*"".join(tokens[id] for id in used), *string.printable, SPACE_MARK}
     kept.update(_commonest(vocabulary, alphabet)[:margin])
-    if isinstance(model, Bpe):
+    if isinstance(model, ByteLevelBpe):
         kept.update(BYTES)
-        while missing := {x for a, b in model.merges if a + b in kept for x in (a, b)} - kept:
-            kept |= missing
     else:
         kept.update(alphabet, (CONTINUATION + character for character in alphabet))
+        kept.update(FALLBACK_BYTES if model and model.byte_fallback else ())
+    if isinstance(model, Bpe):
+        while missing := {x for a, b in model.merges if a + b in kept for x in (a, b)} - kept:
+            kept |= missing
     return [id for id, token in enumerate(tokens) if token in kept and vocabulary.ids[token] == id]
 
 

@@ -9,6 +9,7 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.text.hugging_face import reading, writing
 from keras_bert.text.spec import TokenizerSpec
+from keras_bert.text.subwords import ByteFallbackBpe
 from keras_bert.text.template import Matching
 from keras_bert.text.wordpiece import MAX_WORD_CHARACTERS, normalization
 
@@ -100,7 +101,9 @@ class Vocabulary(TokenizerSpec):
             if word not in known and f" {spelling}".encode() not in pieces
         ]
         tokens = [*self.tokens, *(word for word in new if word not in self.ids)]
-        matching = dict.fromkeys(new, Matching(lstrip=True, single_word=True))
+        # mmBERT's normalizer respells spaces, after which a token couldn't take the one before it.
+        normalized = not isinstance(self.subwords, ByteFallbackBpe)
+        matching = dict.fromkeys(new, Matching(normalized, lstrip=True, single_word=True))
         longer = self._with_tokens(tokens, [*self.added_tokens, *new])
         return dataclasses.replace(longer, matching={**self.matching, **matching})
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support import TOKENS
 
-KINDS = ["roberta", "modernbert", "xlm-roberta", "mpnet", "albert"]
+KINDS = ["roberta", "modernbert", "xlm-roberta", "mpnet", "albert", "mmbert"]
 
 WORDS = [token for token in TOKENS if token[0] not in "[#"] + ["Paris", "Rome", "Oslo"]
 ANGLED = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
@@ -52,13 +52,14 @@ def _template(tokens, cls, sep, separators, second_segment_id=0):
     }
 
 
-def _learn_bpe():
+def _learn_bpe(spell=None):
     """Returns tokens and merges, by which each of `WORDS` after a space is one token."""
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     shifted = [byte for byte in range(256) if byte not in printable]
     letter = {b: chr(b) for b in printable} | {b: chr(256 + i) for i, b in enumerate(shifted)}
     texts = [*(f" {word}" for word in WORDS), "ly", "'s", "é", "\n\n", "..", "12"]
-    words, merges = [[letter[byte] for byte in text.encode()] for text in texts], []
+    spell = spell or (lambda text: [letter[byte] for byte in text.encode()])
+    words, merges = list(map(spell, texts)), []
     while counts := collections.Counter(p for word in words for p in itertools.pairwise(word)):
         left, right = counts.most_common(1)[0][0]
         merges.append([left, right])
@@ -91,6 +92,30 @@ def _modernbert():
         "post_processor": _template(tokens, "[CLS]", "[SEP]", 1),
     }
     return "PreTrainedTokenizerFast", SQUARE, steps | _bpe_steps(tokens[: -len(SQUARE)], merges)
+
+
+def mmbert_steps(pieces, merges):
+    """mmBERT's layout, which is Gemma 2's: a tab stands in the place of "<0x09>"."""
+    roles = {"pad": "<pad>", "sep": "<eos>", "cls": "<bos>", "unk": "<unk>", "mask": "<mask>"}
+    plain = ["<unused0>", "\n", "\n\n", "▁▁", "<td>"]
+    fallback = ["\t" if byte == 9 else f"<0x{byte:02X}>" for byte in range(256)]
+    tokens = list(dict.fromkeys([*roles.values(), *plain, *fallback, *pieces]))
+    vocab = {token: index for index, token in enumerate(tokens)}
+    options = {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True}
+    added = [_added(vocab[token], token, False, normalized=False) for token in plain]
+    return roles, {
+        "added_tokens": _specials(tokens, roles) + added,
+        "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+        "pre_tokenizer": METASPACE,
+        "post_processor": _template(tokens, "<bos>", "<eos>", 1),
+        "model": {"type": "BPE", **options, "vocab": vocab, "merges": merges},
+    }
+
+
+def _mmbert():
+    _, merges = _learn_bpe(lambda text: list(text.replace(" ", "▁").replace("\n", "")))
+    letters = ["▁", *map(chr, range(33, 127)), *"“”你好éя가"]
+    return "PreTrainedTokenizerFast", *mmbert_steps([*letters, *map("".join, merges)], merges)
 
 
 def _parts_of_words():
@@ -177,9 +202,9 @@ def _mpnet():
 @functools.cache
 def contents(kind):
     """Returns the files of one of `KINDS`, as bytes by name."""
-    build = dict(zip(KINDS, (_roberta, _modernbert, _xlm_roberta, _mpnet, _albert), strict=True))[
-        kind
-    ]
+    build = dict(
+        zip(KINDS, (_roberta, _modernbert, _xlm_roberta, _mpnet, _albert, _mmbert), strict=True)
+    )[kind]
     class_name, roles, steps = build()
     steps["added_tokens"].sort(key=lambda token: token["id"])
     found = {
@@ -228,7 +253,13 @@ def _with_normalizer(kind):
     return lambda backend: backend.update(normalizer={"type": kind})
 
 
+def _with_byte_fallback(backend):
+    backend["model"]["byte_fallback"] = True
+    backend["model"]["vocab"] += [[f"<0x{byte:02X}>", -1000.0] for byte in range(256)]
+
+
 VARIANTS = {
+    "unigram, byte fallback": ("xlm-roberta", _with_byte_fallback),
     **{form: ("roberta", _with_normalizer(form)) for form in ("NFD", "NFKC", "NFKD")},
     "prefix space": ("roberta", _with_prefix_space),
     "odd merges": ("roberta", _with_merges_that_no_training_gave),

@@ -37,7 +37,7 @@ def everything(tokenizer, texts):
         pytest.param("markers", True, marks=pytest.mark.slow),
         *(
             pytest.param(name, is_used, marks=pytest.mark.slow)
-            for name in ("modernbert", "bpe, added", "unigram, added", "albert")
+            for name in ("modernbert", "bpe, added", "unigram, added", "albert", "mmbert")
             for is_used in (False, True)
         ),
     ],

@@ -18,7 +18,7 @@ from tests.text import small_tokenizers
 from tests.text.peer_tokenizers import differing, ids_from_json, random_texts_for_subwords
 from tests.text.small_tokenizers import KINDS, VARIANTS, variant
 
-WITH_SPACE_MARKS = ["roberta", "modernbert", "xlm-roberta"]
+WITH_SPACE_MARKS = ["roberta", "modernbert", "xlm-roberta", "mmbert"]
 SLOW_VARIANTS = [pytest.param(name, marks=pytest.mark.slow) for name in VARIANTS]
 
 
@@ -85,6 +85,7 @@ def test_every_kind_and_variant_has_a_fingerprint_of_its_own_and_format_2():
         ("roberta", "<s> a </s> </s> b </s>"),
         ("modernbert", "[CLS] a [SEP] b [SEP]"),
         ("xlm-roberta", "<s> ▁a </s> </s> ▁b </s>"),
+        ("mmbert", "<bos> ▁a <eos> ▁b <eos>"),
         ("mpnet", "<s> a </s> </s> b </s>"),
     ],
 )
@@ -210,6 +211,15 @@ def test_under_albert_a_word_is_added_only_if_its_normalized_form_is_new():
     assert pieces(new, "FILM KINASE") == ["▁film", "Kinase"]
 
 
+@pytest.mark.parametrize("name", ["mmbert", "unigram, byte fallback"])
+def test_each_byte_of_an_unknown_character_spans_that_character(name):
+    tokenizer = tokenizer_of(name)
+    assert pieces(tokenizer, "aЖ😀") == ["▁a", *(f"<0x{byte:02X}>" for byte in "Ж😀".encode())]
+    ids, starts, ends = tokenizer.encode_with_offsets("aЖ😀")
+    assert (starts.to_list(), ends.to_list()) == ([[0, 1, 1, 2, 2, 2, 2]], [[1, 2, 2, 3, 3, 3, 3]])
+    assert tokenizer.decode(ids).numpy()[0].decode() == "aЖ😀"
+
+
 def test_without_an_unknown_token_bpe_gives_an_id_that_no_text_has():
     stored = variant("roberta") | {"tokenizer_config.json": b'{"unk_token": "<none>"}'}
     vocabulary = Vocabulary.from_files(stored)
@@ -271,7 +281,9 @@ def test_a_stray_vocab_txt_never_stands_in(tmp_path):
         ("roberta", "model", {"merges": ["Q Q"]}, "a merge makes 'QQ'"),
         ("modernbert", "model", {"type": "WordLevel"}, "WordLevel"),
         ("modernbert", "post_processor", {"type": "ByteLevel"}, "post_processor ByteLevel"),
-        ("xlm-roberta", "model", {"byte_fallback": True}, "byte_fallback=True"),
+        ("xlm-roberta", "model", {"byte_fallback": True}, "no token for the byte 0x00"),
+        ("mmbert", "model", {"byte_fallback": False}, "BPE with the pre_tokenizer Metaspace"),
+        ("mmbert", "pre_tokenizer", {"split": False}, "split=False"),
         ("xlm-roberta", "normalizer", {"precompiled_charsmap": "AAAAAQID"}, "Save the tokenizer"),
         ("spaces kept", "pre_tokenizer", {"prepend_scheme": "first"}, "prepend_scheme='first'"),
     ],

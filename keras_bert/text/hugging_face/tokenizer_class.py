@@ -8,8 +8,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from keras_bert.text import tokenizer_json
-from keras_bert.text.subwords import Bpe, SubwordModel, Unigram
+from keras_bert.text import subwords, tokenizer_json
+from keras_bert.text.subwords import ByteLevelBpe, SubwordModel, Unigram
 from keras_bert.text.template import SpecialTokens, Template
 from keras_bert.text.tokenizer_json import Json, Unsupported, require
 
@@ -30,7 +30,9 @@ def _charsmap(model: Unigram) -> list[Json]:
     return [step for step in model.normalizers if step["type"] == "Precompiled"]
 
 
-def _roberta(model: Bpe, config: Json) -> Bpe:
+def _roberta(model: SubwordModel, config: Json) -> ByteLevelBpe:
+    if not isinstance(model, ByteLevelBpe):
+        raise Unsupported("byte fallback in tokenizer.json, and RobertaTokenizer's byte-level BPE")
     defaults = {"add_prefix_space": False, "trim_offsets": True}
     flags: Json = {name: bool(config.get(name, value)) for name, value in defaults.items()}
     return dataclasses.replace(model, **flags)
@@ -103,7 +105,7 @@ class TokenizerClass(NamedTuple):
         if kind == "WordPiece":
             tokenizer_json.check_wordpiece(backend, is_complete=self is _GENERIC)
             return None
-        return self.rebuild((Bpe if kind == "BPE" else Unigram).from_json(backend), config)
+        return self.rebuild(subwords.from_json(backend), config)
 
 
 _ANGLED = SpecialTokens("<pad>", "<unk>", "<s>", "</s>", "<mask>")

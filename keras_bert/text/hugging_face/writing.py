@@ -4,7 +4,7 @@ import json
 
 from keras_bert.text import tokenizer_json
 from keras_bert.text.spec import TokenizerSpec
-from keras_bert.text.subwords import Bpe, Unigram
+from keras_bert.text.subwords import ByteLevelBpe, Unigram
 from keras_bert.text.template import MARKER, Matching, Template
 from keras_bert.text.tokenizer_json import Json
 from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS
@@ -33,8 +33,8 @@ def _post_processor(vocabulary: TokenizerSpec) -> Json | None:
         },
     }
     model = vocabulary.subwords
-    if isinstance(model, Bpe) and model.trim_offsets:
-        return {"type": "Sequence", "processors": [model.byte_level_step(), template]}
+    if isinstance(model, ByteLevelBpe) and model.trim_offsets:
+        return {"type": "Sequence", "processors": [model.steps_json()["decoder"], template]}
     return template
 
 
@@ -78,7 +78,8 @@ def to_json(vocabulary: TokenizerSpec, matched: dict[str, Matching]) -> Json:
         steps = _wordpiece_steps(vocabulary)
     else:
         sequence = {"type": "Sequence", "normalizers": model.normalizers}
-        steps = {"normalizer": sequence if model.normalizers else None, **model.to_json(tokens)}
+        steps = {"normalizer": sequence if model.normalizers else None, **model.steps_json()}
+        steps["model"] = model.model_json(tokens)
     return {
         "version": "1.0",
         "truncation": None,
@@ -128,7 +129,7 @@ def to_files(vocabulary: TokenizerSpec, max_length: int | None) -> dict[str, byt
     if vocabulary.template.second_segment_id:
         config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
     stored = {"tokenizer.json": to_bytes(to_json(vocabulary, added))}
-    if isinstance(vocabulary.subwords, Bpe):
+    if isinstance(vocabulary.subwords, ByteLevelBpe):
         config["add_prefix_space"] = vocabulary.subwords.add_prefix_space
     elif vocabulary.subwords is None:
         # An added token may hold a line break. Its spelling is in the other two files.
