@@ -19,7 +19,7 @@ from keras_bert.text.tensors import (
     pair_key,
     running_total,
 )
-from keras_bert.text.tokenizer_json import MAX_GRAPHEME_BYTES, Json, read_charsmap
+from keras_bert.text.tokenizer_json import MAX_GRAPHEME_BYTES, SPACE_RUNS, Json, read_charsmap
 
 
 class Characters(NamedTuple):
@@ -130,10 +130,15 @@ def strip(text: Characters, *, left: bool, right: bool) -> Characters:
     return text.keep(is_kept)
 
 
-def replace_runs(text: Characters, *, by: str) -> Characters:
-    """Puts the character `by` in the place of two spaces or more."""
-    is_space = tf.equal(text.codes, _SPACE)
-    codes = tf.where(is_space & text.neighbours(is_space, -1, False), ord(by), text.codes)
+def replace_runs(text: Characters, *, regex: str, by: str) -> Characters:
+    """Puts the character `by` in the place of each match of `SPACE_RUNS` or `WHITE_SPACE_RUNS`."""
+    if regex == SPACE_RUNS:
+        is_space, matches_alone = tf.equal(text.codes, _SPACE), False
+    else:
+        is_space = is_in(text.codes, unicode.SPACES)
+        matches_alone = is_in(text.codes, unicode.ranges("9-A D"))
+    is_match = matches_alone | (is_space & text.neighbours(is_space, -1, False))
+    codes = tf.where(is_match, ord(by), text.codes)
     return text._replace(codes=codes).keep(~(is_space & text.neighbours(is_space, 1, False)))
 
 
@@ -344,6 +349,6 @@ def from_json(step: Json) -> Step:
             return Translate({ord(character): step["content"]})
         case {"type": "Replace", "pattern": {"String": pair}}:
             return functools.partial(replace_pairs, of=pair[0], by=step["content"])
-        case {"type": "Replace"}:
-            return functools.partial(replace_runs, by=step["content"])
+        case {"type": "Replace", "pattern": {"Regex": regex}}:
+            return functools.partial(replace_runs, regex=regex, by=step["content"])
     return NormalForm(step["type"])

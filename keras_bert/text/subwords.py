@@ -196,7 +196,7 @@ class ByteFallbackBpe(Bpe, _SentencePieceSpelling):
 
 @dataclasses.dataclass(frozen=True)
 class Unigram(_SentencePieceSpelling):
-    """SentencePiece's unigram model, of XLM-R, CamemBERT and ALBERT (Kudo 2018).
+    """SentencePiece's unigram model, of XLM-R, CamemBERT, ALBERT and DeBERTa-v3 (Kudo 2018).
 
     Attributes:
         scores: each piece's log probability, by id. Tokens beyond these are added ones.

@@ -12,7 +12,9 @@ from keras_bert.text.wordpiece import CONTINUATION, MAX_WORD_CHARACTERS
 
 Json = dict[str, Any]
 
+# The regular expressions that a `Replace` may have.
 SPACE_RUNS = " {2,}"
+WHITE_SPACE_RUNS = r"\s{2,}|[\n\r\t]"
 
 
 class Unsupported(Exception):
@@ -73,7 +75,7 @@ def _read_normalizer(step: Json) -> Json:
         case {"type": "Strip"}:
             return {key: step[key] for key in ("type", "strip_left", "strip_right")}
         case {"type": "Replace", "content": content} if len(content) == 1:
-            if (regex := pattern(step)) == SPACE_RUNS:
+            if (regex := pattern(step)) in (SPACE_RUNS, WHITE_SPACE_RUNS):
                 return replace_step("Regex", regex, content)
             if re.fullmatch(r"(.)\1?", string := step["pattern"].get("String", "")):
                 return replace_step("String", string, content)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support import TOKENS
 
-KINDS = ["roberta", "modernbert", "xlm-roberta", "mpnet", "albert", "mmbert"]
+KINDS = ["roberta", "modernbert", "xlm-roberta", "mpnet", "albert", "mmbert", "deberta-v3"]
 
 WORDS = [token for token in TOKENS if token[0] not in "[#"] + ["Paris", "Rome", "Oslo"]
 ANGLED = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
@@ -176,6 +176,19 @@ def _albert():
     return "AlbertTokenizer", roles, _unigram_steps(before, pieces, [], roles, *normalizers)
 
 
+def _deberta():
+    """Its mask is an added token, after the last piece."""
+    normalizers = [
+        _charsmap(),
+        {"type": "Strip", "strip_left": False, "strip_right": True},
+        {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "},
+    ]
+    before = ["[PAD]", "[CLS]", "[SEP]", "[UNK]"]
+    steps = _unigram_steps(before, _scored_pieces(), ["[MASK]"], SQUARE, *normalizers)
+    steps["model"]["vocab"].pop()
+    return "DebertaV2Tokenizer", SQUARE, steps | {"pre_tokenizer": METASPACE}
+
+
 def _mpnet():
     parts = [part.lower() for part in _parts_of_words()]
     pieces = [*TOKENS, *(part for part in parts if len(part) == 1), *(f"##{p}" for p in parts)]
@@ -203,7 +216,11 @@ def _mpnet():
 def contents(kind):
     """Returns the files of one of `KINDS`, as bytes by name."""
     build = dict(
-        zip(KINDS, (_roberta, _modernbert, _xlm_roberta, _mpnet, _albert, _mmbert), strict=True)
+        zip(
+            KINDS,
+            (_roberta, _modernbert, _xlm_roberta, _mpnet, _albert, _mmbert, _deberta),
+            strict=True,
+        )
     )[kind]
     class_name, roles, steps = build()
     steps["added_tokens"].sort(key=lambda token: token["id"])
@@ -258,7 +275,15 @@ def _with_byte_fallback(backend):
     backend["model"]["vocab"] += [[f"<0x{byte:02X}>", -1000.0] for byte in range(256)]
 
 
+def _without_a_charsmap(backend):
+    """As version 5 of `transformers` builds DeBERTa's steps when it has none."""
+    replace = {"type": "Replace", "pattern": {"Regex": r"\s{2,}|[\n\r\t]"}, "content": " "}
+    steps = backend["normalizer"]["normalizers"]
+    steps[:] = [replace, {"type": "NFC"}, steps[1]]
+
+
 VARIANTS = {
+    "no charsmap": ("deberta-v3", _without_a_charsmap),
     "unigram, byte fallback": ("xlm-roberta", _with_byte_fallback),
     **{form: ("roberta", _with_normalizer(form)) for form in ("NFD", "NFKC", "NFKD")},
     "prefix space": ("roberta", _with_prefix_space),

@@ -249,6 +249,19 @@ def test_a_unigram_class_splits_at_white_space_whatever_its_file_does(class_name
     assert ids_from_json(for_apps, ["film \n"]) == [[vocabulary.ids["▁film"]]]
 
 
+def test_debertas_class_builds_its_own_steps():
+    charsmap, _, runs = vocabulary_of("deberta-v3").subwords.normalizers
+    strip = {"type": "Strip", "strip_left": True, "strip_right": True}
+    of_version_4 = changed("deberta-v3", "normalizer", {"normalizers": [strip, charsmap, runs]})
+    assert Vocabulary.from_files(of_version_4) == vocabulary_of("deberta-v3")
+    bare = changed("deberta-v3", "normalizer", {"normalizers": []})
+    assert Vocabulary.from_files(bare) == vocabulary_of("no charsmap")
+    uncased = small_tokenizers.configured("deberta-v3", do_lower_case=True)
+    assert Vocabulary.from_files(uncased).lowercase
+    with pytest.raises(InputError, match="split_by_punct=True"):
+        Vocabulary.from_files(small_tokenizers.configured("deberta-v3", split_by_punct=True))
+
+
 def test_a_normalizer_that_its_class_would_drop_is_followed():
     stored = changed("xlm-roberta", "normalizer", {"type": "NFC"})
     assert Vocabulary.from_files(stored).subwords.normalizers == ({"type": "NFC"},)

@@ -94,6 +94,15 @@ def test_the_argument_wins_over_the_folder_and_the_folder_over_the_tokens(tmp_pa
     assert Vocabulary.from_folder(tmp_path, lowercase=True).lowercase
 
 
+@pytest.mark.parametrize("named", [{}, {"tokenizer_class": "ElectraTokenizer"}])
+def test_koelectras_folder_is_berts_wordpiece_and_keeps_hangul_whole(tmp_path, named):
+    config = {"do_lower_case": False, **named}
+    write(tmp_path, vocab=UNCASED, config={"model_type": "electra"}, tokenizer_config=config)
+    vocabulary = Vocabulary.from_folder(tmp_path)
+    assert vocabulary == Vocabulary(UNCASED, lowercase=False, strip_accents=False)
+    assert vocabulary.normalizer.words("한 A") == ["한", "A"]
+
+
 def test_tokenizer_json_alone_is_enough(tmp_path):
     vocabulary = Vocabulary((*CASED, "a-b"), False, True, False, added_tokens=("a-b",))
     write(tmp_path, tokenizer=json.loads(peer_json(vocabulary)))

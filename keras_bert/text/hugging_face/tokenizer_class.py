@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 from keras_bert.text import subwords, tokenizer_json
 from keras_bert.text.subwords import ByteLevelBpe, SubwordModel, Unigram
 from keras_bert.text.template import SpecialTokens, Template
-from keras_bert.text.tokenizer_json import Json, Unsupported, require
+from keras_bert.text.tokenizer_json import (
+    SPACE_RUNS,
+    WHITE_SPACE_RUNS,
+    Json,
+    Unsupported,
+    replace_step,
+    require,
+)
 
 
 def _with_normalizers(model: Unigram, steps: list[Json], *, splits_at_spaces: bool) -> Unigram:
@@ -45,12 +52,23 @@ def _xlm_roberta(model: Unigram, config: Json) -> Unigram:
 
 def _albert(model: Unigram, config: Json) -> Unigram:
     require(config, add_prefix_space=True)
-    steps = [tokenizer_json.replace_step("String", quotes, '"') for quotes in ("``", "''")]
+    steps = [replace_step("String", quotes, '"') for quotes in ("``", "''")]
     if not config.get("keep_accents"):
         steps += [{"type": "NFKD"}, {"type": "StripAccents"}]
     if config.get("do_lower_case", True):
         steps.append({"type": "Lowercase"})
     return _with_normalizers(model, steps + _charsmap(model), splits_at_spaces=True)
+
+
+def _deberta(model: Unigram, config: Json) -> Unigram:
+    require(config, add_prefix_space=True, split_by_punct=False)
+    steps: list[Json] = [{"type": "Lowercase"}] if config.get("do_lower_case") else []
+    strip = {"type": "Strip", "strip_left": False, "strip_right": True}
+    if charsmap := _charsmap(model):
+        steps += [*charsmap, strip, replace_step("Regex", SPACE_RUNS, " ")]
+    else:
+        steps += [replace_step("Regex", WHITE_SPACE_RUNS, " "), {"type": "NFC"}, strip]
+    return _with_normalizers(model, steps, splits_at_spaces=False)
 
 
 class TokenizerClass(NamedTuple):
@@ -119,6 +137,7 @@ _CLASSES = (
     TokenizerClass("XLMRoberta", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
     TokenizerClass("Camembert", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
     TokenizerClass("Albert", "Unigram", SpecialTokens("<pad>", "<unk>"), rebuild=_albert),
+    TokenizerClass("DebertaV2", "Unigram", rebuild=_deberta),
 )
 _BY_NAME = {row.name: row for row in _CLASSES} | {"TokenizersBackend": _GENERIC}
 _BY_MODEL_TYPE = {row.name.lower(): row for row in _CLASSES} | {"modernbert": _GENERIC}
