@@ -11,7 +11,7 @@ import numpy as np
 from absl import logging
 
 from keras_bert.errors import InputError
-from keras_bert.text.subwords import Bpe, SubwordModel
+from keras_bert.text.subwords import Bpe, ByteLevelBpe, SubwordModel
 from keras_bert.text.template import MARKER, Matching, SpecialTokens, Template
 from keras_bert.text.wordpiece import CONTINUATION, normalization
 
@@ -20,6 +20,12 @@ HIGH_UNKNOWN_SHARE = 0.05
 
 # Uncased vocabularies hold a stray capital or two. In cased ones a fifth of the tokens or more do.
 _CASED_SHARE = 0.01
+
+
+def _needs_format_3(model: SubwordModel) -> bool:
+    """`lite/` of format 2 finds wrong offsets with byte fallback, or a replaced string."""
+    replaces_strings = any("String" in step.get("pattern", ()) for step in model.normalizers)
+    return replaces_strings or (not isinstance(model, ByteLevelBpe) and model.byte_fallback)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,7 +153,9 @@ class TokenizerSpec:
 
     @property
     def format_version(self) -> int:
-        """1 if release 1.0 gets this vocabulary's ids from its files, and else 2."""
+        """The first version of our stored formats whose readers all handle this tokenizer."""
+        if self.subwords and _needs_format_3(self.subwords):
+            return 3
         return 2 if self.subwords or self.matching or self.template != Template() else 1
 
     @property
@@ -196,8 +204,15 @@ class TokenizerSpec:
     def _with_subword_casing(
         self, model: SubwordModel, lowercase: bool | None, strip_accents: bool | None
     ) -> Self:
-        """BPE and Unigram have their casing in their normalizers, which nothing may contradict."""
+        """BPE and Unigram have their casing in their normalizers, which a user can only add to."""
         kinds = {step["type"] for step in model.normalizers}
+        if lowercase and "Lowercase" not in kinds and not self.looks_cased():
+            # An uncased vocabulary may leave it to the user, as KerasHub's ALBERT does.
+            steps = ({"type": "Lowercase"}, *model.normalizers)
+            lowered = dataclasses.replace(
+                self, subwords=dataclasses.replace(model, normalizers=steps)
+            )
+            return lowered.with_casing(lowercase, strip_accents)
         lowers, strips = "Lowercase" in kinds, "StripAccents" in kinds
         if lowercase not in (None, lowers) or strip_accents not in (None, strips):
             raise InputError(

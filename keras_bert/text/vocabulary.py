@@ -119,4 +119,4 @@ class Vocabulary(TokenizerSpec):
 
 
 def has_vocabulary(folder: files.Path) -> bool:
-    return any(files.exists(files.join(folder, name)) for name in ("vocab.txt", "tokenizer.json"))
+    return any(files.exists(files.join(folder, name)) for name in reading.VOCABULARY_NAMES)

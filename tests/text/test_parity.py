@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -95,6 +96,8 @@ def test_real_and_random_texts_give_the_offsets_of_tokenizers(real_data, peer_py
     dropped = CONTROLS if isinstance(tokenizer.vocabulary.subwords, Unigram) else {}
     # Stripping accents sorts this mark before others, and `tokenizers` then swaps their offsets.
     dropped = {0x1BF3: None} if tokenizer.vocabulary.strip_accents else dropped
+    if "albert" in model:  # `tokenizers` gives a pair of quotes the span of the second alone.
+        real = [text for text in real if "``" not in text and "''" not in text]
     texts = [*real, *(text.translate(dropped) for text in noise())]
     path = huggingface_hub.hf_hub_download(model, "tokenizer.json")
     ours = list(zip(*with_spans(tokenizer, texts), strict=True))
@@ -163,7 +166,7 @@ BESIDE_EACH_MODEL_TYPE = """
 import json, pathlib, sys, transformers
 texts, results = json.load(sys.stdin), {}
 for folder in pathlib.Path(sys.argv[1]).iterdir():
-    for model_type in "bert distilbert roberta xlm-roberta camembert mpnet modernbert".split():
+    for model_type in "bert distilbert roberta xlm-roberta camembert mpnet modernbert albert".split():
         (folder / "config.json").write_text(json.dumps({"model_type": model_type}))
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         found = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True)
@@ -185,7 +188,8 @@ def test_transformers_opens_every_kind_beside_any_model_type(peer_python, tmp_pa
     for name, tokenizer in tokenizers.items():
         tokenizer.save_pretrained(tmp_path / name)
     texts = [text.translate(CONTROLS) for text in random_texts_for_subwords(seed=5, count=1000)]
-    texts = [text for text in texts if "\U0001611e" not in text]  # Newer than its Unicode.
+    # These are newer than its Unicode, and it gives a pair of quotes the span of the second.
+    texts = [text for text in texts if not re.search("\U0001611e|\U0001e030|``|''", text)]
     results = ask_peer(peer_python, BESIDE_EACH_MODEL_TYPE, texts, tmp_path)
 
     for name, tokenizer in tokenizers.items():

@@ -73,10 +73,12 @@ def test_a_file_of_tokenizers_1_is_read_like_the_older_one(name):
         assert vars(newer.subwords) | untrimmed == vars(older.subwords) | untrimmed
 
 
-def test_every_kind_and_variant_has_a_fingerprint_of_its_own_and_format_2():
+def test_every_kind_and_variant_has_a_fingerprint_of_its_own_and_a_newer_format():
     vocabularies = [vocabulary_of(name) for name in (*KINDS, *VARIANTS)]
     assert len({vocabulary.fingerprint for vocabulary in vocabularies}) == len(vocabularies)
-    assert {vocabulary.format_version for vocabulary in vocabularies} == {2}
+    versions = {name: vocabulary_of(name).format_version for name in (*KINDS, *VARIANTS)}
+    newest = dict.fromkeys(["albert", "mmbert", "unigram, byte fallback"], 3)
+    assert versions == dict.fromkeys(versions, 2) | newest
 
 
 @pytest.mark.parametrize(

@@ -15,20 +15,15 @@ from keras_bert.errors import InputError, at
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
 from keras_bert.text import tokenizer_json
-from keras_bert.text.hugging_face.tokenizer_class import find_class
+from keras_bert.text.hugging_face.tokenizer_class import OLDER_FILES, TokenizerClass, find_class
 from keras_bert.text.spec import TokenizerSpec
 from keras_bert.text.subwords import Unigram
 from keras_bert.text.template import MARKER, Matching, SpecialTokens
 from keras_bert.text.tokenizer_json import Json, Unsupported
 
 # Every file that a tokenizer is read from.
-NAMES = (
-    "vocab.txt",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-)
+VOCABULARY_NAMES = ("vocab.txt", "tokenizer.json", *OLDER_FILES)
+NAMES = (*VOCABULARY_NAMES, "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 
 # Settings that are supported with one value only, or unset.
 _FIXED_SETTINGS = {
@@ -200,57 +195,70 @@ def _read_whole_vocab_txt(
     return lines
 
 
+def _no_vocabulary(folder: files.Path, tokenizer_class: TokenizerClass) -> InputError:
+    is_wordpiece = tokenizer_class.model_type == "WordPiece"
+    older = "vocab.txt" if is_wordpiece else " with ".join(tokenizer_class.older_files)
+    return InputError(
+        f"{_shown(folder)} has no tokenizer.json{older and f' or {older}'}, which a "
+        f"{tokenizer_class.name} tokenizer is read from. Copy the model's files again, or name its "
+        "tokenizer_class in tokenizer_config.json."
+    )
+
+
+def _for_wordpiece(matching: dict[str, Matching]) -> dict[str, Matching]:
+    """WordPiece has no token for a space, so stripping one changes no id."""
+    for token, flags in matching.items():
+        if flags.single_word and flags.normalized:
+            raise Unsupported(f"single_word, for the added token {token!r}")
+    return {token: flags._replace(lstrip=False, rstrip=False) for token, flags in matching.items()}
+
+
 def _read_folder(kind: type[Spec], folder: files.Path, lowercase: bool | None) -> Spec:
     older, newer, backend, model_config = (
         _read_object(folder, f"{name}.json")
         for name in ("special_tokens_map", "tokenizer_config", "tokenizer", "config")
     )
     config = older | newer
-    named = _named_as_special(newer) + _named_as_special(older)
     tokenizer_class = find_class(config, model_config, backend)
     _check_settings(_shown(folder), config)
-    if not backend and tokenizer_class.model_type != "WordPiece":
-        raise InputError(
-            f"{_shown(folder)} has no tokenizer.json, which a {tokenizer_class.name} tokenizer is "
-            "read from. Load the tokenizer with transformers, and save it there again."
-        )
+    source, vocab_txt = (files.join(folder, name) for name in ("tokenizer.json", "vocab.txt"))
+    converted = None if backend else tokenizer_class.convert(folder)
+    if converted:
+        tokenizer_class, backend, source = converted
+    elif not backend and not (
+        tokenizer_class.model_type == "WordPiece" and files.exists(vocab_txt)
+    ):
+        raise _no_vocabulary(folder, tokenizer_class)
     subwords = tokenizer_class.read_subwords(config, backend) if backend else None
     added = _added_by_id(_read_object(folder, "added_tokens.json"), config, backend)
 
-    source, vocab_txt = (files.join(folder, name) for name in ("tokenizer.json", "vocab.txt"))
     listed = backend["model"]["vocab"] if backend else {}
     if isinstance(subwords, Unigram):
         tokens = {index: token for index, (token, _) in enumerate(listed)}
     else:
         tokens = {index: token for token, index in listed.items()}
-    if subwords is None and (files.exists(vocab_txt) or not backend):
+    if subwords is None and files.exists(vocab_txt):
         source, vocab_size = vocab_txt, model_config.get("vocab_size") or 0
-        tokens = dict(
-            enumerate(_read_whole_vocab_txt(source, config, tokens, set(added), vocab_size))
-        )
+        lines = _read_whole_vocab_txt(source, config, tokens, set(added), vocab_size)
+        tokens = dict(enumerate(lines))
     tokens |= {index: token["content"] for index, token in added.items()}
     # A token that was in vocab.txt twice leaves a gap in the ids of tokenizer.json.
     if min(tokens) < 0 or max(tokens) >= 2 * len(tokens):
         raise ValueError("ids don't count up from 0")
     special_tokens, template = tokenizer_class.read_special_tokens(config, backend, tokens)
 
-    # A marker that has no id yet gets the next one, as it does in `transformers`.
+    # A marker that has no id yet gets the next one, as in `transformers`. So does DeBERTa's mask,
+    # which its SentencePiece model lacks.
+    named = _named_as_special(newer) + _named_as_special(older)
+    markers = [token for token in named if token["content"] not in special_tokens]
     ids = {token: index for index, token in sorted(tokens.items())}
-    for token in named:
-        if token["content"] not in special_tokens:
-            index = ids.setdefault(token["content"], max(tokens) + 1)
-            tokens[index] = added.setdefault(index, token)["content"]
+    lacks_mask = converted and isinstance(subwords, Unigram) and special_tokens.mask not in ids
+    for token in [{"content": special_tokens.mask}, *markers] if lacks_mask else markers:
+        index = ids.setdefault(token["content"], max(tokens) + 1)
+        tokens[index] = added.setdefault(index, token)["content"]
     in_order = [added[index] for index in sorted(added)]
     matching = _matching_by_token(in_order, named, special_tokens, config)
-    if subwords is None:
-        # WordPiece has no token for a space, so one that is swallowed changes no id.
-        matching = {
-            token: flags._replace(lstrip=False, rstrip=False) for token, flags in matching.items()
-        }
-        for word in (
-            word for word, flags in matching.items() if flags.single_word and flags.normalized
-        ):
-            raise Unsupported(f"single_word, for the added token {word!r}")
+    matching = matching if subwords else _for_wordpiece(matching)
 
     usual = {special_tokens.mask: MARKER}
     spec = kind(

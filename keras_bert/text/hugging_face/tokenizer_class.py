@@ -6,9 +6,11 @@ A model's own class takes the pieces from that file, and builds the steps around
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from keras_bert.io import files
 from keras_bert.text import subwords, tokenizer_json
+from keras_bert.text.hugging_face import converting
 from keras_bert.text.subwords import ByteLevelBpe, SubwordModel, Unigram
 from keras_bert.text.template import SpecialTokens, Template
 from keras_bert.text.tokenizer_json import (
@@ -35,6 +37,10 @@ def _with_normalizers(model: Unigram, steps: list[Json], *, splits_at_spaces: bo
 
 def _charsmap(model: Unigram) -> list[Json]:
     return [step for step in model.normalizers if step["type"] == "Precompiled"]
+
+
+def _unchanged(model: SubwordModel, config: Json) -> SubwordModel:
+    return model
 
 
 def _roberta(model: SubwordModel, config: Json) -> ByteLevelBpe:
@@ -80,13 +86,30 @@ class TokenizerClass(NamedTuple):
         special_tokens: their spelling, where the files don't state it.
         template: where they go, if no post-processor says.
         rebuild: takes the file's BPE or Unigram and the config, and returns what the class runs.
+        older_files: what it reads where there is no `tokenizer.json`.
+        arrange: puts the pieces of a SentencePiece model in the order of the class's ids.
     """
 
     name: str
     model_type: str | None = "WordPiece"
     special_tokens: SpecialTokens = SpecialTokens()
     template: Template = Template()
-    rebuild: Callable[[Any, Json], SubwordModel] = lambda model, config: model
+    rebuild: Callable[[Any, Json], SubwordModel] = _unchanged
+    older_files: tuple[str, ...] = ()
+    arrange: converting.Arrange = list
+
+    def convert(self, folder: files.Path) -> tuple[Self, Json, str] | None:
+        """Returns the class to run a folder's older files, their `tokenizer.json`, and a path."""
+        preset = files.join(folder, converting.PRESET_MODEL)
+        if self.model_type == "Unigram" and files.exists(preset):
+            backend = converting.from_sentencepiece(preset, self.arrange)
+            return self._replace(rebuild=_unchanged), backend, preset
+        paths = [files.join(folder, name) for name in self.older_files]
+        if not paths or not all(map(files.exists, paths)):
+            return None
+        if self.model_type == "BPE":
+            return self, converting.from_merges(*paths), paths[0]
+        return self, converting.from_sentencepiece(paths[0], self.arrange), paths[0]
 
     def read_special_tokens(
         self, config: Json, backend: Json, tokens: dict[int, str]
@@ -129,16 +152,35 @@ class TokenizerClass(NamedTuple):
 _ANGLED = SpecialTokens("<pad>", "<unk>", "<s>", "</s>", "<mask>")
 _TWO_SEPARATORS = Template(separators=2, second_segment_id=0)
 _GENERIC = TokenizerClass("PreTrained", model_type=None)
+_XLM_ROBERTA = TokenizerClass(
+    "XLMRoberta",
+    "Unigram",
+    _ANGLED,
+    _TWO_SEPARATORS,
+    _xlm_roberta,
+    older_files=("sentencepiece.bpe.model",),
+    arrange=converting.xlm_roberta_pieces,
+)
 _CLASSES = (
     _GENERIC,
     *map(TokenizerClass, ("Bert", "DistilBert", "Electra", "MobileBert", "ConvBert")),
     TokenizerClass("MPNet", "WordPiece", _ANGLED._replace(unk="[UNK]"), _TWO_SEPARATORS),
-    TokenizerClass("Roberta", "BPE", _ANGLED, _TWO_SEPARATORS, _roberta),
-    TokenizerClass("XLMRoberta", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
-    TokenizerClass("Camembert", "Unigram", _ANGLED, _TWO_SEPARATORS, _xlm_roberta),
-    TokenizerClass("Albert", "Unigram", SpecialTokens("<pad>", "<unk>"), rebuild=_albert),
-    TokenizerClass("DebertaV2", "Unigram", rebuild=_deberta),
+    TokenizerClass(
+        "Roberta", "BPE", _ANGLED, _TWO_SEPARATORS, _roberta, ("vocab.json", "merges.txt")
+    ),
+    _XLM_ROBERTA,
+    _XLM_ROBERTA._replace(name="Camembert", arrange=converting.camembert_pieces),
+    TokenizerClass(
+        "Albert",
+        "Unigram",
+        SpecialTokens("<pad>", "<unk>"),
+        rebuild=_albert,
+        older_files=("spiece.model",),
+        arrange=converting.albert_pieces,
+    ),
+    TokenizerClass("DebertaV2", "Unigram", rebuild=_deberta, older_files=("spm.model",)),
 )
+OLDER_FILES = (*sorted({x for row in _CLASSES for x in row.older_files}), converting.PRESET_MODEL)
 _BY_NAME = {row.name: row for row in _CLASSES} | {"TokenizersBackend": _GENERIC}
 _BY_MODEL_TYPE = {row.name.lower(): row for row in _CLASSES} | {"modernbert": _GENERIC}
 
