@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from keras_bert.models.tagger import BertTagger
     from keras_bert.pages.attention import show_attention
     from keras_bert.pipelines.opening import load
-    from keras_bert.tasks.automatic.command import train
+    from keras_bert.tasks.train import train
     from keras_bert.text.tokenizer import BertTokenizer
 
 __version__ = "1.1.0"
@@ -59,7 +59,7 @@ _HOMES = {
     "load": "pipelines.opening",
     "pretraining_dataset": "data.pretraining.for_fit",
     "show_attention": "pages.attention",
-    "train": "tasks.automatic.command",
+    "train": "tasks.train",
 }
 
 # In a checkout, `tasks`, `export` and `lite` lie beside this package; installed, inside it.

@@ -1,42 +1,48 @@
-"""Teaches a small model to answer as a large one does."""
+"""Knowledge distillation: trains a small model to answer as a large one does."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+import hashlib
+import statistics
+import timeit
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import rich
+import rich.table
 from absl import logging
 
+from keras_bert.auto.calibration import check_precision
+from keras_bert.auto.cross_validation import deal_folds
+from keras_bert.auto.defaults import Choices
+from keras_bert.auto.run_cache import RunCache, examples_digest
+from keras_bert.auto.starting_model import without_head
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import keywords
-from keras_bert.data.augmentation import made_up
-from keras_bert.data.batches import Batch
-from keras_bert.data.readers.inputs import in_chunks
-from keras_bert.data.readers.texts import Example
-from keras_bert.data.splits import deal_folds
+from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.distill import students
 from keras_bert.errors import InputError
-from keras_bert.evaluation.baselines import text_key
 from keras_bert.evaluation.report import make_report
-from keras_bert.export.check import size_of
-from keras_bert.pipelines.classification import ClassificationPipeline
-from keras_bert.pipelines.loading import open_pipeline, pipeline_of
-from keras_bert.pipelines.options import PipelineOptions
-from keras_bert.pipelines.progress import progress_bar
-from keras_bert.training.imitation import Imitation
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.io import files
+from keras_bert.io.quiet import first_look
+from keras_bert.pipelines.opening import load
+from keras_bert.pipelines.predictor import Predictor
+from keras_bert.task_specs.job import fingerprint, learnt_by
+from keras_bert.task_specs.spec import Dataset, predict_rows, spec_of
 
-from . import starting_point
-from .automatic import choices, comparison, holding_out, students
-from .automatic.lessons import LESSONS, tensors_of
-from .automatic.problem import Problem
-from .automatic.workspace import Workspace, digest, examples_digest
 from .options.automatic import DistillOptions
+from .starting_point import stored_checkpoint
 
 __all__ = ["run"]
 
 _MOST_HELD_OUT = 1000
-_TOKENS = (150_000, 600_000, 2_400_000)  # For the teacher to read, by effort.
-_MOST_MADE_OF_ONE = 50
+_TIMED_TEXTS = 20
+# A student is far below its teacher beyond this gap, as a share of the score's range. With no fair
+# score of the teacher, it is so under this agreement.
+_WIDEST_GAP, _LEAST_AGREEMENT = 0.05, 0.75
 
 
 @keywords(DistillOptions)
@@ -48,135 +54,179 @@ def run(options: DistillOptions) -> dict[str, Any]:
 
 class _Command:
     def __init__(self, options: DistillOptions) -> None:
-        self.options, self.work = options, Workspace(options)
-        self.choices = choices.Choices(options)
-        self.teacher = teacher = open_pipeline(options.teacher, PipelineOptions())
-        if teacher.task not in LESSONS:
+        self.options, self.choices = options, Choices(options.effort, vars(options))
+        self.cache = RunCache(options.loop_options(), options.inputs())
+        model = load(options.teacher)
+        self.spec = spec = spec_of(model.settings)
+        if spec.teacher is None:
             raise InputError(
-                f"{options.teacher} is a model for {teacher.task}, which can't be distilled. Name "
+                f"{options.teacher} is a model for {model.task}, which can't be distilled. Name "
                 "a classifier, a reranker, a tagger, a question answerer or an embedder."
             )
-        self.lesson = LESSONS[teacher.task](teacher)
-        self.rows, self.labelled = students.read_texts(teacher, options)
-        self.dev = options.eval_file and teacher.read_labelled(
-            options.eval_file, options, teacher.settings
-        )
+        self.teacher = spec.teacher(model)
+        self.rows, self.labelled = self.teacher.read(options.train_file, options)
+        self.keys, self.dev = list(map(spec.key, self.rows)), None
+        if options.eval_file:
+            self.dev = Dataset.read(options.eval_file, options, model.settings)
+        if len(set(self.keys)) < 2:
+            raise InputError(f"{options.train_file} has too few texts. Add others.")
+        name, layers = students.choose(self.choices, self.teacher, self.rows)
+        stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
+        self.of_teacher, self.of_start = LearntRows.of(options.teacher), learnt_by(stored)
         self.held, self.taught = self._split()
-        self.precision = options.target_precision or teacher.settings.target_precision
-        self.has_classes = (
-            isinstance(teacher, ClassificationPipeline)
-            and teacher.settings.problem_type != "regression"
-        )
-        holding_out.check_precision(self.has_classes, options.target_precision, len(self.held))
-        self.source, self.start = self._student()
+        check_precision(spec.link, options.target_precision, len(self.held))
+        self.source, self.start = name, self._student(without_head(stored), layers)
 
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the rows that are held out, and the others. A context stays on one side."""
-        keys = [key[self.lesson.keeps_second :] for key in map(text_key, self.rows)]
-        if len(set(keys)) < 2:
-            raise InputError(f"{self.options.train_file} has too few texts. Add others.")
-        count, strata = max(10, len(keys) // _MOST_HELD_OUT), [str(x.label) for x in self.rows]
-        folds = deal_folds(keys, strata, count, self.options.random_seed)
-        return np.flatnonzero(folds == 0), np.flatnonzero(folds)
+        """Holds out a tenth. It takes rows that neither model was trained on, if there are enough."""
+        count = max(10, len(self.keys) // _MOST_HELD_OUT)
+        wanted, pool = len(self.keys) / count, np.arange(len(self.keys))
+        for learnt in (self.of_start, self.of_teacher):
+            if len(new := pool[~learnt.holds(self.keys[row] for row in pool)]) >= wanted / 2:
+                pool = new
+        strata = [str(self.rows[row].label) for row in pool]
+        keys, count = [self.keys[row] for row in pool], max(round(len(pool) / wanted), 1)
+        held = pool[deal_folds(keys, strata, count, self.options.random_seed) == 0]
+        return held, np.setdiff1d(np.arange(len(self.keys)), held)
 
-    def _student(self) -> tuple[str, Checkpoint]:
+    def _student(self, encoder: Checkpoint, layers: int | None) -> Checkpoint:
         teacher = self.teacher
-        name, encoder = students.choose(self.choices, self.lesson, self.rows)
-        self.lesson.check_alignment(encoder, choices.sample(self.rows, 200))
-        start = self.lesson.student(encoder)
-        length = min(teacher.max_length, start.config.max_length)
-        length = self.choices.flag(
-            "max_seq_length", length, "the teacher and student both read so much"
-        )
+        if teacher.points_at_words:
+            students.check_alignment(teacher, encoder, self.rows)
+        start = teacher.student(students.lowest_layers(encoder, layers) if layers else encoder)
+        length = min(teacher.graph.max_length, start.config.max_length)
+        length = self.choices.flag("max_seq_length", length, "both models read so many tokens")
         settings = start.settings.replace(max_seq_length=length)
-        if teacher.pairs is None:
+        if teacher.model.pairs is None:
             settings = settings.replace(pairs=self.rows[0].text_pair is not None)
-        return name, start.replace(settings=settings)
+        return start.replace(settings=settings)
 
     def run(self) -> dict[str, Any]:
-        model, options = self.teacher.model, self.options
-        weights = (
-            [x.numpy().flat[:64] for x in model.weights] if model else size_of(options.teacher)
-        )
+        options, teacher = self.options, self.teacher
         identity = {
             "command": "distill",
-            "--teacher": digest([weights, self.teacher.settings]),
-            "model": starting_point.fingerprint(self.start),
+            "--teacher": _content_digest(teacher.model),
+            "model": fingerprint(self.start),
             "training data": examples_digest(self.rows),
+            **options.decisive_flags(),
         }
-        with self.work.claimed(identity, self.start) as is_open:
+        learnt = (self.of_teacher | self.of_start).with_rows(self.keys[x] for x in self.taught)
+        with self.cache.claimed(identity, self.start) as is_open:
             if is_open:
-                self.work.publish(self._calibrated(self.lesson.finished(self._taught())))
-            return self._compare()
+                taught, held = ([self.rows[x] for x in rows] for rows in (self.taught, self.held))
+                seed, target = options.random_seed, options.target_precision
+                student = students.teach(teacher, self.start, taught, self.cache, self.choices, seed)
+                target = teacher.settings.target_precision if target is None else target
+                self.cache.publish(students.calibrated(teacher, student, held, target), learnt)
+            return self._compare(learnt, writes_report=is_open)
 
-    def _taught(self) -> Checkpoint:
-        given, lesson = [self.rows[row] for row in self.taught], self.lesson
-        tokens = choices.token_counts(self.start, given).mean()
-        wanted = min(round(_TOKENS[self.choices.effort] / tokens), _MOST_MADE_OF_ONE * len(given))
-        why = f"{len(given):,} texts are given to learn from"
-        count = self.choices.flag("num_texts", max(wanted, len(given)), why) - len(given)
-        more = made_up(given, count, self.options.random_seed, keeps_second=lesson.keeps_second)
-        rows = lesson.rephrased(given + more)
-        recipe = students.recipe_for(self.choices, self.start, len(rows))
+    def _compare(self, learnt: LearntRows, writes_report: bool) -> dict[str, Any]:
+        path, held = self.cache.folder.path, [self.rows[row] for row in self.held]
+        models = {"teacher": self.teacher.model, "student": load(path)}
+        figures: dict[str, Any] = {}
+        with first_look():
+            answers = [predict_rows(model, held) for model in models.values()]
+            for name, model in models.items():
+                calls = (functools.partial(predict_rows, model, [x]) for x in held[:_TIMED_TEXTS])
+                seconds = statistics.median(timeit.timeit(call, number=1) for call in calls)
+                figures[name] = {"size_mb": _size(model) / 1e6, "latency_ms": 1000 * seconds}
+        figures["agreement"] = self.spec.agreement_of(*answers)
+        is_far = figures["agreement"] < _LEAST_AGREEMENT
 
-        chunks, answers = list(in_chunks(rows, lambda row: (row.text, row.text_pair))), []
-        with progress_bar("Asking the teacher", len(rows)) as advance:
-            for number, chunk in enumerate(chunks):
-                answers.append(self.work.kept(f"answers_{number}", lambda x=chunk: lesson.ask(x)))  # type: ignore[misc]
-                advance(len(chunk))
-        lesson.note(answers)
-
-        def with_targets(student: Any) -> Iterator[tuple[Any, Batch]]:
-            for chunk, answered in zip(chunks, answers, strict=True):
-                for own, _, prepared in student.prepared_chunks(tensors_of(student, chunk)):
-                    yield prepared.inputs, lesson.targets(answered, own.start, prepared)
-
-        def data_and_objective(student: Any) -> Any:
-            return student.compacted(with_targets(student)), Imitation(
-                student.model, lesson.distance
+        if data := self.dev or (self.labelled and self.labelled.subset(self.held)):
+            data, is_fair = self._fair_rows(data, learnt)
+            scored = {x: data.evaluate(models[x]) for x in (models if is_fair else ["student"])}
+            for name, results in scored.items():
+                figures[name] |= {"main_score": next(iter(results.metrics))}
+                figures[name] |= {"score": results.main.value}
+            if is_fair and (self.dev or self.of_teacher.is_complete):
+                is_far = _is_far_below(scored["student"], scored["teacher"])
+            if writes_report:
+                self._write_report(data, scored, learnt)
+        _show(figures)
+        if is_far:
+            logging.warning(
+                "The student is far below its teacher. Give it more texts, pass --effort=thorough, "
+                "or name a larger one with --init_checkpoint."
             )
-
-        return self.work.fine_tuned("student", self.start, recipe, data_and_objective)
-
-    def _calibrated(self, student: Checkpoint) -> Checkpoint:
-        if not self.has_classes:
-            return student
-        rows: Sequence[Example] = [self.rows[row] for row in self.held]
-        if not self.labelled:
-            logging.info("With no labels, confidence is in agreeing with the teacher.")
-            results = self.teacher.results(tensors_of(self.teacher, rows))
-            labels = (x["label"] if "label" in x else tuple(x["labels"]) for x in results)
-            rows = [dataclasses.replace(x, label=y) for x, y in zip(rows, labels, strict=True)]
-        problem, every = Problem(student.settings, rows), np.arange(len(rows))
-        answers = holding_out.raw_answers(problem, pipeline_of(student), every)
-        return holding_out.HeldOut(problem, every, answers).calibrated(student, self.precision)
-
-    def _compare(self) -> dict[str, Any]:
-        options, folder = self.options, self.work.folder
-        student = open_pipeline(folder.path, PipelineOptions())
-        rows, labelled = [self.rows[row] for row in self.held], self.dev
-        if self.labelled and not labelled:
-            labelled = [self.labelled[row] for row in self.held]
-            logging.info(
-                "The scores are on %d rows that the student didn't learn from. If the teacher did, "
-                "they flatter it: pass --eval_file.",
-                len(rows),
-            )
-        figures: dict[str, Any] = {
-            "teacher": comparison.figures_of(self.teacher, options.teacher, rows, labelled),
-            "student": comparison.figures_of(student, folder.path, rows, labelled),
-            "agreement": comparison.agreement(self.teacher, student, rows),
-        }
-        theirs, ours = (figures[x].pop("outcomes", None) for x in ("teacher", "student"))
-        if ours and not folder.has_model():  # The run is still to finish.
-            report = make_report(
-                ours,
-                model=folder.path,
-                source=str(options.eval_file or options.train_file),
-                baseline=(options.teacher, theirs),
-                choices=self.choices,
-            )
-            self.work.write_report(report, self.source)
-        comparison.show(figures)
-        logging.info("The student is in %s. For the smallest file, export it as int8.", folder.path)
+        logging.info("The student is in %s. For the smallest file, export it as int8.", path)
         return figures
+
+    def _fair_rows(self, data: Dataset, learnt: LearntRows) -> tuple[Dataset, bool]:
+        """Returns the rows that neither model was trained on, and True; or else all, and False."""
+        is_learnt = learnt.holds(data.keys)
+        if is_learnt.all():
+            logging.warning(
+                "The teacher was trained on all %d rows that could score it, so it gets no score, "
+                "and the student's may be flattered. Pass new rows as --eval_file.",
+                len(data),
+            )
+            return data, False
+        if is_learnt.any():
+            message = "%d of %d rows were trained on, so the scores leave them out."
+            logging.warning(message, is_learnt.sum(), len(data))
+        if not learnt.is_complete:
+            logging.warning(
+                "The teacher has no full record of the rows that it was trained on, so their "
+                "overlap with these couldn't be checked. Any overlap flatters it."
+            )
+        return data.subset(np.flatnonzero(~is_learnt)), True
+
+    def _write_report(
+        self, data: Dataset, scored: dict[str, EvaluationResults], learnt: LearntRows
+    ) -> None:
+        options = self.options
+        is_calibration_data = not self.dev and scored["student"].confident is not None
+        report = make_report(
+            scored["student"],
+            model=self.cache.folder.path,
+            source=str(options.eval_file or options.train_file),
+            method="The confidence threshold was set on these rows." * is_calibration_data,
+            trained_on=data.trained_on(learnt),
+            baseline=(options.teacher, scored["teacher"]) if "teacher" in scored else None,
+            choices=self.choices,
+        )
+        self.cache.write_report(report, self.source)
+
+
+def _is_far_below(student: EvaluationResults, teacher: EvaluationResults) -> bool:
+    ours, theirs = student.main, teacher.main
+    if not ours.higher_is_better:
+        return ours.value > (1 + _WIDEST_GAP) * theirs.value
+    return theirs.value - ours.value > _WIDEST_GAP * ours.bounds[1]
+
+
+def _files_of(path: str) -> Iterator[str]:
+    if not files.is_folder(path):
+        yield path
+    for name in sorted(files.list_folder(path)) if files.is_folder(path) else ():
+        yield from _files_of(files.join(path, name))
+
+
+def _size(model: Predictor) -> int:
+    keras_model = model.graph.model
+    paths = () if keras_model else _files_of(str(model.source))
+    return 4 * keras_model.count_params() if keras_model else sum(map(files.size, paths))
+
+
+def _content_digest(model: Predictor) -> str:
+    digest = hashlib.sha256(repr(model.settings.to_dict()).encode())
+    if keras_model := model.graph.model:
+        parts = (weight.numpy().tobytes() for weight in keras_model.weights)
+    else:
+        parts = (files.read_bytes(path) for path in _files_of(str(model.source)))
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _show(figures: dict[str, Any]) -> None:
+    title = figures["student"].get("main_score", "score").removeprefix("eval_")
+    missing = "no new rows" if "score" in figures["student"] else "no labels"
+    table = rich.table.Table("", title, "agreement", "size", "latency", box=None)
+    for name, agreement in (("teacher", ""), ("student", f"{figures['agreement']:.1%}")):
+        one = figures[name]
+        score = f"{one['score']:.4g}" if "score" in one else missing
+        costs = f"{one['size_mb']:.1f} MB", f"{one['latency_ms']:.1f} ms"
+        table.add_row(name, score, agreement, *costs)
+    rich.print(table)

@@ -17,13 +17,17 @@ from keras_bert.models.embedder import vector_width
 from keras_bert.pipelines.embedding import EmbeddingPipeline
 from keras_bert.pipelines.loading import with_options
 from keras_bert.pipelines.options import PipelineOptions
-from keras_bert.pipelines.pipeline import Evaluation
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs import embedding
+from keras_bert.task_specs.spec import Dataset
+from keras_bert.data.batches import BatchSource
 from keras_bert.training.loop import Plan
-from keras_bert.training.objective import Objective
-from keras_bert.training.ranking import InBatchNegatives, ScoreOrder
+from keras_bert.training.objectives.supervised import Objective
+from keras_bert.training.objectives.contrastive import InBatchNegatives, CoSENT
 
 from .options.search import EmbedderOptions
 from .search_command import SearchCommand
+from .training_command import Evaluation
 
 __all__ = ["run"]
 
@@ -84,14 +88,15 @@ class _Command(SearchCommand):
         settings = settings.replace(dense=(*settings.dense, DenseLayer(width, "linear", False)))
         return start.replace(settings=settings, tensors={**start.tensors, **same})
 
-    def plan(self, pipeline: Any, examples: Pairs, dev: Any) -> Plan:
+    def plan(self, pipeline: Pipeline, examples: Pairs, dev: Dataset | None) -> Plan:
         if self.options.learning_rate is None:
             rate = float(f"{1e-4 * min(384 / pipeline.model.config.hidden_size, 1):.2g}")
             logging.info("The learning rate is %g.", rate)
             self.trainer.options = dataclasses.replace(self.options, learning_rate=rate)
         return super().plan(pipeline, examples, dev)
 
-    def training_data(self, pipeline: Any, examples: Pairs, dev: Any) -> TextGroups:
+    def training_data(self, pipeline: Pipeline, examples: Pairs) -> TextGroups:
+        assert isinstance(pipeline, EmbeddingPipeline)
         data: TextGroups
         if isinstance(examples, Collection):
             collection = self.with_hard_negatives(examples, pipeline)
@@ -102,18 +107,23 @@ class _Command(SearchCommand):
             _turn_to_principal_axes(pipeline, examples)
         return data
 
-    def objective(self, pipeline: Any, data: Any) -> Objective:
-        kind = ScoreOrder if isinstance(data, ScoredPairs) else InBatchNegatives
+    def objective(self, pipeline: Pipeline, data: BatchSource) -> Objective:
+        kind = CoSENT if isinstance(data, ScoredPairs) else InBatchNegatives
         return kind(pipeline.model, self._prefixes)
 
-    def recipe(self, pipeline: Any) -> dict[str, Any]:
+    def recipe(self, pipeline: Pipeline) -> dict[str, Any]:
         flags = ("hard_negatives", "pooling", "query_prompt", "document_prompt")
         return {f"--{x}": getattr(self.options, x) for x in flags} | {
             "--nested_dims": self._prefixes
         }
 
-    def score(self, pipeline: Any, dev: Pairs) -> Evaluation:
-        return pipeline.score(dev, self._prefixes)
+    def score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
+        """Adds the main score of the vectors truncated to each of --nested_dims."""
+        is_search = dev.spec is embedding.RETRIEVAL
+        answer = embedding.search_at_widths if is_search else embedding.compare_at_widths
+        whole, *cut = map(dev.score, answer(pipeline, dev.examples, [None, *self._prefixes]))
+        pairs = zip(self._prefixes, cut, strict=True)
+        return Evaluation(whole.to_dict() | {f"{self.metric}_dim_{n}": x.main.value for n, x in pairs})
 
 
 def _turn_to_principal_axes(pipeline: EmbeddingPipeline, pairs: Pairs) -> None:

@@ -1,68 +1,57 @@
 """Scores a model on labelled rows, alone or against another, and writes the report."""
 
-from typing import Any
-
 from absl import logging
 
 from keras_bert.cli.options import keywords
-from keras_bert.data.collection import Collection
-from keras_bert.data.tables.sources import parts
+from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.tables.table import listing
 from keras_bert.errors import InputError
-from keras_bert.evaluation.other_outcomes import searches
-from keras_bert.evaluation.report import make_report
+from keras_bert.evaluation.report import Report, make_report
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.evaluation.retrieval import DEPTH
-from keras_bert.io.outputs import check_output
-from keras_bert.pipelines.loading import open_pipeline
-from keras_bert.pipelines.options import PipelineOptions
-from keras_bert.pipelines.pipeline import Pipeline
-from keras_bert.pipelines.search import Search, reranked
+from keras_bert.pipelines.opening import load, open_quickly
+from keras_bert.pipelines.predictor import Predictor
+from keras_bert.task_specs import embedding
+from keras_bert.task_specs.spec import Dataset, spec_of
 
 from .options.evaluation import EvaluateOptions
-from .outcomes import SCORED_TASKS, outcomes_of
 
 __all__ = ["run"]
 
 
 @keywords(EvaluateOptions)
-def run(options: EvaluateOptions) -> dict[str, Any]:
+def run(options: EvaluateOptions) -> Report:
     """Does what `keras-bert evaluate` does, and returns the figures. A notebook shows the page."""
     if options.output:
-        tables = [*parts(options.eval_file), *parts(options.train_file or [])]
-        inputs = [
-            x
-            for x in (options.model, options.baseline, options.reranker, *tables)
-            if isinstance(x, str)
-        ]
-        check_output(options.output, overwrite=options.overwrite, inputs=inputs)
-
-    pipeline = open_pipeline(options.model, options)
-    if pipeline.task not in SCORED_TASKS and not pipeline.gives_vectors:
+        options.check_output()
+    model = open_quickly(options.model, options)
+    if not spec_of(model.settings).report:
         raise InputError(
-            f"{options.model} is a model for {pipeline.task}, so it has no labels to be scored on. "
+            f"{options.model} is a model for {model.task}, so it has no labels to be scored on. "
             "Train it first, with `keras-bert train`."
         )
-    examples = pipeline.read_labelled(options.eval_file, options, pipeline.settings)
-    training = options.train_file and pipeline.read_labelled(
-        options.train_file, options, pipeline.settings
-    )
-    other = _comparable(options, pipeline) if options.baseline else None
+    data, training = Dataset.read(options.eval_file, options, model.settings), None
+    learnt = LearntRows.of(options.model)
+    if options.train_file:
+        training = Dataset.read(options.train_file, options, model.settings)
+        learnt = learnt.with_rows(training.keys)
+    other = _comparable(options, model) if options.baseline else None
 
     if options.reranker:
-        found, baseline = _with_and_without_reranker(options, pipeline, examples)
+        learnt |= LearntRows.of(options.reranker)
+        results, baseline = _with_and_without_reranker(options, model, data)
     else:
-        found, baseline = outcomes_of(pipeline, examples), None
+        results, baseline = data.evaluate(model), None
     report = make_report(
-        found,
+        results,
         model=options.model,
         source=str(options.eval_file),
-        training=() if pipeline.gives_vectors else training or (),
-        baseline=(str(options.baseline), outcomes_of(other, examples)) if other else baseline,
+        method=_overlap_of_baseline(options, data),
+        training=training.rows if training and training.spec is data.spec else (),
+        trained_on=learnt.holds(data.keys) if training else data.trained_on(learnt),
+        baseline=(str(options.baseline), data.evaluate(other)) if other else baseline,
     )
     print(report.summary, flush=True)
-    if isinstance(examples, Collection):
-        print(*(f"{name} = {report[name]:.4f}" for name in report["intervals"]), sep="\n")
     if options.output:
         report.save(options.output)
         logging.info("The report is in %s.", options.output)
@@ -70,34 +59,43 @@ def run(options: EvaluateOptions) -> dict[str, Any]:
 
 
 def _with_and_without_reranker(
-    options: EvaluateOptions, embedder: Pipeline, collection: Any
+    options: EvaluateOptions, embedder: Predictor, data: Dataset
 ) -> tuple[EvaluationResults, tuple[str, EvaluationResults]]:
-    reranker = open_pipeline(str(options.reranker), PipelineOptions())
-    if not isinstance(collection, Collection):
+    if data.spec is not embedding.RETRIEVAL:
         raise InputError("--reranker goes with an embedder as --model, and queries as --eval_file.")
+    reranker, depth = load(options.reranker), options.rerank_depth
     if reranker.pairs is False or len(reranker.labels) != 1:
         raise InputError(f"{options.reranker} doesn't give a pair one score. Name a cross-encoder.")
-    first = Search(collection, embedder).rankings(max(options.rerank_depth, DEPTH))
-    second = reranked(reranker, collection, first, options.rerank_depth)
-    return searches(collection, second), ("the embedder alone", searches(collection, first))
+    first = embedding.search(embedder, data.examples, max(depth, DEPTH))
+    second = embedding.rerank(reranker, data.examples, first, depth)
+    return data.score(second), ("the embedder alone", data.score(first))
 
 
-def _comparable(options: EvaluateOptions, pipeline: Pipeline) -> Pipeline:
+def _comparable(options: EvaluateOptions, model: Predictor) -> Predictor:
     """Opens the baseline. It may lack some labels, as last month's model does."""
-    other, name = open_pipeline(str(options.baseline), options), f"--baseline={options.baseline}"
+    other, name = open_quickly(options.baseline, options), f"--baseline={options.baseline}"
+    fix = "Compare two models that do the same job."
     for field in ("task", "problem_type", "pairs"):
-        ours, theirs = (getattr(x.settings, field) for x in (pipeline, other))
+        ours, theirs = (getattr(x.settings, field) for x in (model, other))
         if ours != theirs and None not in (ours, theirs):
-            raise InputError(
-                f"{name} has {field}={theirs}, and --model has {field}={ours}. "
-                "Compare two models that do the same job."
-            )
-    missing = [label for label in pipeline.labels if label not in other.labels]
-    if missing and pipeline.settings.problem_type != "regression":
-        if missing == pipeline.labels:
-            raise InputError(
-                f"{name} has the labels {listing(other.labels)}, and none of --model's. "
-                "Compare two models that do the same job."
-            )
+            raise InputError(f"{name} has {field}={theirs}, and --model has {field}={ours}. {fix}")
+    missing = [label for label in model.labels if label not in other.labels]
+    if missing and len(model.labels) > 1:
+        if missing == model.labels:
+            labels = listing(other.labels)
+            raise InputError(f"{name} has the labels {labels}, and none of --model's. {fix}")
         logging.warning("%s can't answer %s, so it misses those rows.", name, listing(missing))
     return other
+
+
+def _overlap_of_baseline(options: EvaluateOptions, data: Dataset) -> str:
+    if not options.baseline:
+        return ""
+    learnt = LearntRows.of(options.baseline)
+    if count := learnt.holds(data.keys).sum():
+        message = f"The baseline was trained on {count} of these rows, which flatters it."
+        logging.warning(message)
+        return message
+    return "Whether the baseline was trained on any of them couldn't be checked." * (
+        not learnt.is_complete
+    )

@@ -8,6 +8,7 @@ from keras_bert.data.readers.choices import Choice
 from keras_bert.data.readers.inputs import read_choices
 from keras_bert.pipelines.multiple_choice import MultipleChoicePipeline
 from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs.multiple_choice import answer
 
 from .options.fine_tuning import MultipleChoiceOptions
 from .training_command import TrainingCommand, predictions_file
@@ -25,12 +26,8 @@ class _Command(TrainingCommand):
     pipeline_class = MultipleChoicePipeline
     metric = "eval_accuracy"
 
-    def read_training_data(self) -> tuple[list[Choice], dict[str, Any]]:
-        return list(read_choices(self.options.train_file, self.options, labelled=True)), {}
-
     def read_test_data(self, settings: Settings) -> list[Choice]:
         return list(read_choices(self.options.predict_file, self.options, labelled=False))
 
     def result_files(self, pipeline: Pipeline, test: list[Choice]) -> dict[str, str]:
-        results = pipeline.predict([row.context for row in test], [row.endings for row in test])
-        return predictions_file(test, results)
+        return predictions_file(test, answer(pipeline, test))

@@ -1,4 +1,4 @@
-"""Fine-tunes a question answerer on SQuAD 1.1 or 2.0."""
+"""Fine-tunes a model for question answering, on SQuAD 1.1 or 2.0."""
 
 import dataclasses
 import functools
@@ -14,13 +14,15 @@ from keras_bert.cli.options import keywords
 from keras_bert.data.readers import squad
 from keras_bert.data.readers.squad import Question
 from keras_bert.data.tables.sources import Source
+from keras_bert.io.quiet import first_look
 from keras_bert.errors import InputError
-from keras_bert.pipelines.answers import Answers, answer_metrics, answer_text
-from keras_bert.pipelines.pipeline import Evaluation
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs.question_answering import Answers, answer, with_answers
+from keras_bert.task_specs.spec import Dataset
 from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
 
 from .options.fine_tuning import SquadOptions
-from .training_command import TrainingCommand
+from .training_command import Evaluation, TrainingCommand
 
 __all__ = ["run"]
 
@@ -55,11 +57,9 @@ class _Command(TrainingCommand):
         # One file often serves both evaluation and prediction.
         self._read: Any = functools.cache(self._read_file)
         self._threshold = functools.cache(self._choose_threshold)
-        self._answer = functools.cache(
-            lambda pipeline, path: pipeline.answer(self._read(path), options.n_best_size)
-        )
+        self._answer = functools.cache(self._answer_file)
         if self.stages != {"train"} or options.eval_steps:
-            has_answers = any(q.answers or q.is_impossible for q in self.read_eval_data(Settings()))
+            has_answers = any(q.answers or q.is_impossible for q in self._read(options.eval_file))
             if not has_answers and (options.do_eval or options.eval_steps):
                 raise InputError(
                     f"{options.eval_file} has no answers to compare with. Name a labelled file."
@@ -78,6 +78,10 @@ class _Command(TrainingCommand):
             return squad.questions_from_catalog(bool(self.options.version_2_with_negative), split)
         return squad.read_questions(path, training=split == "train", encoding=self.options.encoding)
 
+    def _answer_file(self, pipeline: Pipeline, path: Source | None) -> dict[str, Answers]:
+        answers = answer(pipeline, questions := self._read(path), self.options.n_best_size)
+        return {question.id: one for question, one in zip(questions, answers, strict=True)}
+
     def _with_flags(self, settings: Settings, questions: list[Question]) -> Settings:
         """The flag's threshold wins, then the model's own, then 0 if the data is SQuAD 2.0."""
         options = self.options
@@ -88,7 +92,7 @@ class _Command(TrainingCommand):
             settings = settings.replace(null_threshold=settings.null_threshold or 0.0)
         return settings.updated(null_threshold=options.null_score_diff_threshold)
 
-    def read_training_data(self) -> tuple[list[Question], dict[str, Any]]:
+    def read_training_data(self) -> tuple[Dataset[Question], dict[str, Any]]:
         questions = self._read_file(self.options.train_file, "train")
         if self.options.version_2_with_negative is False and squad.has_unanswerable(questions):
             count, questions = len(questions), [q for q in questions if not q.is_impossible]
@@ -98,31 +102,30 @@ class _Command(TrainingCommand):
                 "With --version_2_with_negative=false, %d questions with no answer are skipped."
             )
             logging.warning(message, count - len(questions))
-        settings = self._with_flags(Settings(), questions)
-        return questions, {name: getattr(settings, name) for name in (*_LENGTHS, "null_threshold")}
+        settings = self._with_flags(Settings(task=self.task), questions)
+        data = Dataset(settings, questions)
+        return data, data.decided | {name: getattr(settings, name) for name in _LENGTHS}
 
-    def read_eval_data(self, settings: Settings) -> list[Question]:
-        return self._read(self.options.eval_file)
+    def read_eval_data(self, settings: Settings) -> Dataset[Question]:
+        return Dataset(settings, with_answers(self._read(self.options.eval_file)))
 
     def read_test_data(self, settings: Settings) -> list[Question]:
         return self._read(self.options.predict_file)
 
     def stored_settings(self, settings: Settings) -> Settings:
         is_used = self.stages != {"train"}
-        return self._with_flags(settings, self.read_eval_data(settings) if is_used else [])
+        return self._with_flags(settings, self._read(self.options.eval_file) if is_used else [])
 
-    def _choose_threshold(self, pipeline: QuestionAnsweringPipeline) -> float | None:
+    def _choose_threshold(self, pipeline: Pipeline) -> float | None:
         """A model that was just trained stores the best one. Scores and files then use it too."""
-        options, own = self.options, pipeline.settings.null_threshold
+        options, stored = self.options, pipeline.settings.null_threshold
         is_free = options.null_score_diff_threshold is None and {"train", "eval"} <= self.stages
-        dev = self._read(options.eval_file)
-        if (
-            not is_free
-            or options.version_2_with_negative is False
-            or not squad.has_unanswerable(dev)
-        ):
-            return own
-        best = answer_metrics(dev, self._answer(pipeline, options.eval_file), own)["best_f1_thresh"]
+        may_abstain = options.version_2_with_negative is not False
+        if not (is_free and may_abstain and squad.has_unanswerable(self._read(options.eval_file))):
+            return stored
+        with first_look():
+            dev = self.read_eval_data(pipeline.settings)
+        best = self._score_at(pipeline, dev, stored)["best_f1_thresh"]
         if self.trainer.devices.is_chief:
             settings = pipeline.settings.replace(null_threshold=best)
             huggingface.rewrite_settings(options.output_dir, settings)
@@ -133,17 +136,25 @@ class _Command(TrainingCommand):
         )
         return best
 
-    def final_score(self, pipeline: QuestionAnsweringPipeline, dev: list[Question]) -> Evaluation:
-        found = self._answer(pipeline, self.options.eval_file)
-        return Evaluation(answer_metrics(dev, found, self._threshold(pipeline)))
+    def _score_at(
+        self, pipeline: Pipeline, dev: Dataset[Question], threshold: float | None
+    ) -> dict[str, float]:
+        """Scores the model with that threshold, from the answers that it has already given."""
+        answers = map(self._answer(pipeline, self.options.eval_file).__getitem__, [x.id for x in dev.examples])
+        changed = [x._replace(result=x.result | {"answer": x.text(threshold)}) for x in answers]
+        return dev.score(changed).to_dict()
 
-    def result_files(self, pipeline: QuestionAnsweringPipeline, test: Any) -> dict[str, str]:
-        found = self._answer(pipeline, self.options.predict_file)
-        contents = _result_files(found, self._threshold(pipeline), self.options.n_best_size)
+    def final_score(self, pipeline: Pipeline, dev: Dataset[Question]) -> Evaluation:
+        self.warn_of_flattery(pipeline, dev)
+        return Evaluation(self._score_at(pipeline, dev, self._threshold(pipeline)))
+
+    def result_files(self, pipeline: Pipeline, test: list[Question]) -> dict[str, str]:
+        by_id = self._answer(pipeline, self.options.predict_file)
+        contents = _result_files(by_id, self._threshold(pipeline), self.options.n_best_size)
         return {k: json.dumps(x, indent=4, ensure_ascii=False) + "\n" for k, x in contents.items()}
 
 
-def _result_files(found: dict[str, Answers], threshold: float | None, count: int) -> dict[str, Any]:
+def _result_files(by_id: dict[str, Answers], threshold: float | None, count: int) -> dict[str, Any]:
     """Returns Google's files. With a threshold, each n-best list also holds the empty answer."""
 
     def n_best(answers: Answers) -> list[dict[str, Any]]:
@@ -159,9 +170,9 @@ def _result_files(found: dict[str, Answers], threshold: float | None, count: int
         ]
 
     results: dict[str, Any] = {
-        "predictions.json": {id: answer_text(answers, threshold) for id, answers in found.items()},
-        "nbest_predictions.json": {id: n_best(answers) for id, answers in found.items()},
+        "predictions.json": {id: answers.text(threshold) for id, answers in by_id.items()},
+        "nbest_predictions.json": {id: n_best(answers) for id, answers in by_id.items()},
     }
     if threshold is not None:
-        results["null_odds.json"] = {id: answers.null_odds for id, answers in found.items()}
+        results["null_odds.json"] = {id: answers.null_odds for id, answers in by_id.items()}
     return results

@@ -15,20 +15,24 @@ from keras_bert.data.readers.pairs import Pairs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.text_groups import rectangle
 from keras_bert.errors import InputError
-from keras_bert.evaluation.retrieval import DEPTH, retrieval_metrics
+from keras_bert.data.batches import BatchSource
+from keras_bert.evaluation.retrieval import DEPTH
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.opening import load
-from keras_bert.pipelines.pipeline import Evaluation
-from keras_bert.pipelines.search import Search, reranked
-from keras_bert.training.objective import Objective
-from keras_bert.training.ranking import Reranking
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.predictor import Predictor
+from keras_bert.task_specs import embedding, job
+from keras_bert.task_specs.spec import Dataset
+from keras_bert.training.objectives.contrastive import Reranking
+from keras_bert.training.objectives.supervised import Objective
 
 from .options.search import RerankerOptions
 from .search_command import SearchCommand
+from .training_command import Evaluation
 
 __all__ = ["run"]
 
-_LEARNT = {
+_SETTINGS = {
     "labels": ("score",),
     "problem_type": "regression",
     "pairs": True,
@@ -40,26 +44,21 @@ _LEARNT = {
 @keywords(RerankerOptions)
 def run(options: RerankerOptions) -> dict[str, float]:
     """Does what `keras-bert run_reranker` does, and returns the evaluation's metrics."""
-    return _Command(options, 1 + options.hard_negatives).run()
+    return _Command(options).run()
 
 
 class _Command(SearchCommand):
     pipeline_class = ClassificationPipeline
 
-    @functools.cached_property
-    def _retriever(self) -> Any:
-        return load(self.options.retriever, task="embedding") if self.options.retriever else None
+    def __init__(self, options: RerankerOptions) -> None:
+        super().__init__(options, 1 + options.hard_negatives)
+        self._retriever = load(options.retriever, task="embedding") if options.retriever else None
+        self._retrieved: dict[int, list[embedding.Ranking]] = {}  # Each data set is searched once.
 
     def read_training_data(self) -> tuple[Pairs, dict[str, Any]]:
-        return self.read_training_pairs(), _LEARNT
+        return self.read_training_pairs(), _SETTINGS
 
-    def read_eval_data(self, settings: Settings) -> tuple[Pairs, Any]:
-        """Returns the pairs, and a function that searches them once."""
-        dev, depth = super().read_eval_data(settings), max(self.options.rerank_depth, DEPTH)
-        retriever = self._retriever
-        return dev, functools.cache(lambda: Search(dev, retriever).rankings(depth))
-
-    def training_data(self, pipeline: Any, examples: Pairs, dev: Any) -> Examples:
+    def training_data(self, pipeline: Pipeline, examples: Pairs) -> Examples:
         """An example is a query with each of its documents, or else one scored pair."""
         if isinstance(examples, Collection):
             groups = _groups(self.with_hard_negatives(examples, self._retriever))
@@ -69,27 +68,25 @@ class _Command(SearchCommand):
             groups = [
                 [dataclasses.replace(x, label=y)] for x, y in zip(examples, shares, strict=True)
             ]
-        arrays = pipeline.training_data(list(itertools.chain(*groups))).arrays
+        arrays = job.training_data(pipeline, list(itertools.chain(*groups))).arrays
         numbers = itertools.count(1)  # 0 is a pair with no tokens and no weight.
         places = rectangle([[next(numbers) for _ in group] for group in groups])
         return Examples({key: np.insert(x, 0, 0, axis=0)[places] for key, x in arrays.items()})
 
-    def objective(self, pipeline: Any, data: Any) -> Objective:
+    def objective(self, pipeline: Pipeline, data: BatchSource) -> Objective:
         return Reranking(pipeline.model)
 
-    def score(self, pipeline: Any, dev: tuple[Pairs, Any]) -> Evaluation:
-        pairs, first_rankings = dev
-        if not isinstance(pairs, Collection):  # A loss would depend on the labels' scale.
-            return Evaluation(
-                {k: x for k, x in pipeline.score(pairs).metrics.items() if k != "eval_loss"}
-            )
-        rankings = reranked(pipeline, pairs, first_rankings(), self.options.rerank_depth)
-        before = retrieval_metrics(first_rankings(), pairs.grades)
-        return Evaluation(
-            retrieval_metrics(rankings, pairs.grades)
-            | {f"{name}_before_reranking": value for name, value in before.items()}
-            | {"eval_examples": len(pairs)}
-        )
+    def score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
+        if dev.spec is not embedding.RETRIEVAL:
+            metrics = dev.evaluate(pipeline).to_dict()  # An error would depend on the labels' scale.
+            del metrics["eval_loss"], metrics["eval_mean_error"]
+            return Evaluation(metrics)
+        queries, depth = dev.examples, self.options.rerank_depth
+        if id(dev) not in self._retrieved:
+            self._retrieved[id(dev)] = embedding.search(self._retriever, queries, max(depth, DEPTH))
+        first = self._retrieved[id(dev)]
+        before = {f"{k}_before_reranking": x.value for k, x in dev.score(first).metrics.items()}
+        return Evaluation(dev.score(embedding.rerank(pipeline, queries, first, depth)).to_dict() | before)
 
 
 def _groups(collection: Collection) -> list[list[Example]]:

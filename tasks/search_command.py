@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -14,17 +15,29 @@ from keras_bert.data.readers import beir
 from keras_bert.data.readers.pairs import Pairs, read_pairs
 from keras_bert.data.readers.texts import Example, iter_texts
 from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import Source
 from keras_bert.errors import InputError
-from keras_bert.pipelines.search import Search
+from keras_bert.data.learnt_rows import Key, key_of
+from keras_bert.evaluation.retrieval import Search
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.predictor import Predictor
+from keras_bert.task_specs import embedding
+from keras_bert.task_specs.spec import Dataset
+from keras_bert.training.loop import Plan
+from keras_bert.auto.cross_validation import deal_folds
+from collections.abc import Iterable
 from keras_bert.training.devices import find_devices
 
 from .options.search import SearchOptions
-from .training_command import TrainingCommand, predictions_file
+from .training_command import Evaluation, TrainingCommand, predictions_file
 
-_TEXTS_A_PASS = 64  # On one replica.
+_TEXTS_A_MICRO_BATCH = 64  # On one replica.
+_MOST_VALIDATION_QUERIES = 500
 
 
 class SearchCommand(TrainingCommand):
+    metric = ""  # It follows the data.
+
     def __init__(self, options: SearchOptions, texts_an_example: int) -> None:
         changes: dict[str, Any] = {}
         if folder := options.data_dir:
@@ -36,11 +49,13 @@ class SearchCommand(TrainingCommand):
                 raise InputError(
                     f"{folder} has no qrels/train.tsv. Name a folder in BEIR's layout."
                 )
-            if options.eval_steps and not (options.eval_file or beir.find_split(folder, "dev")):
-                logging.warning("--eval_steps picks a model on the test split, which flatters it.")
+        # Picking the best step on a test split would flatter the model.
+        has_dev = options.eval_file or not folder or beir.find_split(folder, "dev")
+        self._holds_out_queries = bool(options.eval_steps and not has_dev)
+        self._validation: Dataset | None = None
         if options.gradient_accumulation_steps is None:
             texts = options.train_batch_size * texts_an_example / find_devices(options).replicas
-            changes["gradient_accumulation_steps"] = math.ceil(texts / _TEXTS_A_PASS)
+            changes["gradient_accumulation_steps"] = math.ceil(texts / _TEXTS_A_MICRO_BATCH)
         super().__init__(dataclasses.replace(options, **changes))
 
     def missing_flags(self) -> dict[str, str | None]:
@@ -52,7 +67,7 @@ class SearchCommand(TrainingCommand):
         path, options = self.options.corpus_file, TableOptions(encoding=self.options.encoding)
         return [row.text for row in iter_texts(path, options, pair=False)] if path else []
 
-    def _read(self, source: Any, split: str) -> Pairs:
+    def _read(self, source: Source, split: str) -> Pairs:
         options = self.options
         pairs = read_pairs(source, options, split=split, negatives=options.negative_columns)
         return pairs.with_documents(self._corpus) if isinstance(pairs, Collection) else pairs
@@ -64,26 +79,44 @@ class SearchCommand(TrainingCommand):
                 f"{self.options.train_file} gives every pair the same score. If they all go "
                 "together, pass --label_column='' to read them as such."
             )
-        return pairs
+        if not (self._holds_out_queries and isinstance(pairs, Collection)):
+            return pairs
+        keys = [key_of(text) for text in pairs.queries.values()]
+        count = max(10, len(keys) // _MOST_VALIDATION_QUERIES)
+        is_held = deal_folds(keys, [0] * len(keys), count, self.options.random_seed) == 0
+        if is_held.all():
+            raise InputError(f"{pairs.source} has too few queries to hold some out for --eval_steps.")
+        held = pairs.of_queries(itertools.compress(pairs.queries, is_held))
+        self._validation = embedding.dataset_of(held)
+        logging.info("--eval_steps picks the model on %d held-out training queries.", len(held))
+        return pairs.of_queries(itertools.compress(pairs.queries, ~is_held))
 
-    def read_eval_data(self, settings: Settings) -> Any:
+    def training_keys(self, examples: Pairs) -> Iterable[Key]:
+        return embedding.training_keys(examples)
+
+    def read_eval_data(self, settings: Settings) -> Dataset:
         pairs = self._read(self.options.eval_file, "test")
         self.metric = "eval_ndcg_at_10" if isinstance(pairs, Collection) else "eval_spearman"
-        return pairs
+        return embedding.dataset_of(pairs)
 
-    metric = ""  # It follows the data.
+    def plan(self, pipeline: Pipeline, examples: Pairs, dev: Dataset | None) -> Plan:
+        return super().plan(pipeline, examples, self._validation or dev)
+
+    def final_score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
+        self.warn_of_flattery(pipeline, dev, picks_model=self._validation is None)
+        return self.score(pipeline, dev)
 
     def read_test_data(self, settings: Settings) -> list[Example]:
         return list(iter_texts(self.options.predict_file, self.options, pair=bool(settings.pairs)))
 
-    def result_files(self, pipeline: Any, test: list[Example]) -> dict[str, str]:
+    def result_files(self, pipeline: Pipeline, test: list[Example]) -> dict[str, str]:
         seconds = [row.text_pair for row in test] if pipeline.settings.pairs else None
         return predictions_file(test, pipeline.predict([row.text for row in test], seconds))
 
     def usual_length(self, start: Checkpoint) -> int:
         return start.settings.max_seq_length or 256
 
-    def with_hard_negatives(self, collection: Collection, embedder: Any) -> Collection:
+    def with_hard_negatives(self, collection: Collection, embedder: Predictor | None) -> Collection:
         if not (count := self.options.hard_negatives):
             return collection
         logging.info("Mining negatives among %d documents.", len(collection.documents))

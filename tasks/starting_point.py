@@ -19,6 +19,7 @@ from keras_bert.io.text_files import read_lines
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.pipelines.loading import with_options
 from keras_bert.pipelines.options import PipelineOptions
+from keras_bert.task_specs.job import fingerprint as fingerprint  # STUB
 from keras_bert.text.stored import read_vocabulary
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
@@ -90,29 +91,12 @@ def trained_checkpoint(options: TrainerOptions, folder: RunFolder, task: Any) ->
     return with_options(checkpoint, changes)
 
 
-def fingerprint(checkpoint: Checkpoint) -> str:
-    """Tells one starting point from another. The records of stopped runs hold it."""
-    digest = hashlib.sha256(repr(sorted(checkpoint.config.to_dict().items())).encode())
-    for name in sorted(checkpoint.tensors):
-        digest.update(checkpoint.tensors[name].flat[:64].tobytes())
-    return digest.hexdigest()
-
-
 def checked_length(
     options: TrainerOptions | FeatureOptions, config: BertConfig, default: int
 ) -> int:
     length = options.max_seq_length or min(default, config.max_length)
     check_length(config, length)
     return length
-
-
-def freeze(encoder: BertEncoder, options: TrainerOptions) -> None:
-    count, layers = options.freeze_layers, len(encoder.blocks)
-    if count > layers:
-        raise InputError(f"--freeze_layers={count} is over the model's {layers} layers.")
-    encoder.embeddings.trainable = not options.freeze_embeddings
-    for block in encoder.blocks[:count]:
-        block.trainable = False
 
 
 def _vocabulary_for_new_model(options: TrainerOptions) -> Vocabulary | None:

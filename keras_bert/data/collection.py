@@ -24,6 +24,21 @@ class Collection:
         more = {text: text for text in texts if text.strip() and text not in known}
         return dataclasses.replace(self, documents=more | dict(self.documents))
 
+    def of_queries(self, ids: Iterable[str]) -> Self:
+        """Keeps some of the queries, and all of the documents."""
+        queries = {x: self.queries[x] for x in ids}
+        rows = [row for row in self.rows if row[0] in queries]
+        grades = {x: self.grades[x] for x in queries}
+        return dataclasses.replace(self, queries=queries, grades=grades, rows=rows)
+
+    def holds_itself(self, query: str) -> bool:
+        """Whether the document with a query's id is that query, maybe after a title.
+
+        Some sets, such as ArguAna, have their queries in the corpus. Others only number both alike.
+        """
+        is_same = self.documents.get(query, "").rstrip().endswith(self.queries[query].strip())
+        return is_same and query not in self.grades[query]
+
     def text_rows(self) -> list[tuple[str, ...]]:
         """Returns each row's texts, with its query's mined negatives last."""
         return [

@@ -1,107 +1,122 @@
-"""GLUE's metrics, and a report on each class."""
+"""Scores labels, sets of labels and numbers, from the results that `predict` returns."""
 
-from collections import Counter
-from collections.abc import Sequence
+import dataclasses
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
+from sklearn.metrics import matthews_corrcoef
 
-from keras_bert.evaluation.reports import Scores, aligned, precision_recall_f1, score_table
+from keras_bert.data.readers.texts import Example
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.results import Decision, EvaluationResults, f1_metrics, f1_of_each_row
 
-# A wider confusion matrix doesn't fit a terminal; its largest cells are listed instead.
-MATRIX_CLASSES = 15
-LISTED_CONFUSIONS = 20
+Results = Sequence[Mapping[str, Any]]
 
-
-def _class_scores(gold: np.ndarray, predicted: np.ndarray, classes: int) -> list[Scores]:
-    """Scores each class, from class ids [examples] or from booleans [examples, classes]."""
-    if gold.ndim == 1:
-        found = (gold[gold == predicted], predicted, gold)
-        counts = [np.bincount(ids, minlength=classes) for ids in found]
-    else:
-        counts = [chosen.sum(axis=0) for chosen in (gold & predicted, predicted, gold)]
-    return [precision_recall_f1(*row) for row in np.transpose(counts).tolist()]
+# A float32 probability can round to 0 or 1. In the loss, it counts as the nearest that doesn't.
+_LEAST_PROBABILITY, _LEAST_COMPLEMENT = 1e-38, 6e-8
+# A number is suspect if its error is over this many standard deviations of the others'.
+_OUTLIER = 3
 
 
-def _macro_f1(gold: np.ndarray, predicted: np.ndarray, classes: int) -> float:
-    """Averages F1 over the classes that occur or are predicted."""
-    scores = _class_scores(gold, predicted, classes)
-    seen = np.union1d(gold, predicted) if gold.ndim == 1 else np.where((gold | predicted).any(0))[0]
-    return sum(scores[index]["f1"] for index in seen) / max(len(seen), 1)
+def labels_of(example: Example) -> tuple[str, ...]:
+    return example.label if isinstance(example.label, tuple) else (str(example.label),)
 
 
-def _correlation(x: np.ndarray, y: np.ndarray) -> float:
-    """Pearson's r; 0 where a side is constant and r has no value."""
-    return 0.0 if np.ptp(x) == 0 or np.ptp(y) == 0 else float(np.corrcoef(x, y)[0, 1])
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks from 1. Ties share the mean of their ranks."""
-    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(sizes) - (sizes - 1) / 2)[group]
-
-
-def single_label_metrics(
-    gold: ArrayLike, predicted: ArrayLike, labels: Sequence[str]
-) -> dict[str, float]:
-    """Scores class ids. F1 is the second label's if there are two, and otherwise the macro mean."""
-    gold, predicted = np.asarray(gold, int), np.asarray(predicted, int)
-    accuracy = float(np.mean(gold == predicted))
-    if len(labels) == 2:
-        f1 = _class_scores(gold, predicted, 2)[1]["f1"]
-    else:
-        f1 = _macro_f1(gold, predicted, len(labels))
-    # Matthews' coefficient is the correlation of the one-hot vectors, from each class's share.
-    gold_shares, predicted_shares = (
-        np.bincount(ids, minlength=len(labels)) / len(ids) for ids in (gold, predicted)
-    )
-    chance = gold_shares @ predicted_shares
-    spread = np.sqrt((1 - gold_shares @ gold_shares) * (1 - predicted_shares @ predicted_shares))
-    matthews = float((accuracy - chance) / spread) if spread else 0.0
-    return {"eval_accuracy": accuracy, "eval_f1": f1, "eval_matthews": matthews}
-
-
-def multi_label_metrics(gold: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    """Scores booleans [examples, labels]. Accuracy counts whole rows; F1 is the micro mean."""
-    gold, predicted = np.asarray(gold, bool), np.asarray(predicted, bool)
-    [micro] = _class_scores(gold.reshape(-1, 1), predicted.reshape(-1, 1), 1)
-    return {
-        "eval_accuracy": float(np.mean((gold == predicted).all(axis=1))),
-        "eval_precision": micro["precision"],
-        "eval_recall": micro["recall"],
-        "eval_f1": micro["f1"],
-        "eval_macro_f1": _macro_f1(gold, predicted, gold.shape[1]),
-    }
-
-
-def regression_metrics(gold: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    gold, predicted = np.asarray(gold, float).ravel(), np.asarray(predicted, float).ravel()
-    return {
-        "eval_pearson": _correlation(gold, predicted),
-        "eval_spearman": _correlation(_ranks(gold), _ranks(predicted)),
-    }
-
-
-def _confusions(gold: list[int], predicted: list[int], labels: Sequence[str]) -> str:
-    counts = Counter(zip(gold, predicted, strict=True))
-    if len(labels) <= MATRIX_CLASSES:
-        ids = range(len(labels))
-        rows = [[labels[row], *(counts[row, column] for column in ids)] for row in ids]
-        return aligned([["true \\ predicted", *labels], *rows])
-    mistakes = [
-        [labels[true], labels[chosen], count]
-        for (true, chosen), count in counts.most_common()
-        if true != chosen
+def single_label(examples: Sequence[Example], results: Results) -> EvaluationResults:
+    """A label that the model lacks counts as missed."""
+    gold, answers = [str(x.label) for x in examples], [x["label"] for x in results]
+    labels = list(results[0]["scores"])
+    decisions = [
+        Decision(row, wanted, x["label"], wanted == x["label"], x["scores"][x["label"]])
+        for row, (wanted, x) in enumerate(zip(gold, results, strict=True))
     ]
-    return aligned([["true", "mistaken for", "times"], *mistakes[:LISTED_CONFUSIONS]], left=2)
+    right = np.array([decision.is_right for decision in decisions], float)
+    of_gold = np.array([x["scores"].get(y, 0) for x, y in zip(results, gold, strict=True)])
+    macro_f1 = f1_metrics(decisions, len(examples))["eval_macro_f1"]
+    scored = EvaluationResults(
+        rows=examples,
+        answers=answers,
+        metrics={"eval_accuracy": intervals.mean(right), "eval_macro_f1": macro_f1},
+        example_scores=right,
+        # The label's own probability finds swapped labels better than its gap to the answer's.
+        label_issue_scores=(1 - of_gold) * (1 - right),
+        decisions=decisions,
+        labels=labels,
+        confident=_confident(results),
+    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of lone classes.
+        matthews = float(matthews_corrcoef(gold, answers))
+    other_metrics = {
+        # As in GLUE, F1 is the second label's if there are two.
+        "eval_f1": scored.class_scores()[labels[1]]["f1"] if len(labels) == 2 else macro_f1.value,
+        "eval_matthews": matthews,
+        "eval_loss": float(-np.log(of_gold.clip(_LEAST_PROBABILITY)).mean()),
+    }
+    return dataclasses.replace(scored, other_metrics=other_metrics)
 
 
-def class_report(gold: ArrayLike, predicted: ArrayLike, labels: Sequence[str]) -> str:
-    """Reports on class ids [examples], with their confusions, or on booleans [examples, labels]."""
-    kind = int if np.ndim(gold) == 1 else bool
-    gold, predicted = np.asarray(gold, kind), np.asarray(predicted, kind)
-    scores = _class_scores(gold, predicted, len(labels))
-    report = score_table("label", list(zip(labels, scores, strict=True)))
-    if gold.ndim == 1:
-        report += "\n\n" + _confusions(gold.tolist(), predicted.tolist(), labels)
-    return report
+def multi_label(examples: Sequence[Example], results: Results) -> EvaluationResults:
+    """Accuracy counts the rows whose labels are all right."""
+    labels, decisions, issues = list(results[0]["scores"]), [], []
+    for row, (gold, result) in enumerate(zip(map(labels_of, examples), results, strict=True)):
+        answer, scores = result["labels"], result["scores"]
+        missed, extra = [x for x in gold if x not in answer], [x for x in answer if x not in gold]
+        issues.append(sum(1 - scores.get(x, 0) for x in missed) + sum(scores[x] for x in extra))
+        # One label missed and one added are a confusion. With more, there is no telling which.
+        instead = missed.pop() if len(missed) == len(extra) == 1 else None
+        decisions += [Decision(row, x, None, False) for x in missed]
+        decisions += [
+            Decision(row, x if x in gold else instead, x, x in gold, scores[x]) for x in answer
+        ]
+    metrics = f1_metrics(decisions, len(examples))
+    example_scores = f1_of_each_row(metrics["eval_f1"])
+    probabilities = np.array([list(result["scores"].values()) for result in results])
+    likelihoods = np.where(
+        [[label in gold for label in labels] for gold in map(labels_of, examples)],
+        probabilities.clip(_LEAST_PROBABILITY),
+        (1 - probabilities).clip(_LEAST_COMPLEMENT),
+    )
+    return EvaluationResults(
+        rows=examples,
+        answers=[tuple(result["labels"]) for result in results],
+        metrics=metrics | {"eval_accuracy": intervals.mean(example_scores == 1)},
+        other_metrics={"eval_loss": float(-np.log(likelihoods).mean())},
+        example_scores=example_scores,
+        label_issue_scores=np.array(issues, float),
+        decisions=decisions,
+        labels=labels,
+        confident=_confident(results),
+    )
+
+
+def regression(examples: Sequence[Example], results: Results) -> EvaluationResults:
+    gold = np.array([example.label for example in examples], float)
+    predicted = np.array([result["score"] for result in results], float)
+    errors = abs(predicted - gold)
+    return EvaluationResults(
+        rows=examples,
+        answers=predicted.tolist(),
+        metrics={
+            "eval_pearson": intervals.correlation(gold, predicted),
+            "eval_spearman": intervals.correlation(stats.rankdata(gold), stats.rankdata(predicted)),
+            "eval_mean_error": intervals.mean(errors, np.inf),
+        },
+        other_metrics={"eval_loss": float(np.mean(errors**2))},
+        example_scores=1 - errors,
+        label_issue_scores=outliers(errors),
+    )
+
+
+def outliers(errors: ArrayLike) -> np.ndarray:
+    """Keeps the absolute errors that are far larger than most, and sets the others to 0."""
+    errors = np.asarray(errors, float)
+    deviation = np.quantile(errors, 0.8) / stats.norm.ppf(0.9)  # A few outliers don't move it.
+    return errors * (errors > _OUTLIER * deviation)
+
+
+def _confident(results: Results) -> np.ndarray | None:
+    return np.array([x["confident"] for x in results]) if "confident" in results[0] else None

@@ -1,40 +1,46 @@
-"""Scores of entities, as CoNLL's scorer and seqeval's default mode count them."""
+"""Scores named entities, as CoNLL's scorer and seqeval's default mode count them."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+import numpy as np
+
+from keras_bert.data.readers.texts import Example
 from keras_bert.data.tags import Entity
-from keras_bert.evaluation.reports import precision_recall_f1, score_table
-
-# The entities of each sentence.
-Entities = Sequence[Collection[Entity]]
+from keras_bert.evaluation.results import Decision, EvaluationResults, f1_metrics, f1_of_each_row
 
 
-def entity_scores(gold: Entities, predicted: Entities) -> dict[str, dict[str, float]]:
-    """Returns the precision, recall, f1 and support of each type of entity."""
-    correct, found, wanted = _counts(gold, predicted)
-    return {
-        kind: precision_recall_f1(correct[kind], found[kind], wanted[kind])
-        for kind in sorted(found | wanted)
-    }
+def score_entities(
+    rows: Sequence[Example],
+    gold: Sequence[Collection[Entity]],
+    predicted: Sequence[Mapping[Entity, float]],
+    types: Sequence[str],
+) -> EvaluationResults:
+    """An entity is right if its type and both ends are. A predicted one has its confidence."""
+    decisions, issues = [], np.zeros(len(rows))
+    for row, (entities, answers) in enumerate(zip(gold, predicted, strict=True)):
+        wanted = {(x.start, x.end): x.type for x in entities}
+        for (kind, start, end), confidence in answers.items():
+            label = wanted.pop((start, end), None)
+            decisions.append(Decision(row, label, kind, label == kind, confidence, (start, end)))
+            issues[row] = max(issues[row], confidence * (label != kind))
+        decisions += [Decision(row, wanted[x], None, False, span=x) for x in sorted(wanted)]
+    metrics = f1_metrics(decisions, len(rows))
+    del metrics["eval_macro_f1"]
+    return EvaluationResults(
+        rows=[
+            dataclasses.replace(row, label=_quoted(row, entities))
+            for row, entities in zip(rows, gold, strict=True)
+        ],
+        answers=list(map(_quoted, rows, predicted)),
+        metrics=metrics,
+        example_scores=f1_of_each_row(metrics["eval_f1"]),
+        label_issue_scores=issues,
+        decisions=decisions,
+        labels=types,
+    )
 
 
-def _counts(gold: Entities, predicted: Entities) -> list[Counter[str]]:
-    """Counts the correct, the predicted and the gold entities, by type."""
-    correct = [set(wanted) & set(found) for wanted, found in zip(gold, predicted, strict=True)]
-    return [Counter(x.type for one in group for x in one) for group in (correct, predicted, gold)]
-
-
-def _overall(gold: Entities, predicted: Entities) -> dict[str, float]:
-    return precision_recall_f1(*(count.total() for count in _counts(gold, predicted)))
-
-
-def entity_metrics(gold: Entities, predicted: Entities) -> dict[str, float]:
-    """Scores whole entities, right in type and in both ends."""
-    overall = _overall(gold, predicted)
-    return {f"eval_{name}": overall[name] for name in ("precision", "recall", "f1")}
-
-
-def entity_report(gold: Entities, predicted: Entities) -> str:
-    rows = [*entity_scores(gold, predicted).items(), ("all", _overall(gold, predicted))]
-    return score_table("type", rows)
+def _quoted(row: Example, entities: Iterable[Entity]) -> tuple[str, ...]:
+    in_order = sorted(entities, key=lambda entity: entity.start)
+    return tuple(f"{row.text[x.start : x.end]} ({x.type})" for x in in_order)

@@ -1,16 +1,26 @@
-"""What a model answered on labelled rows, in the terms that a report on any task needs."""
+"""A model's answers to labelled rows, and their metrics. Every reported score comes from here."""
 
 import dataclasses
-import itertools
+import io
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
-from scipy import stats
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.evaluation import measures
-from keras_bert.evaluation.measures import Measure
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.intervals import Metric
+from keras_bert.evaluation.report_spec import ReportSpec
+
+# A wider confusion matrix doesn't fit a terminal, so its largest cells are listed instead.
+_MATRIX_CLASSES, _LISTED_CONFUSIONS = 15, 20
+
+Answer = str | float | tuple[str, ...]
 
 
 class Decision(NamedTuple):
@@ -21,123 +31,89 @@ class Decision(NamedTuple):
     answered: str | None  # None: it was missed.
     is_right: bool
     confidence: float | None = None  # In what was answered.
-    span: tuple[int, int] | None = None  # An entity's characters.
+    span: tuple[int, int] | None = None  # The characters of an entity or an answer.
+
+
+class ClassScores(TypedDict):
+    precision: float
+    recall: float
+    f1: float
+    support: int
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvaluationResults:
-    kind: str  # A classifier's problem type, or else the task.
     rows: Sequence[Example]
-    answers: Sequence[Any]  # Each is to be compared with its row's label.
-    measures: Mapping[str, Measure]  # The main one first, by the names that `evaluate` gives them.
+    answers: Sequence[Answer]  # Each is to be compared with its row's label.
+    metrics: Mapping[str, Metric]  # The main one first.
     example_scores: np.ndarray  # [rows]: the higher, the better the answer. A right one has 1.
-    doubt: np.ndarray  # [rows]: how firmly the model disputes the label; 0 if it doesn't.
+    label_issue_scores: np.ndarray  # [rows]: how firmly the model disputes the label, or 0.
+    other_metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)  # No interval.
     decisions: Sequence[Decision] = ()
     labels: Sequence[str] = ()
-    confident: np.ndarray | None = None  # [rows], if the model has a threshold.
+    confident: np.ndarray | None = None  # [rows], if the model has a confidence threshold.
+    target_precision: float | None = None
+    # From the task's record.
+    kind: str = ""
+    report: ReportSpec = dataclasses.field(
+        default_factory=lambda: ReportSpec(pipeline_tag="", purpose="")
+    )
 
     @property
-    def main(self) -> Measure:
-        return next(iter(self.measures.values()))
+    def main(self) -> Metric:
+        return next(iter(self.metrics.values()))
 
+    def to_dict(self) -> dict[str, float]:
+        """Returns what `pipeline.evaluate` does, and `eval_results.txt` holds."""
+        values = {name: metric.value for name, metric in self.metrics.items()}
+        count = {"eval_examples": len(self.rows)} if self.rows else {}
+        return {**values, **self.other_metrics, **count}
 
-def single_label(
-    examples: Sequence[Example],
-    probabilities: np.ndarray,
-    labels: Sequence[str],
-    *,
-    confident: np.ndarray | None = None,
-) -> EvaluationResults:
-    """`probabilities` is [rows, labels]. A gold label that is not among them counts as missed."""
-    gold: list[Any] = [example.label for example in examples]
-    answers = [labels[index] for index in probabilities.argmax(axis=1)]
-    ids, best = {label: index for index, label in enumerate(labels)}, probabilities.max(axis=1)
-    of_gold = [row[ids[x]] if x in ids else 0 for row, x in zip(probabilities, gold, strict=True)]
-    decisions = [
-        Decision(row, wanted, answered, wanted == answered, confidence)
-        for row, (wanted, answered, confidence) in enumerate(
-            zip(gold, answers, best.tolist(), strict=True)
-        )
-    ]
-    right = np.array([decision.is_right for decision in decisions], float)
-    macro_f1 = f1_measures(decisions, len(examples))["eval_macro_f1"]
-    return EvaluationResults(
-        kind="single_label",
-        rows=examples,
-        answers=answers,
-        measures={"eval_accuracy": measures.mean(right), "eval_macro_f1": macro_f1},
-        example_scores=right,
-        # The label's own probability finds swapped labels better than its gap to the answer's.
-        doubt=(1 - np.array(of_gold, float)) * (1 - right),
-        decisions=decisions,
-        labels=labels,
-        confident=confident,
-    )
+    def class_scores(self) -> dict[str, ClassScores]:
+        """Scores each of the model's labels, and any other that the rows have."""
+        wanted = Counter(x.wanted for x in self.decisions)
+        answered = Counter(x.answered for x in self.decisions)
+        right = Counter(x.wanted for x in self.decisions if x.is_right)
+        return {
+            name: precision_recall_f1(right[name], answered[name], wanted[name])
+            for name in (*self.labels, *wanted)
+            if name is not None and self.labels
+        }
 
-
-def multi_label(
-    examples: Sequence[Example],
-    probabilities: np.ndarray,
-    labels: Sequence[str],
-    *,
-    chosen: np.ndarray | None = None,
-    confident: np.ndarray | None = None,
-) -> EvaluationResults:
-    """`chosen` says which labels were answered: by default, those above one half."""
-    chosen = probabilities > 0.5 if chosen is None else chosen
-    answers = [tuple(itertools.compress(labels, row)) for row in chosen.tolist()]
-    decisions, doubt = [], np.zeros(len(examples))
-    for row, (example, answer) in enumerate(zip(examples, answers, strict=True)):
-        gold: Any = example.label
-        scores = dict(zip(labels, probabilities[row].tolist(), strict=True))
-        missed, extra = [x for x in gold if x not in answer], [x for x in answer if x not in gold]
-        doubts = [*(1 - scores.get(x, 0) for x in missed), *(scores[x] for x in extra)]
-        doubt[row] = sum(doubts)
-        # One label missed and one added are a confusion. With more, there is no telling which.
-        instead = missed.pop() if len(missed) == len(extra) == 1 else None
-        decisions += [Decision(row, x, None, False) for x in missed]
-        decisions += [
-            Decision(row, x if x in gold else instead, x, x in gold, scores[x]) for x in answer
+    def classification_report(self) -> str:
+        """Returns each label's scores as plain text, then the confusions between labels."""
+        if not self.labels:
+            return ""
+        scores = self.class_scores()
+        rows: list[Sequence[object]] = [
+            [name, f"{x['precision']:.3f}", f"{x['recall']:.3f}", f"{x['f1']:.3f}", x["support"]]
+            for name, x in scores.items()
         ]
-    right = rows_without_fault(decisions, len(examples))
-    return EvaluationResults(
-        kind="multi_label",
-        rows=examples,
-        answers=answers,
-        measures=f1_measures(decisions, len(examples)) | {"eval_accuracy": measures.mean(right)},
-        example_scores=right,
-        doubt=doubt,
-        decisions=decisions,
-        labels=labels,
-        confident=confident,
-    )
+        report = _aligned([["label", "precision", "recall", "F1", "support"], *rows])
+        counts = Counter((x.wanted, x.answered) for x in self.decisions)
+        if any(None in pair for pair in counts) or len(self.decisions) != len(self.rows):
+            return report  # A confusion matrix needs one label and one answer for each row.
+        if len(scores) <= _MATRIX_CLASSES:
+            rows = [[true, *(counts[true, answer] for answer in scores)] for true in scores]
+            confusions = _aligned([["true \\ predicted", *scores], *rows])
+        else:
+            rows = [[*pair, count] for pair, count in counts.most_common() if pair[0] != pair[1]]
+            confusions = _aligned([["true", "mistaken for", "times"], *rows[:_LISTED_CONFUSIONS]], 2)
+        return f"{report}\n\n{confusions}"
 
 
-def regression(examples: Sequence[Example], predicted: np.ndarray) -> EvaluationResults:
-    gold = np.array([example.label for example in examples], float)
-    predicted = np.asarray(predicted, float).ravel()
-    errors = abs(predicted - gold)
-    return EvaluationResults(
-        kind="regression",
-        rows=examples,
-        answers=predicted.tolist(),
-        measures={
-            "eval_pearson": measures.correlation(gold, predicted),
-            "eval_spearman": measures.correlation(stats.rankdata(gold), stats.rankdata(predicted)),
-            "eval_mean_error": measures.mean(errors, np.inf),
-        },
-        example_scores=1 - errors,
-        doubt=errors,
-    )
+def precision_recall_f1(correct: int, predicted: int, gold: int) -> ClassScores:
+    """What would be 0 / 0 is 0, as in scikit-learn and seqeval."""
+    return {
+        "precision": correct / max(predicted, 1),
+        "recall": correct / max(gold, 1),
+        "f1": 2 * correct / max(predicted + gold, 1),
+        "support": gold,
+    }
 
 
-def rows_without_fault(decisions: Sequence[Decision], rows: int) -> np.ndarray:
-    right = np.ones(rows)
-    right[[decision.row for decision in decisions if not decision.is_right]] = 0
-    return right
-
-
-def f1_measures(decisions: Sequence[Decision], rows: int) -> dict[str, Measure]:
+def f1_metrics(decisions: Sequence[Decision], rows: int) -> dict[str, Metric]:
+    """Returns the micro-averaged F1, precision and recall, and the macro-averaged F1."""
     names = {name for x in decisions for name in (x.wanted, x.answered) if name is not None}
     ids = {name: index for index, name in enumerate(sorted(names))}
     right, wanted, answered = np.zeros((3, rows, len(ids)), np.int32)  # [rows, classes]
@@ -149,8 +125,30 @@ def f1_measures(decisions: Sequence[Decision], rows: int) -> dict[str, Measure]:
             answered[decision.row, ids[decision.answered]] += 1
     hits = right.sum(axis=1)
     return {
-        "eval_f1": measures.ratio(2 * hits, (wanted + answered).sum(axis=1)),
-        "eval_macro_f1": measures.mean_ratio(2 * right, wanted + answered),
-        "eval_precision": measures.ratio(hits, answered.sum(axis=1)),
-        "eval_recall": measures.ratio(hits, wanted.sum(axis=1)),
+        "eval_f1": intervals.ratio(2 * hits, (wanted + answered).sum(axis=1)),
+        "eval_macro_f1": intervals.mean_ratio(2 * right, wanted + answered),
+        "eval_precision": intervals.ratio(hits, answered.sum(axis=1)),
+        "eval_recall": intervals.ratio(hits, wanted.sum(axis=1)),
     }
+
+
+def f1_of_each_row(f1: Metric) -> np.ndarray:
+    """A row with nothing wanted and nothing answered has 1."""
+    return np.where(f1.tallies[:, 1] > 0, f1.formula(f1.tallies), 1.0)
+
+
+def _aligned(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """Lays out rows with the first `left` columns flush left, and the rest flush right."""
+
+    def literal(cell: object) -> Text:  # Never markup, and never a terminal's control code.
+        is_control = (unicodedata.category(x) in ("Cc", "Cs", "Zl", "Zp") for x in str(cell))
+        return Text(repr(cell)[1:-1] if any(is_control) else str(cell))
+
+    table = Table.grid(padding=(0, 2))
+    for column in range(len(rows[0])):
+        table.add_column(justify="left" if column < left else "right")
+    for row in rows:
+        table.add_row(*map(literal, row))
+    page = io.StringIO()  # It is so wide that no label is ever wrapped or cut.
+    Console(file=page, width=1_000_000, force_terminal=False, force_jupyter=False).print(table)
+    return page.getvalue().removesuffix("\n")

@@ -7,9 +7,14 @@ import string
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from keras_bert.data.readers.squad import Question, has_unanswerable
+from keras_bert.data.readers.texts import Example
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.results import Decision, EvaluationResults
 
 # A threshold stays this far from the odds that it was found at, so that rounding in another batch
 # or engine doesn't move that question across it.
@@ -33,10 +38,8 @@ def _f1(gold: list[str], predicted: list[str]) -> float:
     return 2 * shared / max(len(gold) + len(predicted), 1)
 
 
-def score(question: Question, prediction: str | None, version_2: bool) -> _Score:
+def score(question: Question, prediction: str, version_2: bool) -> _Score:
     """Scores a prediction against the closest of the gold answers."""
-    if prediction is None:
-        return _Score(0, 0)
     predicted = _words(prediction)
     golds = [_words(answer.text) for answer in question.answers]
     if version_2:  # That scorer drops answers such as ".", and rewards rightly saying nothing.
@@ -46,30 +49,40 @@ def score(question: Question, prediction: str | None, version_2: bool) -> _Score
     return _Score(100 * (predicted in golds), 100 * max(_f1(gold, predicted) for gold in golds))
 
 
-def _mean(scores: Sequence[_Score]) -> _Score:
-    return _Score(*map(fmean, zip(*scores, strict=True)))
-
-
-def _with_gold(questions: Sequence[Question]) -> list[Question]:
+def with_answers(questions: Sequence[Question]) -> list[Question]:
     return [question for question in questions if question.answers or question.is_impossible]
 
 
-def squad_metrics(
-    questions: Sequence[Question], predictions: Mapping[str, str]
-) -> dict[str, float]:
-    """Scores the questions whose answer is known; nothing if there are none."""
-    questions, version_2 = _with_gold(questions), has_unanswerable(questions)
-    if not questions:
-        return {}
-    scores = [score(question, predictions.get(question.id), version_2) for question in questions]
-    overall = _mean(scores)
-    metrics = {"exact_match": overall.exact, "f1": overall.f1}
-    for name, impossible in (("HasAns", False), ("NoAns", True)):
-        chosen = (question.is_impossible == impossible for question in questions)
-        if version_2 and (part := list(itertools.compress(scores, chosen))):
-            metrics[f"{name}_exact"], metrics[f"{name}_f1"] = _mean(part)
-            metrics[f"{name}_total"] = len(part)
-    return metrics
+def score_answers(
+    questions: Sequence[Question], results: Sequence[Mapping[str, Any]]
+) -> EvaluationResults:
+    """Scores the results of `predict`. Every question must have its answers, or be unanswerable."""
+    version_2, answers = has_unanswerable(questions), [result["answer"] for result in results]
+    pairs = zip(questions, answers, strict=True)
+    exact, f1 = np.array([score(*pair, version_2) for pair in pairs], float).T
+    by_kind: dict[str, float] = {}
+    for name, is_impossible in (("HasAns", False), ("NoAns", True)):
+        part = np.array([question.is_impossible == is_impossible for question in questions])
+        if version_2 and part.any():
+            by_kind[f"{name}_exact"], by_kind[f"{name}_f1"] = fmean(exact[part]), fmean(f1[part])
+            by_kind[f"{name}_total"] = int(part.sum())
+    return EvaluationResults(
+        rows=list(map(as_row, questions)),
+        answers=[(answer,) if answer else () for answer in answers],
+        metrics={"f1": intervals.mean(f1, 100), "exact_match": intervals.mean(exact, 100)},
+        other_metrics=by_kind,
+        example_scores=f1 / 100,
+        label_issue_scores=np.array([result["score"] for result in results]) * (1 - f1 / 100),
+        decisions=[
+            Decision(row, None, x["answer"], bool(exact[row]), x["score"], (x["start"], x["end"]))
+            for row, x in enumerate(results)
+        ],
+    )
+
+
+def as_row(question: Question) -> Example:
+    answers = tuple(dict.fromkeys(answer.text for answer in question.answers))
+    return Example(question.question, question.context, answers, question.id, 0)
 
 
 def best_null_threshold(
@@ -77,7 +90,7 @@ def best_null_threshold(
 ) -> dict[str, float]:
     """Finds the thresholds that score best when odds above them are answered with ""."""
     version_2 = has_unanswerable(questions)
-    questions = sorted(_with_gold(questions), key=lambda question: null_odds[question.id])
+    questions = sorted(with_answers(questions), key=lambda question: null_odds[question.id])
     if not questions:
         return {}
     odds = [float(null_odds[question.id]) for question in questions]

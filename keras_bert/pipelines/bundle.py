@@ -29,5 +29,6 @@ def from_files(stored: Mapping[str, bytes], source: str) -> tuple[Vocabulary, Se
             f"{source} has no {missing[0]} inside, so it is truncated or `keras-bert export` "
             "didn't write it. Export the model again."
         )
-    settings = Settings.from_dict(parse_json(stored["settings.json"].decode(), source), source)
+    values = parse_json(stored["settings.json"].decode(), source)
+    settings = Settings.from_dict(values, source, is_release_1_0="tokenizer.json" not in stored)
     return Vocabulary.from_files(stored), settings

@@ -19,14 +19,14 @@ from keras_bert.evaluation.classification import regression_metrics
 from keras_bert.evaluation.retrieval import retrieval_metrics
 from keras_bert.evaluation.similarity import paired_similarities
 from keras_bert.models.embedder import BertEmbedder
-from keras_bert.pipelines import whole_texts
-from keras_bert.pipelines.pipeline import Arrays, Evaluation, Pipeline, Prepared, Result
-from keras_bert.pipelines.progress import progress_bar
-from keras_bert.pipelines.search import Search
-from keras_bert.text.tensors import Tensors
+from absl import logging
+from keras_bert.io.progress import progress_bar
+from keras_bert.models.base import PretrainedModel
+from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
+from keras_bert.pipelines.predictor import Result, Texts
+from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from keras_bert.text.vocabulary import Vocabulary
 
-_INPUTS = ("token_ids", "segment_ids", "padding_mask")
 # Every embedder answers to these two names. Each stands for the first of its list that the model
 # has, or else for no prompt.
 _ROLES = {"query": ("query",), "document": ("document", "passage", "corpus")}
@@ -46,53 +46,73 @@ class EmbeddingPipeline(Pipeline):
     model_class = BertEmbedder
     takes_any_model = gives_vectors = True
 
-    def __init__(self, vocabulary: Vocabulary, settings: Settings, engine: Engine) -> None:
-        super().__init__(vocabulary, settings, engine)
+    def __init__(
+        self, vocabulary: Vocabulary, settings: Settings, engine: Engine, source: str | None = None
+    ) -> None:
+        super().__init__(vocabulary, settings, engine, source)
         self._prompt = prompt_text(settings, settings.prompt)
+        stored = (settings.prompts or {}) if settings.prompt is None else {}
+        self._unused_prompts = [name for name, words in stored.items() if words]
+        self._prompted: dict[str, Self] = {}
         self._prompt_end = 0
         if self._prompt and not settings.include_prompt:
             tokens = int(tf.size(self.tokenizer.encode([self._prompt])))
             self._prompt_end = vocabulary.template.start_after() + tokens
 
-    def embed(self, texts: Any, *, prompt: str | None = None) -> np.ndarray:
-        """Returns a float32 array, [texts, width].
+    def predict(
+        self, texts: Texts, text_pairs: Texts | None = None, *, top_k: int | None = None
+    ) -> list[Result]:
+        self._warn_of_unused_prompts()
+        return super().predict(texts, text_pairs, top_k=top_k)
 
-        `prompt` names one of the model's prompts. "query" and "document" suit every model.
-        """
+    def embed(self, texts: Texts, *, prompt: str | None = None) -> np.ndarray:
+        if prompt is None:
+            self._warn_of_unused_prompts()
         pipeline, tensors = self.with_prompt(prompt), self.to_tensors(texts, None)
         count, done = len(tensors["text"]), 0
         if not count:
-            return self.embed([""])[:0]
+            return self.embed([""], prompt="")[:0]
         with progress_bar("Embedding", count) as advance:
             for chunk in pipeline.run(tensors):
-                found = chunk["embedding"]
+                part = chunk["embedding"]
                 if not done:
-                    vectors = np.empty((count, found.shape[1]), np.float32)
-                vectors[done : done + len(found)] = found
-                done += len(found)
-                advance(len(found))
+                    vectors = np.empty((count, part.shape[1]), np.float32)
+                vectors[done : done + len(part)] = part
+                done += len(part)
+                advance(len(part))
         return vectors
+
+    def _warn_of_unused_prompts(self) -> None:
+        if self._unused_prompts:
+            logging.warning(
+                "The model was trained with a prompt before each text, and none is chosen. Pass "
+                "--prompt (in Python, prompt=) with one of: %s. An empty one asks for none.",
+                ", ".join(self._unused_prompts),
+            )
+            self._unused_prompts = []
 
     def with_prompt(self, name: str | None) -> Self:
         """Returns a pipeline on the same engine that puts this prompt before each text."""
-        is_same = name is None or prompt_text(self.settings, name) == self._prompt
-        return self if is_same else self._prompted(name)
-
-    @functools.cached_property
-    def _prompted(self) -> Any:
-        return functools.cache(
-            lambda name: type(self)(
-                self.vocabulary, self.settings.replace(prompt=name), self.engine
-            )
-        )
+        if name is None or prompt_text(self.settings, name) == self._prompt:
+            return self
+        if name not in self._prompted:
+            settings = self.settings.replace(prompt=name)
+            self._prompted[name] = type(self)(self.vocabulary, settings, self.engine)
+        return self._prompted[name]
 
     @staticmethod
-    def forward(model: Any, inputs: Tensors) -> Tensors:
+    def forward(model: PretrainedModel, inputs: Tensors) -> Tensors:
         return {"embedding": model(inputs, training=False)}
+
+    @classmethod
+    def transformers_outputs(cls, model: PretrainedModel, inputs: Tensors) -> Tensors:
+        outputs = model.encoder(inputs, training=False)
+        names = {"sequence_output": "last_hidden_state", "pooled_output": "pooler_output"}
+        return {theirs: outputs[ours] for ours, theirs in names.items() if ours in outputs}
 
     def prepare(self, texts: Tensors) -> Prepared:
         prompted = tf.strings.join([self._prompt, texts["text"]]) if self._prompt else texts["text"]
-        prepared = whole_texts.prepare_single(self, prompted)
+        prepared = self.prepare_single(prompted)
         if self._prompt_end:  # Marked as `BertEmbedder` reads it, in each text's first window.
             mask, index = prepared.inputs["padding_mask"], prepared.text_index
             is_first = index != tf.pad(index, [[1, 0]], constant_values=-1)[:-1]
@@ -101,51 +121,25 @@ class EmbeddingPipeline(Pipeline):
         return prepared
 
     def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
-        vectors = whole_texts.mean_of_windows(outputs["embedding"], prepared)
+        vectors = prepared.mean_of_windows(outputs["embedding"])
         if self.settings.normalize and self.settings.long_text == "windows":
             # As long as its windows' vectors: 1, unless `truncate_dim` has cut them.
             lengths = tf.norm(outputs["embedding"], axis=-1, keepdims=True)
             vectors = tf.math.l2_normalize(vectors, -1)
-            vectors *= whole_texts.mean_of_windows(lengths, prepared)
+            vectors *= prepared.mean_of_windows(lengths)
         return {"embedding": vectors}
 
     def to_results(self, decoded: Arrays) -> list[Result]:
         return [{"embedding": vector} for vector in decoded["embedding"].tolist()]
-
-    @staticmethod
-    def read_labelled(path: Source, options: TableOptions, settings: Settings) -> Pairs:
-        return read_pairs(path, options)
-
-    def score(self, examples: Pairs, prefixes: Sequence[int] = ()) -> Evaluation:
-        """Searches a collection, or correlates the similarities of pairs with their labels.
-
-        Each of `prefixes` adds the main score of vectors that are cut to that width.
-        """
-        if isinstance(examples, Collection):
-            search, main = Search(examples, self), "eval_ndcg_at_10"
-
-            def metrics(width: int | None) -> dict[str, float]:
-                return retrieval_metrics(search.rankings(width=width), examples.grades)
-        else:
-            gold, main = np.array([example.label for example in examples]), "eval_spearman"
-
-            def metrics(width: int | None) -> dict[str, float]:
-                return regression_metrics(gold, self.compare(examples, width))
-
-        cut = {f"{main}_dim_{width}": metrics(width)[main] for width in prefixes}
-        return Evaluation(metrics(None) | cut | {"eval_examples": len(examples)})
-
-    def compare(self, pairs: Sequence[Example], width: int | None = None) -> np.ndarray:
-        """Returns how alike the two texts of each pair are."""
-        first = self.embed([pair.text for pair in pairs])[:, :width]
-        second = self.embed([pair.text_pair for pair in pairs])[:, :width]
-        return paired_similarities(self.settings.similarity, first, second)
 
     def token_sequences(self, texts: Sequence[str], prompt: str | None) -> Iterator[np.ndarray]:
         """Yields the token ids and segment ids of each text, or of its first window."""
         for _, _, prepared in self.with_prompt(prompt).prepared_chunks(
             self.to_tensors(texts, None)
         ):
-            ids, segments, mask = (prepared.inputs[name].numpy() for name in _INPUTS)
+            ids, segments, mask = (prepared.inputs[name].numpy() for name in TOKEN_INPUTS)
             for row in np.unique(prepared.text_index, return_index=True)[1]:
                 yield np.stack([ids[row], segments[row]])[:, mask[row] > 0]
+
+
+PIPELINE = EmbeddingPipeline

@@ -21,25 +21,32 @@ from keras_bert.engines.keras_model import Forward
 from keras_bert.errors import InputError
 from keras_bert.models import losses
 from keras_bert.models.pretrainer import BertPretrainer
-from keras_bert.pipelines.pipeline import Arrays, Evaluation, Pipeline, Prepared, Result
+from keras_bert.models.base import PretrainedModel
+from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
+from keras_bert.pipelines.predictor import Result
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from keras_bert.text.windows import best_places, sliding_windows
 
 
 class FillMaskPipeline(Pipeline):
     model_class = BertPretrainer
-    takes_any_model = True
+    takes_any_model = answers_with_tokens = True
     id_inputs = (*TOKEN_INPUTS, "mask_positions")
     candidates = 5  # For each mask.
 
     @classmethod
-    def trained_model(cls, checkpoint: Checkpoint, **arguments: Any) -> Any:
+    def trained_model(cls, checkpoint: Checkpoint, **arguments: Any) -> PretrainedModel:
         has_head = checkpoint.has_pooler and checkpoint.count_outputs("fill_mask", "next_sentence")
         return super().trained_model(checkpoint, **{"next_sentence": bool(has_head)} | arguments)
 
     @staticmethod
-    def forward(model: Any, inputs: Tensors) -> Tensors:
+    def forward(model: PretrainedModel, inputs: Tensors) -> Tensors:
         return {"logits": model(inputs, training=False)["masked_lm_logits"]}
+
+    @classmethod
+    def transformers_outputs(cls, model: PretrainedModel, inputs: Tensors) -> Tensors:
+        positions = tf.cumsum(tf.ones_like(inputs["token_ids"]), axis=1, exclusive=True)
+        return cls.forward(model, inputs | {"mask_positions": positions})
 
     def prepare(self, texts: Tensors) -> Prepared:
         ids = self.tokenizer.tokenize(texts["text"], keep_mask=True).ids
@@ -103,44 +110,12 @@ class FillMaskPipeline(Pipeline):
     def sample_inputs(self, texts: Sequence[str]) -> Tensors:
         return self.to_tensors([text.replace(" ", " [MASK] ", 1) for text in texts], None)
 
-    @staticmethod
-    def read_labelled(path: Source, options: TableOptions, settings: Settings) -> Any:
-        """A corpus is streamed, so this only notes how."""
-        if not all(isinstance(part, str) for part in parts(path)):
-            raise InputError("A masked language model is scored on a corpus. Name a text file.")
-        how: dict[str, Any] = {"encoding": options.encoding, "text_column": options.text_column}
-        return functools.partial(PretrainingData, list(map(str, parts(path))), **how)
 
-    def score(self, examples: Any) -> Evaluation:
-        """Scores the masked language model on a corpus, with fixed masks."""
-        recipe = Recipe(
-            max_seq_length=self.max_length,
-            max_predictions_per_seq=round(0.15 * self.max_length) + 1,
-            next_sentence=False,
-        )
-        batches = examples(self.tokenizer, recipe).evaluation_batches(8)
-        return score_pretraining(lambda x: {"masked_lm_logits": self.engine(x)["logits"]}, batches)
-
-    def targets_and_weights(self, batch: Tensors) -> tuple[Any, Any]:
-        return targets_and_weights(batch, self.model.objectives)
+PIPELINE = FillMaskPipeline
 
 
-def score_pretraining(forward: Forward, batches: Iterable[Batch]) -> Evaluation:
-    """Returns the loss and accuracy of each pre-training task that `forward` has logits for."""
-    sums: dict[str, np.ndarray] = {}
-    for batch in batches:
-        outputs = forward({name: tf.constant(batch[name]) for name in FillMaskPipeline.id_inputs})
-        labels, weights = targets_and_weights(
-            batch | {"example_weights": np.ones(len(batch["token_ids"]))},
-            {name.removesuffix("_logits"): True for name in outputs},
-        )
-        for name, logits in outputs.items():
-            loss = losses.unreduced(losses.cross_entropy(), labels[name], logits).numpy()
-            is_right = logits.numpy().argmax(axis=-1) == labels[name]
-            totals = [np.sum(weights[name] * x, dtype=np.float64) for x in (loss, is_right, 1)]
-            task = name.removesuffix("_logits")
-            sums[task] = sums.get(task, 0) + np.array(totals)
-    metrics: dict[str, float] = {}
-    for task, (loss, right, count) in sums.items():
-        metrics |= {f"{task}_loss": float(loss / count), f"{task}_accuracy": float(right / count)}
-    return Evaluation(metrics | {"loss": sum(metrics[f"{task}_loss"] for task in sums)})
+def score_pretraining(*args: Any) -> Any:  # STUB
+    from keras_bert.pipelines.pipeline import Evaluation
+    from keras_bert.task_specs.fill_mask import pretraining_metrics
+
+    return Evaluation(pretraining_metrics(*args))

@@ -4,6 +4,7 @@ import os
 
 import tensorflow as tf
 
+from keras_bert import task_specs
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.engines.engine import Engine
@@ -23,18 +24,13 @@ from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
 from keras_bert.pipelines.tagging import TaggingPipeline
 
-# The one table of tasks.
-PIPELINES: dict[str | None, type[Pipeline]] = {
-    pipeline.model_class.task: pipeline
-    for pipeline in (
-        ClassificationPipeline,
-        QuestionAnsweringPipeline,
-        TaggingPipeline,
-        MultipleChoicePipeline,
-        FillMaskPipeline,
-        EmbeddingPipeline,
-    )
-}
+
+class _Pipelines:  # STUB
+    def __getitem__(self, task: str | None) -> type[Pipeline]:
+        return task_specs.pipeline_class(str(task))
+
+
+PIPELINES = _Pipelines()  # STUB
 
 
 def is_export(path: files.Path) -> bool:
@@ -46,22 +42,22 @@ def is_export(path: files.Path) -> bool:
 
 
 def open_pipeline(path: files.Path, options: PipelineOptions) -> Pipeline:
-    if keras_files.is_keras_file(path):
-        return pipeline_of(with_options(keras_files.read_checkpoint(path), options))
-    if is_export(path):
+    is_keras_file = keras_files.is_keras_file(path)
+    if is_export(path) and not is_keras_file:
         return open_export(os.fspath(path), options)
-    return pipeline_of(with_options(read_checkpoint(path), options))
+    checkpoint = (keras_files.read_checkpoint if is_keras_file else read_checkpoint)(path)
+    return pipeline_of(with_options(checkpoint, options), os.fspath(path))
 
 
-def pipeline_of(checkpoint: Checkpoint) -> Pipeline:
-    pipeline_class = PIPELINES[checkpoint.task]
-    return pipeline_class.of_model(pipeline_class.trained_model(checkpoint))
+def pipeline_of(checkpoint: Checkpoint, source: str | None = None) -> Pipeline:
+    pipeline_class = task_specs.pipeline_class(checkpoint.task)
+    return pipeline_class.of_model(pipeline_class.trained_model(checkpoint), source=source)
 
 
 def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint:
     stored, task = checkpoint.settings, options.task or checkpoint.task
     if stored.task not in (None, task):
-        if not PIPELINES[task].takes_any_model:
+        if not task_specs.pipeline_class(task).takes_any_model:
             raise InputError(
                 f"{checkpoint.source} has no trained head for {task}: its task is {stored.task}. "
                 "Fine-tune it first, or choose a fine-tuned model."
@@ -85,7 +81,7 @@ def open_export(
             stored = read_files(content, path)
     vocabulary, exported = bundle.from_files(stored, path)
 
-    if pipeline_class is None and exported.task not in PIPELINES:
+    if pipeline_class is None and not task_specs.is_known(str(exported.task)):
         raise InputError(
             f"{path} was exported from {exported.task}, for which keras-bert has no pipeline. "
             f"Open it with {'tf.saved_model.load' if is_saved_model else 'LiteRT'}."
@@ -93,7 +89,8 @@ def open_export(
     settings = options.applied_to_export(exported, path)
     with lite_errors():
         engine = _saved_model_engine(path) if is_saved_model else LiteEngine(content, path)
-    return (pipeline_class or PIPELINES[settings.task])(vocabulary, settings, engine)
+    pipeline_class = pipeline_class or task_specs.pipeline_class(str(settings.task))
+    return pipeline_class(vocabulary, settings, engine, path)
 
 
 def _saved_model_engine(path: str) -> Engine:

@@ -15,16 +15,8 @@ from keras_bert.data.tables.sources import Source
 from keras_bert.errors import InputError
 from keras_bert.models import losses
 from keras_bert.models.multiple_choice import BertMultipleChoice
-from keras_bert.pipelines import whole_texts
-from keras_bert.pipelines.pipeline import (
-    Arrays,
-    Evaluation,
-    Pipeline,
-    Prepared,
-    Result,
-    joined,
-    mean_loss,
-)
+from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
+from keras_bert.pipelines.predictor import Result, Texts
 from keras_bert.text import strings
 from keras_bert.text.tensors import Tensors
 
@@ -34,19 +26,19 @@ class MultipleChoicePipeline(Pipeline):
     text_inputs = ("text", "endings")
 
     def predict(
-        self, texts: Any, text_pairs: Any = None, *, top_k: int | None = None
+        self, texts: Texts, text_pairs: Any = None, *, top_k: int | None = None
     ) -> list[Result]:
         """`text_pairs` holds a list of endings for each text, as many as that text has."""
-        texts = strings.to_tensor(texts).numpy()
-        endings = _as_lists(text_pairs, len(texts))
+        contexts = strings.to_tensor(texts).numpy()
+        endings = _as_lists(text_pairs, len(contexts))
         results: dict[int, Result] = {}
         for count in sorted({len(row) for row in endings}):
             rows = [index for index, row in enumerate(endings) if len(row) == count]
-            found = super().predict(texts[rows], [endings[index] for index in rows], top_k=top_k)
-            results.update(zip(rows, found, strict=True))
-        return [results[index] for index in range(len(texts))]
+            chosen = super().predict(contexts[rows], [endings[row] for row in rows], top_k=top_k)
+            results.update(zip(rows, chosen, strict=True))
+        return [results[index] for index in range(len(contexts))]
 
-    def to_tensors(self, texts: Any, text_pairs: Any) -> Tensors:
+    def to_tensors(self, texts: Texts, text_pairs: Any) -> Tensors:
         endings = strings.to_tensor([ending for row in text_pairs for ending in row])
         return self.named([strings.to_tensor(texts), tf.reshape(endings, [len(text_pairs), -1])])
 
@@ -59,46 +51,19 @@ class MultipleChoicePipeline(Pipeline):
         # Cut before copying, so that a long text isn't held once for each ending.
         contexts = tf.gather(self.tokenizer.encode(texts["text"])[:, : self.max_length], text_index)
         endings = self.tokenizer.encode(tf.reshape(texts["endings"], [-1]))
-        return whole_texts.prepare_pairs(self, contexts, endings)._replace(text_index=text_index)
+        return self.prepare_pairs(contexts, endings)._replace(text_index=text_index)
 
     def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
         logits = tf.reshape(outputs["logits"], tf.shape(texts["endings"]))  # [texts, choices]
         choice = tf.argmax(logits, axis=-1, output_type=tf.int32)
-        return {"_logits": logits, "choice": choice, "scores": tf.nn.softmax(logits)}
+        return {"choice": choice, "scores": tf.nn.softmax(logits)}
 
     def to_results(self, decoded: Arrays) -> list[Result]:
         rows = zip(decoded["choice"].tolist(), decoded["scores"].tolist(), strict=True)
         return [{"choice": choice, "scores": scores} for choice, scores in rows]
 
-    def texts_of(self, examples: Sequence[Choice]) -> Tensors:
-        return self.to_tensors([e.context for e in examples], [e.endings for e in examples])
-
-    def score(self, examples: Sequence[Choice]) -> Evaluation:
-        logits = joined(self.run(self.texts_of(examples)), "_logits")
-        gold = np.array([example.label for example in examples])
-        return Evaluation(
-            {
-                "eval_accuracy": float(np.mean(logits.argmax(axis=-1) == gold)),
-                "eval_loss": mean_loss(losses.cross_entropy(), gold, logits),
-                "eval_examples": len(examples),
-            }
-        )
-
     def sample_inputs(self, texts: Sequence[str]) -> Tensors:
         return self.to_tensors(texts, [(other, "That was all.") for other in reversed(texts)])
-
-    @staticmethod
-    def read_labelled(path: Source, options: TableOptions, settings: Settings) -> list[Choice]:
-        return list(read_choices(path, options, labelled=True))
-
-    def training_chunks(
-        self, examples: Sequence[Choice], class_weights: str | None
-    ) -> Iterator[tuple[Tensors, Batch]]:
-        for rows, texts, prepared in self.prepared_chunks(self.texts_of(examples)):
-            shape = (*texts["endings"].shape, -1)  # [examples, choices, length]
-            labels = np.array([example.label for example in examples[rows]])
-            inputs = {name: tf.reshape(ids, shape) for name, ids in prepared.inputs.items()}
-            yield inputs, {"labels": labels, "weights": np.ones(len(labels))}
 
 
 def _as_lists(endings: Any, count: int) -> list[Any]:
@@ -106,3 +71,6 @@ def _as_lists(endings: Any, count: int) -> list[Any]:
     if len(rows) != count or any(isinstance(row, str | bytes) or not len(row) for row in rows):
         raise InputError("Pass a list of endings for each text: predict(texts, [[a, b], ...]).")
     return rows
+
+
+PIPELINE = MultipleChoicePipeline

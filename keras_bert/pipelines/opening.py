@@ -12,8 +12,10 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly, silenced
 from keras_bert.lite import InputError as LiteError
-from keras_bert.lite import open_model, stored
-from keras_bert.lite.tasks import Embedder
+import numpy as np
+from keras_bert.lite import Model, open_model, stored
+from keras_bert.lite import tasks as lite_tasks
+from keras_bert.pipelines.predictor import Predictor, Result, Texts
 from keras_bert.pipelines.options import PipelineOptions
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @accepts(PipelineOptions)
-def load(path: files.Path, **options: Any) -> "Pipeline":
+def load(path: files.Path, **options: Any) -> Predictor:
     """Opens a hub name, a model folder, a `.keras` file, a SavedModel or a `.tflite` file.
 
     The result has `predict(texts, text_pairs=None)` and `evaluate(path)`. The keywords, such as
@@ -30,7 +32,7 @@ def load(path: files.Path, **options: Any) -> "Pipeline":
     return open_quickly(path, PipelineOptions(**options))
 
 
-def open_quickly(path: files.Path, options: PipelineOptions) -> Any:
+def open_quickly(path: files.Path, options: PipelineOptions) -> Predictor:
     is_lite = os.fspath(path).endswith(".tflite") and not files.is_folder(path)
     return (LitePipeline if is_lite else _with_tensorflow)(os.fspath(path), options)
 
@@ -48,28 +50,40 @@ def lite_errors() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-class LitePipeline:
-    """Answers with `lite`. All else, such as `evaluate`, opens the file's TensorFlow pipeline."""
+class LitePipeline(Predictor):
+    """A `.tflite` file as `lite` serves it, without TensorFlow."""
 
     def __init__(self, path: str, options: PipelineOptions) -> None:
-        self._open_whole = functools.cache(lambda: _with_tensorflow(path, options))
-        content = files.read_bytes(path)
+        self._options, content = options, files.read_bytes(path)
         with lite_errors(), silenced():  # LiteRT announces its delegate.
             appended = stored.read_files(content, path)
             exported = Settings.from_dict(stored.read_settings(appended, path), path)
-            self.settings = options.applied_to_export(exported, path)
-            self._model = open_model(content, appended, self.settings.to_dict(), path)
-        self.task, self.labels = self._model.task, self._model.labels
-        self.text_inputs, self.pairs = self._model.text_inputs, self._model.pairs
-        self.gives_vectors = isinstance(self._model, Embedder)
+            super().__init__(options.applied_to_export(exported, path), path)
+            # A task from outside the library has no twin in `lite`.
+            self._model: Model | Pipeline = (
+                open_model(content, appended, self.settings.to_dict(), path)
+                if self.task in lite_tasks.TASKS
+                else self.graph
+            )
+        self.text_inputs = self._model.text_inputs
+        self.gives_vectors = isinstance(self._model, lite_tasks.Embedder)
 
-    def predict(self, texts: Any, text_pairs: Any = None, *, top_k: int | None = None) -> Any:
+    @property
+    def pairs(self) -> bool | None:
+        return self._model.pairs
+
+    @functools.cached_property
+    def graph(self) -> "Pipeline":
+        return _with_tensorflow(str(self.source), self._options)
+
+    def predict(
+        self, texts: Texts, text_pairs: Texts | None = None, *, top_k: int | None = None
+    ) -> list[Result]:
         with lite_errors():
             return self._model.predict(texts, text_pairs, top_k=top_k)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if name == "embed" and isinstance(self._model, Embedder):
-            return lite_errors()(self._model.embed)
-        return getattr(self._open_whole(), name)
+    def embed(self, texts: Texts, *, prompt: str | None = None) -> np.ndarray:
+        if not isinstance(self._model, lite_tasks.Embedder):
+            return super().embed(texts)
+        with lite_errors():
+            return self._model.embed(texts, prompt=prompt)

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from keras_bert.checkpoints.settings import LongText, Settings, Task
+from keras_bert.checkpoints.settings import LongText, Settings, TagUnit, Task
 from keras_bert.cli.options import Options, option
 from keras_bert.config import Pooling
 from keras_bert.errors import InputError
@@ -27,6 +27,7 @@ class PipelineOptions(Options):
     null_threshold: float | None = option(
         None, "Answer '' when no answer outscores the best span by more than this."
     )
+    tag_unit: TagUnit | None = option(None, "What gets one tag: a whole word, or each part of one.")
 
     def applied_to(self, settings: Settings) -> Settings:
         names = [field.name for field in dataclasses.fields(PipelineOptions)]

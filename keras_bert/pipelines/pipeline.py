@@ -1,9 +1,9 @@
-"""What the pipelines share."""
+"""What the TensorFlow pipelines share: chunks, batches, and texts that are too long."""
 
 import functools
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -24,15 +24,14 @@ from keras_bert.errors import InputError
 from keras_bert.models import losses
 from keras_bert.models.base import PretrainedModel
 from keras_bert.pipelines.direct_calls import traced_once
-from keras_bert.text import strings
+from keras_bert.data.readers.texts import Example
+from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
+from keras_bert.text import sequences, strings, windows
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
-from keras_bert.training.devices import Devices
-from keras_bert.training.objective import Objective, Supervised
 
 Arrays = dict[str, np.ndarray]
-Result = dict[str, Any]
 
 
 class Prepared(NamedTuple):
@@ -43,35 +42,39 @@ class Prepared(NamedTuple):
     for_decoding: Tensors  # And "truncated": how many texts lost tokens.
 
 
-class Evaluation(NamedTuple):
+    def mean_of_windows(self, values: tf.Tensor) -> tf.Tensor:
+        """[sequences, n] -> [texts, n]"""
+        return tf.math.segment_mean(values, self.text_index)
+
+
+class Evaluation(NamedTuple):  # STUB
     metrics: dict[str, float]
-    report: str = ""  # For people to read.
+    report: str = ""
 
 
-class Pipeline:
+class Pipeline(Predictor):
     """A task's one definition of text in, answer out: `prepare`, the engine, then `decode`.
 
-    `prepare` and `decode` are graph code, which a SavedModel holds too. Users call `predict` and
-    `evaluate`, and read `task` and `labels`.
+    `prepare` and `decode` are graph code, which a SavedModel holds too.
     """
 
     model_class: ClassVar[type[PretrainedModel]]
-    text_inputs: ClassVar[tuple[str, ...]] = ("text",)
     id_inputs: ClassVar[tuple[str, ...]] = TOKEN_INPUTS
     default_length: ClassVar[int] = 512
     takes_any_model: ClassVar[bool] = False  # Even one that was fine-tuned for another task.
-    gives_vectors: ClassVar[bool] = False
-    report: Any = None  # On a model that `train` has just returned.
+    answers_with_tokens: ClassVar[bool] = False  # So its vocabulary can't be trimmed.
 
-    def __init__(self, vocabulary: Vocabulary, settings: Settings, engine: Engine) -> None:
-        self.vocabulary, self.settings, self.engine = vocabulary, settings, engine
-        self.task = self.model_class.task
+    def __init__(
+        self, vocabulary: Vocabulary, settings: Settings, engine: Engine, source: str | None = None
+    ) -> None:
+        super().__init__(settings.replace(task=self.model_class.task), source)
+        self.vocabulary, self.engine = vocabulary, engine
         self.max_length = settings.max_seq_length or self.default_length
         self.tokenizer = BertTokenizer(vocabulary)
         self._prepare, self._decode = traced_once(self.prepare), traced_once(self.decode)
 
     @classmethod
-    def trained_model(cls, checkpoint: Checkpoint, **arguments: Any) -> Any:
+    def trained_model(cls, checkpoint: Checkpoint, **arguments: Any) -> PretrainedModel:
         checkpoint.required_vocabulary()
         return cls.model_class.from_checkpoint(
             checkpoint, trained=True, **{"dtype": "float32"} | arguments
@@ -79,14 +82,16 @@ class Pipeline:
 
     @classmethod
     def of_model(
-        cls, model: Any, devices: Devices | None = None, batch_size: int | None = None
+        cls,
+        model: PretrainedModel,
+        devices: Devices | None = None,
+        batch_size: int | None = None,
+        source: str | None = None,
     ) -> Self:
         """Returns the pipeline of a Keras model, which runs on a run's `devices` if given."""
-        limits = (
-            cls.default_length,
-            model.config.max_length,
-            getattr(model.vocabulary, "max_length", 0),
-        )
+        vocabulary = model.vocabulary
+        assert vocabulary is not None
+        limits = (cls.default_length, model.config.max_length, getattr(vocabulary, "max_length", 0))
         length = model.settings.max_seq_length or min(filter(None, limits))
         check_length(model.config, length)
         forward = functools.partial(cls.forward, model)
@@ -94,21 +99,16 @@ class Pipeline:
             engine: Engine = DistributedEngine(model, forward, devices, batch_size, length)
         else:
             engine = KerasEngine(model, forward, cls.id_inputs, batch_size)
-        return cls(model.vocabulary, model.settings.replace(max_seq_length=length), engine)
+        return cls(vocabulary, model.settings.replace(max_seq_length=length), engine, source)
+
+    @property
+    def graph(self) -> Self:
+        return self
 
     @property
     def model(self) -> Any:
-        """The Keras model, if the engine has one."""
+        """The Keras model, or None if the engine runs an export."""
         return getattr(self.engine, "model", None)
-
-    @property
-    def labels(self) -> list[str]:
-        return list(self.settings.labels)
-
-    @property
-    def pairs(self) -> bool | None:
-        """Whether it may read a table's second text. None: it does if there is one."""
-        return False
 
     @property
     def picks_one_label(self) -> bool:
@@ -116,12 +116,8 @@ class Pipeline:
         return False
 
     def predict(
-        self, texts: Any, text_pairs: Any = None, *, top_k: int | None = None
+        self, texts: Texts, text_pairs: Texts | None = None, *, top_k: int | None = None
     ) -> list[Result]:
-        """Returns one result for each text, in order.
-
-        `top_k` keeps that many of a classifier's scores or of a mask's tokens, the best first.
-        """
         tensors = self.to_tensors(texts, text_pairs)
         if top_k is None:
             return self.results(tensors)
@@ -129,15 +125,10 @@ class Pipeline:
             raise InputError(f"top_k={top_k!r:.40} is no count. Give a whole number from 1.")
         return self.best_results(tensors, int(top_k))
 
-    def evaluate(self, path: Source, **table_options: Any) -> dict[str, float]:
-        """Returns the task's metrics on a labelled file, DataFrame, Arrow table or list of dicts.
+    def tensors_of(self, rows: Sequence[Example]) -> Tensors:
+        return self.to_tensors(*columns_of(rows))
 
-        The keywords are the flags for tables, such as `text_column` and `encoding`.
-        """
-        examples = self.read_labelled(as_source(path), TableOptions(**table_options), self.settings)
-        return self.score(examples).metrics
-
-    def to_tensors(self, texts: Any, text_pairs: Any) -> Tensors:
+    def to_tensors(self, texts: Texts, text_pairs: Texts | None) -> Tensors:
         """Returns `predict`'s arguments as the string inputs of `prepare`."""
         given = [strings.to_tensor(part) for part in (texts, text_pairs) if part is not None]
         return self.named(given)
@@ -164,7 +155,8 @@ class Pipeline:
             truncated += int(prepared.for_decoding.get("truncated", 0))
             yield slice(start, end), chunk, prepared
         if truncated:
-            logging.info("%d of %d texts are too long for the model, and are cut.", truncated, end)
+            message = "%d of %d texts are too long for the model's %d tokens, and are cut."
+            logging.warning(message, truncated, end, self.max_length)
 
     def run(self, texts: Tensors, decode: Callable[..., Tensors] | None = None) -> Iterator[Arrays]:
         """Yields the decoded tensors of one chunk of texts after another."""
@@ -175,42 +167,54 @@ class Pipeline:
     def results(self, texts: Tensors) -> list[Result]:
         return [result for decoded in self.run(texts) for result in self.to_results(decoded)]
 
+    def logits(self, rows: Sequence[Example]) -> np.ndarray:
+        """Returns [rows, outputs], for a task whose `decode` gives each text one row of them."""
+        return np.concatenate([chunk["_logits"] for chunk in self.run(self.tensors_of(rows))])
+
     def compute(self, inputs: Tensors) -> Tensors:
         sizes = self.engine.batch_size, self.engine.most_tokens
         return in_sorted_batches(lambda batch: self.run_batch(batch, inputs), inputs, *sizes)
 
-    def training_data(self, examples: Sequence[Any], class_weights: str | None = None) -> Examples:
-        return self.compacted(self.training_chunks(examples, class_weights))
+    def prepare_single(self, texts: tf.Tensor) -> Prepared:
+        """Prepares texts that each get one answer, as `long_text` says."""
+        ids, budget = self.tokenizer.encode(texts), self.vocabulary.template.room(self.max_length)
+        if self.settings.long_text == "windows":
+            covered = windows.sliding_windows(self.vocabulary, ids, self.max_length)
+            return Prepared(covered.inputs, covered.text_index, {})
+        keeps_tail = self.settings.long_text == "head_tail"
+        kept = (windows.head_and_tail if keeps_tail else sequences.truncate)(ids, budget)
+        cut = {"truncated": tf.math.count_nonzero(ids.row_lengths() > budget)}
+        return Prepared(sequences.join(self.vocabulary, kept), tf.range(tf.size(texts)), cut)
 
-    def compacted(self, chunks: Iterable[tuple[Tensors, Batch]]) -> Examples:
-        """Holds the model's inputs and their targets in as little memory as they need."""
-        arrays = concatenate(
-            [
-                {
-                    k: np.asarray(x, "int32" if k == "token_ids" else "int8")
-                    for k, x in inputs.items()
-                }
-                | targets
-                for inputs, targets in chunks
-            ]
-        )
-        ids = arrays["token_ids"][arrays["padding_mask"] > 0]
-        self.vocabulary.warn_of_unknowns(np.mean(ids == self.vocabulary.unk_id))
-        return Examples(arrays)
+    def prepare_pairs(self, first: tf.RaggedTensor, second: tf.RaggedTensor) -> Prepared:
+        if (way := self.settings.long_text) != "truncate":
+            raise InputError(f"--long_text={way} is for single texts, not pairs.")
+        budget = self.vocabulary.template.room(self.max_length, 2)
+        inputs = sequences.join(self.vocabulary, *sequences.truncate_pair(first, second, budget))
+        lengths = first.row_lengths() + second.row_lengths()
+        cut = {"truncated": tf.math.count_nonzero(lengths > budget)}
+        return Prepared(inputs, tf.range(tf.size(lengths)), cut)
 
-    def objective(self) -> Objective:
-        return Supervised(self.model, self.targets_and_weights)
+    def objective(self) -> Any:  # STUB
+        from keras_bert.task_specs.job import supervised
 
-    # What a task defines: first to answer,
+        return supervised(self)
+
+    # What a task defines.
 
     def text_specs(self) -> dict[str, tf.TensorSpec]:
         """Returns the string inputs of the SavedModel."""
         return {name: tf.TensorSpec([None], tf.string, name) for name in self.text_inputs}
 
     @staticmethod
-    def forward(model: Any, inputs: Tensors) -> Tensors:
+    def forward(model: PretrainedModel, inputs: Tensors) -> Tensors:
         """Returns the raw outputs, which every engine computes."""
         return {"logits": model(inputs, training=False)}
+
+    @classmethod
+    def transformers_outputs(cls, model: PretrainedModel, inputs: Tensors) -> Tensors:
+        """Returns what this task's model in `transformers` does, under its names."""
+        return cls.forward(model, inputs)
 
     def prepare(self, texts: Tensors) -> Prepared:
         raise NotImplementedError
@@ -238,28 +242,3 @@ class Pipeline:
         others = [*texts[1:], texts[0]]
         return self.to_tensors(texts, others if len(self.text_specs()) > 1 else None)
 
-    # then to be scored and to learn.
-
-    @staticmethod
-    def read_labelled(path: Source, options: TableOptions, settings: Settings) -> Any:
-        raise NotImplementedError
-
-    def score(self, examples: Any) -> Evaluation:
-        raise NotImplementedError
-
-    def training_chunks(
-        self, examples: Sequence[Any], class_weights: str | None
-    ) -> Iterator[tuple[Tensors, Batch]]:
-        """Yields the model's inputs, and the arrays that `targets_and_weights` reads."""
-        raise NotImplementedError
-
-    def targets_and_weights(self, batch: Tensors) -> tuple[Any, Any]:
-        return batch["labels"], batch["weights"]
-
-
-def joined(chunks: Iterator[Arrays], name: str) -> np.ndarray:
-    return np.concatenate([chunk[name] for chunk in chunks])
-
-
-def mean_loss(loss: Any, targets: np.ndarray, logits: np.ndarray) -> float:
-    return float(losses.unreduced(loss, targets, logits).numpy().mean(dtype=np.float64))

@@ -13,10 +13,10 @@ from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tables.sources import Source
 from keras_bert.engines.batching import resized
 from keras_bert.errors import InputError
+from keras_bert.models.base import PretrainedModel
 from keras_bert.models.question_answerer import BertQuestionAnswerer
-from keras_bert.pipelines.answers import Answers, answer_metrics, answer_positions, collect_answers
-from keras_bert.pipelines.direct_calls import traced_once
-from keras_bert.pipelines.pipeline import Arrays, Evaluation, Pipeline, Prepared, Result
+from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
+from keras_bert.pipelines.predictor import Result
 from keras_bert.text import sequences, strings
 from keras_bert.text.tensors import Tensors
 from keras_bert.text.windows import sliding_windows
@@ -45,7 +45,7 @@ class QuestionAnsweringPipeline(Pipeline):
     default_length = 384
 
     @staticmethod
-    def forward(model: Any, inputs: Tensors) -> Tensors:
+    def forward(model: PretrainedModel, inputs: Tensors) -> Tensors:
         return model(inputs, training=False)
 
     def prepare(self, texts: Tensors) -> Prepared:
@@ -138,42 +138,9 @@ class QuestionAnsweringPipeline(Pipeline):
             for answer, start, end, score in zip(*columns, strict=True)
         ]
 
-    def texts_of(self, questions: Sequence[Question]) -> Tensors:
-        return self.to_tensors([q.question for q in questions], [q.context for q in questions])
-
-    def answer(self, questions: Sequence[Question], candidates: int = 1) -> dict[str, Answers]:
-        decode = functools.partial(self.decode, candidates=candidates)
-        found: list[Answers] = []
-        for decoded in self.run(self.texts_of(questions), traced_once(decode)):
-            found += list(collect_answers(decoded, questions[len(found) :]))
-        return {question.id: answers for question, answers in zip(questions, found, strict=True)}
-
     def sample_inputs(self, texts: Sequence[str]) -> Tensors:
         questions = ["What happened?", "Where is it?", "When was that?"] * len(texts)
         return self.to_tensors(questions[: len(texts)], texts)
-
-    @staticmethod
-    def read_labelled(path: Source, options: TableOptions, settings: Settings) -> list[Question]:
-        questions = read_questions(path, training=False, encoding=options.encoding)
-        if not any(question.answers or question.is_impossible for question in questions):
-            raise InputError(f"{path} has no answers to compare with. Name a labelled file.")
-        return questions
-
-    def score(self, examples: Sequence[Question]) -> Evaluation:
-        threshold = self.settings.null_threshold
-        return Evaluation(answer_metrics(examples, self.answer(examples), threshold))
-
-    def training_chunks(
-        self, examples: Sequence[Question], class_weights: str | None
-    ) -> Iterator[tuple[Tensors, Batch]]:
-        for rows, _, prepared in self.prepared_chunks(self.texts_of(examples)):
-            yield prepared.inputs, {"positions": answer_positions(prepared, examples[rows])}
-
-    def targets_and_weights(self, batch: Tensors) -> tuple[Any, Any]:
-        """The loss is the mean of the start's and the end's."""
-        starts, ends = tf.unstack(batch["positions"], axis=1)
-        targets = {"start_logits": starts, "end_logits": ends}
-        return targets, dict.fromkeys(targets, batch["example_weights"] / 2)
 
 
 def _first_best(scores: tf.Tensor, text_index: tf.Tensor) -> tf.Tensor:
@@ -181,3 +148,6 @@ def _first_best(scores: tf.Tensor, text_index: tf.Tensor) -> tf.Tensor:
     is_beaten = scores < tf.gather(tf.math.segment_max(scores, text_index), text_index)
     windows = tf.size(scores)
     return tf.math.segment_min(tf.where(is_beaten, windows, tf.range(windows)), text_index)
+
+
+PIPELINE = QuestionAnsweringPipeline

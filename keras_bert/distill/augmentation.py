@@ -1,4 +1,4 @@
-"""Makes more texts out of few, for a teacher to label (Tang et al. 2019).
+"""Data augmentation: more texts out of few, for a teacher to label (Tang et al. 2019).
 
 They need not be good sentences: a student learns most where its teacher is of two minds.
 """
@@ -13,7 +13,7 @@ _CHANGED_SHARE = 0.2  # Of a text's words, when masking or swapping.
 _LONGEST_WORD = 20  # On average. Over that, spaces don't part the words.
 
 
-def made_up(rows: Sequence[Example], count: int, seed: int, *, keeps_second: bool) -> list[Example]:
+def augment(rows: Sequence[Example], count: int, seed: int, *, keeps_second: bool) -> list[Example]:
     """Returns up to `count` new rows. `keeps_second` leaves a question with its own context."""
     rng = random.Random(seed)
     seen, made = {(row.text, row.text_pair) for row in rows}, []

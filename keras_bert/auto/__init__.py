@@ -1,0 +1,1 @@
+"""What `train` decides for its user: defaults, cross-validation, estimators and calibration."""

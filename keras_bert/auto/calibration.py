@@ -1,0 +1,148 @@
+"""Makes a classifier's scores mean what they say, from its logits on rows that it didn't learn.
+
+The temperature and the shift go into the head's own weights, so every library and export gives the
+same. Logits and targets are [rows, labels]; a target is 0 or 1, or a teacher's probability.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from absl import logging
+from scipy import optimize
+
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.errors import InputError
+from keras_bert.evaluation.intervals import wilson
+from keras_bert.pipelines.predictor import Result
+from keras_bert.task_specs.links import Link
+
+NEVER_CONFIDENT = 2.0  # No answer reaches this threshold.
+_LEAST_F1 = 0.1
+
+
+def head_names(checkpoint: Checkpoint) -> list[str]:
+    """Returns the names of the last layer's weight and bias."""
+    family, task = checkpoint.config.family, checkpoint.task
+    return [str(family.head_tensor(task, leaf=leaf)) for leaf in ("weight", "bias")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    link: Link
+    temperature: float = 1.0
+    shift: np.ndarray | float = 0.0  # One for each label, after the temperature.
+    label_thresholds: np.ndarray | None = None
+    target_precision: float | None = None
+    confidence_threshold: float | None = None
+
+    @classmethod
+    def unstandardizing(cls, link: Link, targets: np.ndarray) -> Self:
+        """Numbers are learnt best with mean 0 and deviation 1. Returns the way back from there."""
+        return cls(link, 1 / (float(targets.std()) + 1e-12), float(targets.mean()))
+
+    def inverse(self) -> "Calibration":
+        return Calibration(self.link, 1 / self.temperature, -self.shift * self.temperature)
+
+    def logits(self, logits: np.ndarray) -> np.ndarray:
+        return logits / self.temperature + self.shift
+
+    def decide(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the scores, and which labels are answered."""
+        scores = self.link.scores(self.logits(logits))
+        thresholds = 0.5 if self.label_thresholds is None else self.label_thresholds
+        return scores, self.link.choose(scores, thresholds)
+
+    def results(self, logits: np.ndarray, labels: Sequence[str]) -> list[Result]:
+        """Returns what `predict` would, on a model with these logits and this calibration."""
+        scores, chosen = self.decide(logits)
+        results = self.link.results(scores, chosen, labels)
+        if self.confidence_threshold is None:
+            return results
+        marks = (self.link.probability(chosen, scores) >= self.confidence_threshold).tolist()
+        return [result | {"confident": x} for result, x in zip(results, marks, strict=True)]
+
+    def with_target(self, precision: float | None, logits: np.ndarray, truth: np.ndarray) -> Self:
+        """Finds the lowest threshold that assures the precision, and lets no likely error through.
+
+        `truth` gives the chance that each answer is right. One in a row of NaN counts as wrong.
+        """
+        if precision is None:
+            return self
+        scores, chosen = self.decide(logits)
+        confidence = self.link.probability(chosen, scores)
+        order = np.argsort(-confidence)
+        hits = np.cumsum(np.nan_to_num(self.link.probability(chosen, truth))[order], dtype=float)
+        enough = confidence[order][_assured(hits, np.arange(1, len(order) + 1)) >= precision]
+        threshold = max(float(enough[-1]), min(0.5, precision)) if len(enough) else NEVER_CONFIDENT
+        return dataclasses.replace(self, target_precision=precision, confidence_threshold=threshold)
+
+    def applied_to(self, checkpoint: Checkpoint) -> Checkpoint:
+        if self.confidence_threshold == NEVER_CONFIDENT:
+            logging.warning(
+                "Even its surest answers fall short of --target_precision=%s, so none will be "
+                "confident. Lower that, or add rows and mend the wrong labels.",
+                self.target_precision,
+            )
+        (weight, bias), tensors = head_names(checkpoint), checkpoint.tensors
+        head = {weight: tensors[weight] / self.temperature, bias: self.logits(tensors[bias])}
+        settings = checkpoint.settings.updated(
+            target_precision=self.target_precision, confidence_threshold=self.confidence_threshold
+        )
+        if self.label_thresholds is not None:
+            named = zip(settings.labels, self.label_thresholds.tolist(), strict=True)
+            settings = settings.replace(label_thresholds=dict(named))
+        tensors = {**tensors, **{name: x.astype(np.float32) for name, x in head.items()}}
+        return checkpoint.replace(tensors=tensors, settings=settings)
+
+
+def calibrate(link: Link, logits: np.ndarray, targets: np.ndarray) -> Calibration:
+    """Temperature scaling (Guo et al. 2017). Independent labels get a shift and a threshold each."""
+    rows, count = logits.shape
+    # As if one more row said nothing (Platt 1999). Rows that are all right prove no certainty.
+    smoothed = (rows * targets + link.scores(np.zeros((1, count)))) / (rows + 1)
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:  # The scale, and then the shifts.
+        scaled = x[0] * logits + x[1:]
+        error = link.scores(scaled) - smoothed
+        gradient = np.array([np.sum(error * logits), *(error.sum(axis=0) + x[1:] / 4)])
+        return link.losses(scaled, smoothed).sum() + x[1:] @ x[1:] / 8, gradient
+
+    bounds = [(0.01, 100.0), *[(0, 0) if link.is_exclusive else (None, None)] * count]
+    x = optimize.minimize(objective, [1.0, *[0.0] * count], jac=True, bounds=bounds).x
+    calibration = Calibration(link, 1 / float(x[0]), x[1:])
+    if link.is_exclusive:
+        return calibration
+    thresholds = map(_label_threshold, calibration.decide(logits)[0].T, targets.T)
+    return dataclasses.replace(calibration, label_thresholds=np.array(list(thresholds)))
+
+
+def _label_threshold(scores: np.ndarray, targets: np.ndarray) -> float:
+    """Half the best F1, which is where that is reached if scores are true (Lipton et al. 2014).
+
+    It is steadier than the very score at which the few rows of a rare label do best.
+    """
+    hits = np.cumsum(targets[np.argsort(-scores)])
+    best = np.max(2 * hits / (np.arange(1, len(hits) + 1) + hits[-1]))
+    # A label whose few rows were never found has an F1 near 0, and would be answered everywhere.
+    return round(float(best) / 2, 4) if best >= _LEAST_F1 else 0.5
+
+
+def _assured(right: np.ndarray | int, rows: np.ndarray | int) -> np.ndarray:
+    """Returns the precision that is shown with one standard error to spare."""
+    return wilson(np.minimum(right / rows, 1), rows, z=1)[0]
+
+
+def check_precision(link: Link | None, precision: float | None, rows: int) -> None:
+    """Refuses a target that so many held-out rows couldn't show."""
+    if precision is None:
+        return
+    if not (link and link.gives_probabilities):
+        raise InputError("--target_precision is for a model that gives labels. Leave it out.")
+    if (most := float(_assured(rows, rows)) if rows else 0) < precision:
+        raise InputError(
+            f"--target_precision={precision} can't be reached: {rows} held-out rows show at most "
+            f"{math.floor(1000 * most) / 1000}, even if all are right. Lower it, or add rows."
+        )

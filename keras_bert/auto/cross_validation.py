@@ -1,0 +1,168 @@
+"""Which rows test a model, and how its out-of-fold predictions become an honest score."""
+
+import dataclasses
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from keras_bert.auto.calibration import Calibration, calibrate
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.intervals import Metric
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.task_specs.spec import Dataset
+
+T = TypeVar("T", covariant=True)
+
+FOLDS = 5
+_MANY_ROWS = 5000  # From here on, a tenth of the rows is enough to test on and little to give up.
+_ENOUGH_TO_TEST = 600
+
+
+def deal_folds(keys: Sequence[Hashable], strata: Sequence[Any], count: int, seed: int) -> np.ndarray:
+    """Returns each row's fold. Rows with one key stay together, and each stratum is spread evenly.
+
+    >>> deal_folds(["a", "b", "a", "c"], ["x", "x", "x", "y"], count=2, seed=0).tolist()
+    [0, 1, 0, 0]
+    """
+    stratum_of = dict(zip(keys, strata, strict=True))
+    distinct = list(stratum_of)
+    shuffled = [distinct[index] for index in np.random.default_rng(seed).permutation(len(distinct))]
+    dealt = enumerate(sorted(shuffled, key=stratum_of.__getitem__))
+    fold_of = {key: place % count for place, key in dealt}
+    return np.array([fold_of[key] for key in keys], int)
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    folds: np.ndarray  # Each row's, or -1 for one that is always trained on.
+    tested: range  # The folds for which a model is fine-tuned: enough to score and to calibrate.
+    is_representative: bool  # Not if the starting model was trained on all rows of most labels.
+    keeps_fold_model: bool  # Whether one fold is too small a share to be worth training again.
+
+    @classmethod
+    def of(cls, data: Dataset, is_learnt: np.ndarray, seed: int, is_thorough: bool) -> Self:
+        """`is_learnt` marks the rows that the starting model was trained on. None is held out."""
+        strata, link, total = data.spec.strata(data.examples), data.spec.link, len(data)
+        is_free, is_large = ~is_learnt, total >= _MANY_ROWS
+        if link and link.is_exclusive:  # A class needs its only text.
+            texts = Counter(label for label, _ in set(zip(strata, data.keys, strict=True)))
+            needed = {key for key, x in zip(data.keys, strata, strict=True) if texts[x] == 1}
+            is_free &= [key not in needed for key in data.keys]
+        free, folds = np.flatnonzero(is_free), np.full(total, -1)
+        if len(set(keys := [data.keys[row] for row in free])) > 1:
+            size = min(total / 10, 3000) if is_large else total / FOLDS
+            count = max(round(len(free) / size), 2)
+            folds[free] = deal_folds(keys, [strata[row] for row in free], count, seed)
+
+        count = min(folds.max() + 1, 1 if is_large else FOLDS)
+        if count and not is_thorough:
+            count = min(count, math.ceil(_ENOUGH_TO_TEST / np.sum(folds == 0)))
+        is_representative = count > 0
+        if is_learnt.any() and link and link.gives_probabilities:
+            with_rows = {strata[row] for row in np.flatnonzero(folds >= 0)}
+            is_representative = 2 * len(with_rows) > len(set(strata))
+        keeps_fold_model = is_large and not (is_thorough or is_learnt.any())
+        return cls(folds, range(count), is_representative, keeps_fold_model)
+
+
+@dataclasses.dataclass(frozen=True)
+class CrossValidation:
+    """A data set, its folds, and how a model's logits on it are calibrated."""
+
+    data: Dataset
+    split: Split
+    precision: float | None = None
+    fixed: Calibration | None = None  # It stands in where none is to be fitted.
+
+    @functools.cached_property
+    def targets(self) -> np.ndarray:
+        assert self.data.spec.link
+        return self.data.spec.link.targets(self.data.examples, self.data.settings.labels)
+
+    def calibration(self, rows: np.ndarray, logits: np.ndarray) -> Calibration:
+        if self.fixed:
+            return self.fixed
+        assert self.data.spec.link
+        calibration = calibrate(self.data.spec.link, logits, self.targets[rows])
+        return calibration.with_target(self.precision, logits, self.targets[rows])
+
+
+def _parts(count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields the positions in each fifth of some rows, and those of the others."""
+    parts = np.arange(count) % FOLDS
+    for part in range(min(count, FOLDS)):
+        yield np.flatnonzero(parts == part), np.flatnonzero((parts != part) | (count == 1))
+
+
+@dataclasses.dataclass(frozen=True)
+class OutOfFold:
+    """Predictions for some rows, each from a model that wasn't trained on it."""
+
+    validation: CrossValidation
+    rows: np.ndarray
+    outputs: Any  # Logits if the task has a link, and otherwise its answers.
+
+    @functools.cached_property
+    def calibration(self) -> Calibration:
+        return self.validation.calibration(self.rows, self.outputs)
+
+    @functools.cached_property
+    def answers(self) -> Sequence[Any]:
+        """Each row's temperature and thresholds are fitted on other rows."""
+        data = self.validation.data
+        if not data.spec.link:
+            return self.outputs
+        answers: dict[int, Any] = {}
+        for part, others in _parts(len(self.rows)):
+            calibration = self.validation.calibration(self.rows[others], self.outputs[others])
+            results = calibration.results(self.outputs[part], data.settings.labels)
+            answers.update(zip(part.tolist(), results, strict=True))
+        return [answers[index] for index in range(len(self.rows))]
+
+    def results(self, replaced: Mapping[int, Any] | None = None) -> EvaluationResults:
+        pairs = zip(self.rows.tolist(), self.answers, strict=True)
+        answers = [(replaced or {}).get(row, answer) for row, answer in pairs]
+        return self.validation.data.subset(self.rows).score(answers)
+
+    @functools.cached_property
+    def score(self) -> Metric:
+        return self.results().main
+
+    @property
+    def loss(self) -> Metric:
+        logits, targets = self.calibration.logits(self.outputs), self.validation.targets[self.rows]
+        return intervals.mean(self.calibration.link.losses(logits, targets), np.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection(Generic[T]):
+    """An estimator that won on held-out rows, which would flatter it if they scored it too.
+
+    So a row is scored with the candidate that wins without that row's fifth, as in nested
+    cross-validation. `replaced` has that candidate's answer wherever it isn't the estimator's.
+    """
+
+    estimator: T
+    replaced: Mapping[int, Any] = dataclasses.field(default_factory=dict)
+
+
+def select(
+    candidates: Sequence[Selection[T]],
+    predictions: Sequence[OutOfFold],
+    criterion: Callable[[OutOfFold], Metric] = lambda predictions: predictions.score,
+) -> Selection[T]:
+    """Each candidate has its predictions for the same rows. Of equals, the first wins."""
+    metrics, rows = list(map(criterion, predictions)), predictions[0].rows
+    best = np.argmax if metrics[0].higher_is_better else np.argmin
+    winner = int(best([metric.value for metric in metrics]))
+    replaced = dict(candidates[winner].replaced)
+    for part, others in _parts(len(rows)):
+        if (other := int(best([metric.of_rows(others).value for metric in metrics]))) != winner:
+            for index, row in zip(part.tolist(), rows[part].tolist(), strict=True):
+                answer = predictions[other].answers[index]
+                replaced[row] = candidates[other].replaced.get(row, answer)
+    return Selection(candidates[winner].estimator, replaced)

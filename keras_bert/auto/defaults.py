@@ -1,0 +1,126 @@
+"""The hyperparameters that a user is spared, each with its reason."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from absl import logging
+
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.config import BertConfig, check_length
+from keras_bert.data.readers.texts import Example
+from keras_bert.task_specs.spec import DISTILROBERTA, MINILM, MPNET, DefaultCheckpoints
+from keras_bert.text.stored import read_vocabulary
+from keras_bert.text.tokenizer import BertTokenizer
+
+T = TypeVar("T")
+
+_REASONS = {
+    MINILM: "it is small and fast",
+    MPNET: "its vectors are the best that we know of",
+    DISTILROBERTA: "it reads capitals, and is strong for its size",
+}
+_EFFORTS = ("quick", "normal", "thorough")
+
+
+class Choices(list[tuple[str, object, str]]):
+    """Lists what was chosen, its value, and why. `flags` has the user's own values, or None."""
+
+    def __init__(self, effort: str, flags: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.effort, self.flags = effort, flags
+
+    def by_effort(self, quick: T, normal: T, thorough: T) -> T:
+        return (quick, normal, thorough)[_EFFORTS.index(self.effort)]
+
+    def note(self, what: str, value: object, why: str) -> None:
+        self.append((what, value, why))
+        logging.info("%s: %s, as %s.", what, value, why)
+
+    def flag(self, name: str, default: T, why: str) -> T:
+        """Returns the user's value of a flag, or else the default."""
+        value, why = (default, why) if self.flags[name] is None else (self.flags[name], "you asked")
+        self.note(f"--{name}", str(value).lower() if isinstance(value, bool) else value, why)
+        return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    num_train_epochs: float
+    train_batch_size: int
+    learning_rate: float
+    freeze_embeddings: bool
+
+
+def sample(rows: Sequence[T], most: int = 2000) -> Sequence[T]:
+    return rows[:: math.ceil(len(rows) / most)]
+
+
+def is_english(rows: Sequence[Example]) -> bool:
+    """An English vocabulary has nine in ten English words whole, and half of other languages'."""
+    text = " ".join(f"{x.text[:500]} {(x.text_pair or '')[:500]}" for x in sample(rows)).lower()
+    words = re.findall(r"[^\W\d_]{3,}", re.sub(r"https?://\S+|[@#]\w+", "", text))
+    letters = re.findall(r"[^\W\d_]", text)
+    if sum(map(str.isascii, letters)) < 0.9 * len(letters):
+        return False
+    known = read_vocabulary(MINILM).ids
+    return sum(word in known for word in words) >= 0.72 * len(words)
+
+
+def checkpoint_for(choices: Choices, defaults: DefaultCheckpoints, rows: Sequence[Example]) -> str:
+    if choices.flags["init_checkpoint"]:
+        return choices.flag("init_checkpoint", "", "")
+    if not is_english(rows):
+        name = choices.by_effort(*defaults.multilingual)
+        return choices.flag("init_checkpoint", name, "the texts are not all English")
+    name = choices.by_effort(*defaults.english)
+    why = _REASONS.get(name, "it is strong at this task")
+    return choices.flag("init_checkpoint", name, f"the texts are English and {why}")
+
+
+def token_counts(start: Checkpoint, rows: Sequence[Example]) -> np.ndarray:
+    """Returns the lengths of a sample, and warns if the vocabulary doesn't know its words."""
+    vocabulary, rows = start.required_vocabulary(), sample(rows)
+    sides = [[x.text for x in rows], [x.text_pair for x in rows if x.text_pair is not None]]
+    ids = list(map(BertTokenizer(vocabulary).encode, filter(None, sides)))
+    every = np.concatenate([side.values for side in ids])
+    vocabulary.warn_of_unknowns(np.sum(every == vocabulary.unk_id) / max(len(every), 1))
+    return vocabulary.template.length(*(side.row_lengths().numpy() for side in ids))
+
+
+def length_for(choices: Choices, start: Checkpoint, rows: Sequence[Example]) -> int:
+    """Padding is never computed, so a generous length costs short texts nothing."""
+    counts, most = token_counts(start, rows), choices.by_effort(256, 512, 512)
+    enough = max(64 * math.ceil(np.quantile(counts, 0.99) / 64), 128)
+    length = min(enough, most, start.config.max_length)
+    why = f"{np.mean(counts <= length):.0%} of the rows fit"
+    check_length(start.config, length := choices.flag("max_seq_length", length, why))
+    return length
+
+
+def recipe_for(choices: Choices, config: BertConfig, rows: int, has_head: bool) -> Recipe:
+    """A head that starts from random weights needs a few hundred steps, however few the rows."""
+    size = choices.flag("train_batch_size", 16 if rows < 2000 else 32, f"there are {rows:,} rows")
+    epochs = np.clip(4 * math.sqrt(10_000 / rows), 2, 5) if has_head else max(6400 / rows, 4)
+    epochs = min(epochs, 30) * choices.by_effort(0.5, 1, 1.5)
+    return finish_recipe(choices, config, round(epochs), size)
+
+
+def finish_recipe(
+    choices: Choices, config: BertConfig, epochs: int, batch_size: int, boost: float = 1
+) -> Recipe:
+    """Scales MiniLM's learning rate, times `boost`: wider and deeper models need less."""
+    layers, width = config.num_hidden_layers, config.hidden_size
+    rate = min(boost * 1e-4 * 384 / width * math.sqrt(6 / layers), 2e-3)
+    shape = f"the model has {layers} layers of width {width}"
+    is_large = config.vocab_size * width > 10_000_000
+    table = "so large a table would slow each step" if is_large else "the table is small"
+    return Recipe(
+        choices.flag("num_train_epochs", epochs, f"--effort is {choices.effort}"),
+        batch_size,
+        choices.flag("learning_rate", float(f"{rate:.1g}"), shape),
+        choices.flag("freeze_embeddings", is_large, table),
+    )

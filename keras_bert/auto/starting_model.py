@@ -1,0 +1,61 @@
+"""Fits the checkpoint that `train` starts from to the user's labels."""
+
+import dataclasses
+
+from absl import logging
+
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.heads import for_head
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.data.tables.table import listing
+from keras_bert.pipelines.loading import pipeline_of
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs.spec import Dataset
+
+
+def does_same_job(stored: Checkpoint, data: Dataset) -> bool:
+    """Whether this is retraining: the model has the task, and some of the labels if there are any."""
+    old, new = stored.settings, data.settings
+    is_alike = stored.task == new.task and data.spec.describes(old, data.examples)
+    shared = set(old.labels) & set(new.labels) - {"O"}
+    return is_alike and old.pairs in (None, new.pairs) and bool(shared or not new.labels)
+
+
+def for_retraining(stored: Checkpoint, data: Dataset) -> tuple[Checkpoint, Dataset]:
+    """Keeps the head, and with it any labels of which the data has no rows."""
+    labels = data.settings.labels
+    if absent := [label for label in stored.settings.labels if label not in labels]:
+        logging.warning(
+            "%d labels of %s have no rows here: %s. They are kept, but fade without rows. Name the "
+            "earlier files in --train_file too, with commas.",
+            *(len(absent), stored.source, listing(absent)),
+        )
+    settings = data.settings.replace(labels=tuple(sorted([*labels, *absent])))
+    data = dataclasses.replace(data, settings=settings)
+    start = for_head(stored, stored.task, settings.labels)
+    settings = stored.settings.uncalibrated().replace(task=stored.task, **data.decided)
+    return start.replace(settings=settings), data
+
+
+def with_new_head(stored: Checkpoint, data: Dataset) -> Checkpoint:
+    """A classifier of single texts reads their embedding, so that it can start as a linear probe."""
+    settings, old = data.settings, stored.settings
+    if old.labels and stored.task == settings.task:
+        message = "The head of %s has other labels (%s), so a new head starts afresh."
+        logging.warning(message, stored.source, listing(old.labels))
+    if data.spec.link and not settings.pairs:
+        pooling = "mean" if "+" in old.pooling else old.pooling
+        settings = settings.replace(head_reads_embedding=True, pooling=pooling, normalize=True)
+    return without_head(stored).replace(settings=settings)
+
+
+def without_head(stored: Checkpoint) -> Checkpoint:
+    is_in_encoder = stored.config.family.is_in_encoder
+    return stored.replace(tensors={k: x for k, x in stored.tensors.items() if is_in_encoder(k)})
+
+
+def embedder_of(start: Checkpoint) -> Pipeline:
+    """Returns the pipeline of the vectors that a head on `start` would read."""
+    kept = {x: getattr(start.settings, x) for x in ("pooling", "max_seq_length", "long_text")}
+    settings = Settings(task="embedding", normalize=True, **kept)
+    return pipeline_of(without_head(start).replace(settings=settings))

@@ -1,0 +1,192 @@
+"""Which student a teacher gets, and how that learns its answers."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from absl import logging
+
+from keras_bert.auto import defaults
+from keras_bert.auto.calibration import Calibration, calibrate
+from keras_bert.auto.defaults import Choices, Recipe
+from keras_bert.auto.run_cache import RunCache
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.data.batches import Batch, Examples
+from keras_bert.data.readers.inputs import in_chunks
+from keras_bert.data.readers.texts import Example
+from keras_bert.distill.augmentation import augment
+from keras_bert.errors import InputError
+from keras_bert.io.progress import progress_bar
+from keras_bert.pipelines.loading import pipeline_of
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs import job
+from keras_bert.task_specs.spec import DISTILROBERTA, MINILM, MULTILINGUAL_MINILM, predict_rows, spec_of
+from keras_bert.task_specs.teacher import Teacher
+from keras_bert.text.tensors import Tensors
+from keras_bert.text.tokenizer import BertTokenizer
+from keras_bert.training.objectives.distillation import Distillation
+
+_TINY = "google/bert_uncased_L-2_H-128_A-2"
+# Each student's layers and width.
+_SHAPES = {
+    DISTILROBERTA: (6, 768),
+    MULTILINGUAL_MINILM: (12, 384),
+    MINILM: (6, 384),
+    _TINY: (2, 128),
+}
+_LEAST_ALIGNED = 0.8
+_MOST_MADE_OF_ONE = 50
+
+
+def choose(choices: Choices, teacher: Teacher, rows: Sequence[Example]) -> tuple[str, int | None]:
+    """Returns the largest student for the language that has at most half the teacher's arithmetic.
+
+    The second value is how many of its layers to keep, if not all.
+    """
+    name, layers, why = choices.flags["init_checkpoint"], None, ""
+    if not name:
+        config = getattr(teacher.graph.model, "config", None)  # An export is taken to be base.
+        half = _cost(*((config.num_hidden_layers, config.hidden_size) if config else (12, 768))) / 2
+        names, why = [MINILM, _TINY], "it reads English"
+        if not defaults.is_english(rows):
+            names, why = [MULTILINGUAL_MINILM], "it reads many languages"
+        elif teacher.needs_capitals and not teacher.graph.vocabulary.lowercase:
+            names, why = [DISTILROBERTA, *names], "it suits a cased teacher"
+        name = next((x for x in names if _cost(*_SHAPES[x]) <= half), names[-1])
+        if _cost(*_SHAPES[name]) > half:
+            layers = max(int(half / _cost(1, _SHAPES[name][1])), 2)
+    name = choices.flag("init_checkpoint", name, f"{why}, and is far smaller than the teacher")
+    if layers or choices.flags["num_hidden_layers"]:
+        layers = choices.flag("num_hidden_layers", layers, "more would hardly be faster")
+    return name, layers
+
+
+def _cost(layers: int, width: int) -> int:
+    return layers * width**2
+
+
+def lowest_layers(encoder: Checkpoint, count: int) -> Checkpoint:
+    config = encoder.config
+    if count > config.num_hidden_layers:
+        raise InputError(
+            f"--num_hidden_layers={count} is over the student's {config.num_hidden_layers}."
+        )
+    dropped = tuple(
+        f"{scope}."
+        for role, pattern in config.family.encoder.items()
+        if "{}" in str(pattern)
+        for block in range(count, config.num_hidden_layers)
+        for scope in config.family.encoder_scopes(role, block)
+    )
+    tensors = {name: x for name, x in encoder.tensors.items() if not name.startswith(dropped)}
+    config = dataclasses.replace(config, num_hidden_layers=count)
+    return encoder.replace(config=config, tensors=tensors)
+
+
+def check_alignment(teacher: Teacher, student: Checkpoint, rows: Sequence[Example]) -> None:
+    """Refuses a student that can't point at the words that the teacher does."""
+    texts = [x.text if x.text_pair is None else x.text_pair for x in defaults.sample(rows, 200)]
+    ours = _known_words(BertTokenizer(student.required_vocabulary()), texts)
+    theirs = _known_words(teacher.graph.tokenizer, texts)
+    if len(ours & theirs) < _LEAST_ALIGNED * len(theirs):
+        raise InputError(
+            f"{student.source} knows the start of only {len(ours & theirs) / len(theirs):.0%} of "
+            "the teacher's words, so their tokens can't be aligned. Name a student for this "
+            "language with --init_checkpoint."
+        )
+
+
+def _known_words(tokenizer: BertTokenizer, texts: Sequence[str]) -> set[tuple[int, int]]:
+    tokens = tokenizer.tokenize(texts)
+    is_word = tokens.begins_word.values & (tokens.ids.values != tokenizer.vocabulary.unk_id)
+    rows, starts = tokens.ids.value_rowids()[is_word], tokens.starts.values[is_word]
+    return set(zip(rows.numpy().tolist(), starts.numpy().tolist(), strict=True))
+
+
+def _recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
+    """A teacher's answers can't be learnt by heart to any harm, so longer is only better."""
+    size = choices.flag("train_batch_size", 64 if rows > 20_000 else 32, f"there are {rows:,} texts")
+    least = 8 if start.config.hidden_size < 256 else 2
+    epochs = min(max(least, 500 * size / rows), 30) * choices.by_effort(0.5, 1, 1.5)
+    return defaults.finish_recipe(choices, start.config, math.ceil(epochs), size, boost=2)
+
+
+def teach(
+    teacher: Teacher,
+    start: Checkpoint,
+    given: list[Example],
+    cache: RunCache,
+    choices: Choices,
+    seed: int,
+) -> Checkpoint:
+    """Augments the rows, asks the teacher about them once, and trains the student on its answers."""
+    budget = choices.by_effort(150_000, 600_000, 2_400_000)  # Tokens for the teacher to read.
+    fitting = round(budget / defaults.token_counts(start, given).mean())
+    wanted = max(min(fitting, _MOST_MADE_OF_ONE * len(given)), len(given))
+    count = choices.flag("num_texts", wanted, f"{len(given):,} texts are given to learn from")
+    more = augment(given, count - len(given), seed, keeps_second=teacher.keeps_second)
+    rows = teacher.rephrased(given + more)
+    recipe = _recipe(choices, start, len(rows))
+
+    chunks, answers = list(in_chunks(rows, lambda row: (row.text, row.text_pair))), []
+    with progress_bar("Asking the teacher", len(rows)) as advance:
+        for number, chunk in enumerate(chunks):
+            answers.append(cache.arrays(f"answers_{number}", functools.partial(teacher.ask, chunk)))
+            advance(len(chunk))
+    back = None
+    if (link := spec_of(teacher.settings).link) and not link.gives_probabilities:
+        back = Calibration.unstandardizing(link, np.concatenate([x["targets"] for x in answers]))
+        answers = [{"targets": back.inverse().logits(x["targets"])} for x in answers]
+
+    def with_targets(student: Pipeline) -> Iterator[tuple[Tensors, Batch]]:
+        for chunk, answered in zip(chunks, answers, strict=True):
+            for part, _, prepared in student.prepared_chunks(student.tensors_of(chunk)):
+                yield prepared.inputs, teacher.targets(answered, part.start, prepared)
+
+    def prepare(student: Pipeline) -> tuple[Distillation, Examples]:
+        objective = Distillation(student.model, type(teacher).loss)
+        return objective, job.compacted(student, with_targets(student))
+
+    student = teacher.finished(cache.fine_tuned("student", start, recipe, prepare))
+    return back.applied_to(student) if back else student
+
+
+def calibrated(
+    teacher: Teacher, student: Checkpoint, rows: Sequence[Example], precision: float | None
+) -> Checkpoint:
+    """Calibrates a classifier on held-out rows: against their labels, or else against the teacher.
+
+    A teacher with a precision target is calibrated, so its probability of the student's answer is
+    the chance that this is right. Where the teacher isn't confident, the answer counts as wrong.
+    """
+    link, labels = spec_of(teacher.settings).link, teacher.settings.labels
+    if not (link and link.gives_probabilities):
+        return student
+    if rows[0].label is not None:
+        targets = truth = link.targets(rows, labels)
+    else:
+        results = predict_rows(teacher.model, rows)
+        targets = np.array([list(result["scores"].values()) for result in results])
+        if "confident" in results[0]:
+            truth = np.where([[result["confident"]] for result in results], targets, np.nan)
+            logging.info("With no labels, confidence is measured against the teacher's.")
+        else:
+            truth = link.choose(targets, _label_thresholds(teacher)).astype(float)
+            if precision is not None:
+                logging.warning(
+                    "With no labels, and a teacher that has no precision target, "
+                    "--target_precision is the share of confident answers that agree with the "
+                    "teacher's. Fewer are right."
+                )
+    logits = pipeline_of(student).logits(rows).astype(float)
+    calibration = calibrate(link, logits, targets)
+    if rows[0].label is None and not link.is_exclusive:  # The student is to answer as it does.
+        calibration = dataclasses.replace(calibration, label_thresholds=_label_thresholds(teacher))
+    return calibration.with_target(precision, logits, truth).applied_to(student)
+
+
+def _label_thresholds(teacher: Teacher) -> np.ndarray:
+    stored = teacher.settings.label_thresholds or {}
+    return np.array([stored.get(label, 0.5) for label in teacher.settings.labels])

@@ -1,0 +1,226 @@
+"""Text classification, single-label and multi-label, and regression; on texts or on pairs."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+from absl import logging
+
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.config import ProblemType
+from keras_bert.data.batches import Batch
+from keras_bert.data.class_weights import example_weights
+from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.readers import texts
+from keras_bert.data.readers.texts import Example
+from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import Source
+from keras_bert.data.tables.table import listing
+from keras_bert.errors import InputError
+from keras_bert.evaluation import baselines, classification, intervals
+from keras_bert.evaluation.classification import labels_of
+from keras_bert.evaluation.report_spec import ReportSpec
+from keras_bert.pipelines.classification import ClassificationPipeline
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.predictor import Result
+from keras_bert.task_specs import links
+from keras_bert.task_specs.spec import (
+    DISTILROBERTA,
+    MINILM,
+    MPNET,
+    MULTILINGUAL_MINILM,
+    Dataset,
+    DefaultCheckpoints,
+    LabelHints,
+    TaskSpec,
+)
+from keras_bert.task_specs.teacher import Teacher
+from keras_bert.text.tensors import Tensors
+from keras_bert.training.objectives import distillation
+
+# With fewer rows a class, fine-tuning adds less than a larger encoder does.
+_FEW_ROWS_A_CLASS = 20
+
+
+def _read(source: Source, options: TableOptions, settings: Settings) -> list[Example]:
+    """Refuses a label that the model doesn't have."""
+    kind = settings.problem_type
+    examples = texts.read_labelled(source, options, problem_type=kind, pair=settings.pairs)
+    texts.check_labels(examples, settings.labels, source)
+    return examples
+
+
+def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bool:
+    return texts.has_labels(source, options, settings.problem_type)
+
+
+def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Example]:
+    examples, problem_type = texts.read_training(source, options, hints)
+    if problem_type == "regression":
+        labels = ["score"]
+    else:
+        labels = sorted({label for example in examples for label in labels_of(example)})
+    if len({example.label for example in examples}) < 2:
+        raise InputError(
+            f"{source} has too few labels to tell apart: it gives every row the label "
+            f"{examples[0].label!r:.40}. Add rows of other labels; to extend an earlier model, "
+            "name its files too, with commas."
+        )
+    if hints.detects_problem_type and problem_type != "regression":
+        _check_classes(examples, source, hints)
+    pairs = examples[0].text_pair is not None
+    settings = Settings(task="classification", problem_type=problem_type, pairs=pairs)
+    return Dataset(settings.replace(labels=tuple(labels)), examples)
+
+
+def _check_classes(examples: Sequence[Example], source: Source, hints: LabelHints) -> None:
+    counts = Counter(label for example in examples for label in labels_of(example))
+    alone = [label for label, count in counts.items() if count == 1]
+    if 2 * len(alone) > len(examples) > 4 and not hints.problem_type:
+        raise InputError(
+            f"{source}: {len(alone)} of {len(examples)} rows have a label of their own, such as "
+            f"{alone[0][:40]!r}, as ids or texts would. Name the labels with --label_column. For "
+            "numbers, pass --problem_type=regression."
+        )
+    if alone:
+        message = "%d classes have one row, which is learnt from but can't be tested: %s. Add more."
+        logging.warning(message, len(alone), listing(alone, 1))
+    duplicates = defaultdict(list)
+    for example in examples:
+        duplicates[key_of(example.text, example.text_pair)].append(example)
+    conflicts = [
+        same for same in duplicates.values() if len({frozenset(labels_of(x)) for x in same}) > 1
+    ]
+    if conflicts:
+        message = "%d texts are there several times with different labels, the first in %s."
+        logging.warning(message, len(conflicts), " and ".join(x.place for x in conflicts[0][:3]))
+
+
+def _training_chunks(
+    pipeline: Pipeline, examples: Sequence[Example], class_weights: str | None
+) -> Iterator[tuple[Tensors, Batch]]:
+    """With windows, each one is an example that has its text's label."""
+    link = _LINKS[pipeline.settings.problem_type]
+    targets = link.targets(examples, pipeline.labels)
+    if link.is_exclusive:
+        targets = targets.argmax(axis=1).astype(np.int32)
+    elif not link.gives_probabilities:
+        targets = targets[:, 0]
+    weights = example_weights(class_weights, pipeline.labels, targets)
+    for chunk, _, prepared in pipeline.prepared_chunks(pipeline.tensors_of(examples)):
+        rows = chunk.start + prepared.text_index.numpy()
+        yield prepared.inputs, {"labels": targets[rows], "weights": weights[rows]}
+
+
+def _rarest_labels(examples: Sequence[Example]) -> list[Hashable]:
+    counts = Counter(label for example in examples for label in labels_of(example))
+    return [min(((counts[x], x) for x in labels_of(one)), default=(0, "")) for one in examples]
+
+
+def _is_few_shot(data: Dataset[Example]) -> bool:
+    return not data.settings.pairs and len(data) < _FEW_ROWS_A_CLASS * len(data.settings.labels)
+
+
+def _checkpoints(data: Dataset[Example]) -> DefaultCheckpoints:
+    """A frozen encoder costs little, so few-shot data gets a larger one."""
+    if data.settings.pairs:
+        return DefaultCheckpoints((MINILM, MINILM, DISTILROBERTA))
+    english = MINILM, MPNET if data.spec.is_few_shot(data) else MINILM, MPNET
+    return DefaultCheckpoints(english, (MULTILINGUAL_MINILM,) * 3)
+
+
+def _correlation(first: Sequence[Result], second: Sequence[Result]) -> float:
+    numbers = (np.array([x["score"] for x in results]) for results in (first, second))
+    return intervals.correlation(*numbers).value
+
+
+class _RegressionTeacher(Teacher):
+    loss = staticmethod(distillation.squared_error)
+
+    def ask(self, rows: Sequence[Example]) -> Batch:
+        return {"targets": self.graph.logits(rows)}
+
+
+class _MultiLabelTeacher(_RegressionTeacher):
+    """A row's own label, if it has one, counts as much as the teacher's answer."""
+
+    loss = staticmethod(distillation.binary_cross_entropy)
+    temperature = 1.0
+
+    def ask(self, rows: Sequence[Example]) -> Batch:
+        link = _LINKS[self.settings.problem_type]
+        targets = link.scores(super().ask(rows)["targets"] / self.temperature)
+        if known := [index for index, row in enumerate(rows) if row.label is not None]:
+            gold = link.targets([rows[index] for index in known], self.settings.labels)
+            targets[known] = (targets[known] + gold) / 2
+        return {"targets": targets}
+
+
+class _SingleLabelTeacher(_MultiLabelTeacher):
+    loss = staticmethod(distillation.soft_cross_entropy)
+    temperature = distillation.TEMPERATURE
+
+
+_LINKS: dict[ProblemType, links.Link] = {
+    "single_label": links.Softmax(),
+    "multi_label": links.Sigmoid(),
+    "regression": links.Link(),
+}
+
+SINGLE_LABEL = TaskSpec[Example](
+    name="single_label",
+    pipeline=ClassificationPipeline,
+    describes=lambda settings, _: settings.problem_type == "single_label",
+    read=_read,
+    has_labels=_has_labels,
+    as_row=lambda example: example,
+    score=lambda _, examples, results: classification.single_label(examples, results),
+    report=ReportSpec(
+        pipeline_tag="text-classification",
+        purpose="gives {input} one label",
+        simple_baseline=baselines.CLASSIFIER,
+    ),
+    read_training=_read_training,
+    data_settings=("labels", "problem_type", "pairs", "score_activation"),
+    training_chunks=_training_chunks,
+    checkpoints=_checkpoints,
+    is_few_shot=_is_few_shot,
+    strata=lambda examples: [example.label for example in examples],
+    link=_LINKS["single_label"],
+    teacher=_SingleLabelTeacher,
+)
+MULTI_LABEL = dataclasses.replace(
+    SINGLE_LABEL,
+    name="multi_label",
+    describes=lambda settings, _: settings.problem_type == "multi_label",
+    score=lambda _, examples, results: classification.multi_label(examples, results),
+    report=ReportSpec(
+        pipeline_tag="text-classification",
+        purpose="gives {input} every label that applies",
+        answer_noun="label",
+        label_caption="Labels",
+        simple_baseline=baselines.MULTI_LABEL_CLASSIFIER,
+    ),
+    is_few_shot=lambda _: False,
+    strata=_rarest_labels,
+    link=_LINKS["multi_label"],
+    teacher=_MultiLabelTeacher,
+)
+REGRESSION = dataclasses.replace(
+    SINGLE_LABEL,
+    name="regression",
+    describes=lambda settings, _: settings.problem_type == "regression",
+    score=lambda _, examples, results: classification.regression(examples, results),
+    report=ReportSpec(
+        pipeline_tag="text-classification",
+        purpose="gives {input} a number",
+        simple_baseline=baselines.REGRESSOR,
+        sections=("scatter", "worst", "suspects"),
+    ),
+    agreement=_correlation,
+    is_few_shot=lambda _: False,
+    link=_LINKS["regression"],
+    teacher=_RegressionTeacher,
+)
+RECORDS = (SINGLE_LABEL, MULTI_LABEL, REGRESSION)

@@ -1,0 +1,222 @@
+"""All that the library knows about a task, as one record; and a task's labelled data."""
+
+import dataclasses
+import functools
+import statistics
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+import numpy as np
+import tensorflow as tf
+from absl import logging
+
+from keras_bert import task_specs
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.config import ProblemType
+from keras_bert.data.batches import Batch
+from keras_bert.data.learnt_rows import Key, LearntRows, key_of
+from keras_bert.data.readers.texts import Example
+from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import Source
+from keras_bert.evaluation.report_spec import ReportSpec
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.pipelines.pipeline import Arrays, Pipeline
+from keras_bert.pipelines.predictor import Predictor, Result, columns_of
+from keras_bert.task_specs.links import Link
+from keras_bert.text.tensors import Tensors
+
+if TYPE_CHECKING:
+    from keras_bert.task_specs.teacher import Teacher
+
+D = TypeVar("D")
+E = TypeVar("E")  # A task's labelled example.
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+DISTILROBERTA = "distilbert/distilroberta-base"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@dataclasses.dataclass(frozen=True)
+class DefaultCheckpoints:
+    """The models that `train` starts from, for each --effort: quick, normal and thorough."""
+
+    english: tuple[str, str, str]
+    multilingual: tuple[str, str, str] = (
+        MULTILINGUAL_MINILM,
+        MULTILINGUAL_MINILM,
+        "FacebookAI/xlm-roberta-base",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LabelHints:
+    """What is known about a training file's labels before it is read."""
+
+    problem_type: ProblemType | None = None
+    detects_problem_type: bool = False  # Otherwise, labels that aren't plainly classes are refused.
+    start: Settings = dataclasses.field(default_factory=Settings)  # The starting model's.
+
+
+def predict_rows(model: Predictor, rows: Sequence[Example]) -> list[Result]:
+    return model.predict(*columns_of(rows))
+
+
+def predict_with_details(
+    model: Predictor,
+    rows: Sequence[Example],
+    details: Callable[[Arrays], Iterable[D]],
+    decode: Callable[..., Tensors] | None = None,
+) -> list[tuple[Result, D]]:
+    """Returns each result of `predict`, with what `details` reads from the unserved outputs."""
+    graph, answers = model.graph, list[tuple[Result, D]]()
+    for decoded in graph.run(graph.tensors_of(rows), decode):
+        answers += zip(graph.to_results(decoded), details(decoded), strict=True)
+    if model is graph:
+        return answers
+    return list(zip(predict_rows(model, rows), (detail for _, detail in answers), strict=True))
+
+
+def without_scores(result: Any) -> Any:
+    """Returns a result's labels, spans and choices, which rounding should leave as they are."""
+    if isinstance(result, dict):
+        return {key: without_scores(x) for key, x in result.items() if key != "confident"}
+    if isinstance(result, list):
+        return list(map(without_scores, result))
+    return None if isinstance(result, float) else result
+
+
+def _labels_and_weights(model: Any, batch: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+    return batch["labels"], batch["weights"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TaskSpec(Generic[E]):
+    """A task's record. No code outside the task's own module knows anything else about it."""
+
+    name: str
+    pipeline: type[Pipeline]  # It names the model class.
+    # Where several tasks share a pipeline: whether a model and its examples are this one's.
+    describes: Callable[[Settings, Sequence[Any]], bool] = lambda settings, examples: True
+
+    # Scoring, for `evaluate` and for every other command.
+    read: Callable[[Source, TableOptions, Settings], Sequence[E]]  # Labelled rows for that model.
+    has_labels: Callable[[Source, TableOptions, Settings], bool]  # Whether `read` would find any.
+    as_row: Callable[[E], Example]  # Its texts, and its label as a person reads it.
+    # Equal for rows that must stay on one side of a split.
+    key: Callable[[Example], Key] = lambda row: key_of(row.text, row.text_pair)
+    # Returns what `score` takes for each example. None: the result of `predict` for its row.
+    answer: Callable[[Predictor, Sequence[E]], Sequence[Any]] | None = None
+    score: Callable[[Settings, Sequence[E], Sequence[Any]], EvaluationResults]
+    report: ReportSpec | None  # None: the task has metrics, and no page.
+
+    # Comparing two models, for `distill` and `export`.
+    decision: Callable[[Result], object] = without_scores
+    # From 0 to 1. None: the share of equal decisions.
+    agreement: Callable[[Sequence[Result], Sequence[Result]], float] | None = None
+
+    # Supervised training.
+    read_training: Callable[[Source, TableOptions, LabelHints], "Dataset[E]"] | None = None
+    data_settings: tuple[str, ...] = ()  # The fields of `Settings` that the training data decides.
+    # From a pipeline, examples and --class_weights: the model's inputs and their targets.
+    training_chunks: (
+        Callable[[Pipeline, Sequence[E], str | None], Iterator[tuple[Tensors, Batch]]] | None
+    ) = None
+    # From the model and a batch of those: labels and weights, as Keras's `fit` takes them.
+    targets_and_weights: Callable[[Any, Tensors], tuple[Any, Any]] = _labels_and_weights
+
+    # `train` and `distill`. A task without `checkpoints` or `teacher` is refused by that command.
+    checkpoints: Callable[["Dataset[E]"], DefaultCheckpoints] | None = None
+    # Whether there are so few examples that a linear probe does as well as fine-tuning.
+    is_few_shot: Callable[["Dataset[E]"], bool] = lambda data: False
+    # What the folds of cross-validation should have evenly.
+    strata: Callable[[Sequence[E]], Sequence[Hashable]] = lambda examples: [0] * len(examples)
+    link: Link | None = None  # If an answer follows from one row of logits, which can be calibrated.
+    teacher: "type[Teacher] | None" = None
+
+    @property
+    def task(self) -> str:
+        """What its models store as their task."""
+        return self.pipeline.model_class.task
+
+    def agreement_of(self, first: Sequence[Result], second: Sequence[Result]) -> float:
+        if self.agreement:
+            return self.agreement(first, second)
+        pairs = zip(map(self.decision, first), map(self.decision, second), strict=True)
+        return statistics.fmean(a == b for a, b in pairs)
+
+
+def spec_of(settings: Settings, examples: Sequence[Any] = ()) -> TaskSpec[Any]:
+    records = task_specs.records_of(str(settings.task))
+    return next(spec for spec in records if spec.describes(settings, examples))
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset(Generic[E]):
+    """Labelled examples, with the settings of the model that they are for."""
+
+    settings: Settings
+    examples: Sequence[E]
+
+    @classmethod
+    def read(cls, source: Source, options: TableOptions, settings: Settings) -> "Dataset[Any]":
+        return cls(settings, spec_of(settings).read(source, options, settings))
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @functools.cached_property
+    def spec(self) -> TaskSpec[E]:
+        return spec_of(self.settings, self.examples)
+
+    @functools.cached_property
+    def rows(self) -> list[Example]:
+        return list(map(self.spec.as_row, self.examples))
+
+    @functools.cached_property
+    def keys(self) -> list[Key]:
+        return list(map(self.spec.key, self.rows))
+
+    @property
+    def decided(self) -> dict[str, Any]:
+        """The settings that a model gets from being trained on these examples."""
+        return {name: getattr(self.settings, name) for name in self.spec.data_settings}
+
+    def subset(self, indices: Iterable[int]) -> Self:
+        return dataclasses.replace(self, examples=[self.examples[index] for index in indices])
+
+    def answers(self, model: Predictor) -> Sequence[Any]:
+        answer = self.spec.answer
+        return answer(model, self.examples) if answer else predict_rows(model, self.rows)
+
+    def score(self, answers: Sequence[Any]) -> EvaluationResults:
+        """This step stands apart, as in cross-validation the answers come from several models."""
+        results = self.spec.score(self.settings, self.examples, answers)
+        return dataclasses.replace(
+            results,
+            kind=self.spec.name,
+            report=self.spec.report or results.report,
+            target_precision=self.settings.target_precision,
+        )
+
+    def evaluate(self, model: Predictor) -> EvaluationResults:
+        return dataclasses.replace(self, settings=model.settings).score(self.answers(model))
+
+    def trained_on(self, learnt: LearntRows) -> np.ndarray | None:
+        """Says of each row whether it is in a model's record; None if that can't tell."""
+        is_learnt = learnt.holds(self.keys)
+        return is_learnt if learnt.is_complete or is_learnt.any() else None
+
+    def warn_of_overlap(self, model: str | LearntRows | None) -> None:
+        """Goes with every score that has no report. `model` is a path, or its record."""
+        learnt = model if isinstance(model, LearntRows) else LearntRows.of(model)
+        if not self.spec.report:
+            return
+        if count := learnt.holds(self.keys).sum():
+            message = "The model was trained on %d of these %d rows, which flatters its scores."
+            logging.warning(message, count, len(self))
+        elif not learnt.is_complete:
+            logging.warning(
+                "The model has no full record of the rows that it was trained on, so their overlap "
+                "with these couldn't be checked."
+            )

@@ -1,0 +1,200 @@
+"""Token classification: named-entity recognition (NER), and plain tags such as parts of speech."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from absl import logging
+from scipy import special
+
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.data.batches import Batch
+from keras_bert.data.class_weights import label_weights
+from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.readers.kinds import has_tagged_words
+from keras_bert.data.readers.tagged import read_sentences, with_model_tags
+from keras_bert.data.readers.texts import Example
+from keras_bert.data.sentences import Parts, Scheme, Sentence, gold_entities, labels_of
+from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import Source
+from keras_bert.data.tags import Entity, split_tags
+from keras_bert.errors import InputError
+from keras_bert.evaluation.entities import score_entities
+from keras_bert.evaluation.report_spec import ReportSpec
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
+from keras_bert.pipelines.predictor import Predictor, Result
+from keras_bert.pipelines.tagging import OF_PARTS, TaggingPipeline
+from keras_bert.task_specs.spec import (
+    DISTILROBERTA,
+    MINILM,
+    Dataset,
+    DefaultCheckpoints,
+    LabelHints,
+    TaskSpec,
+    predict_with_details,
+)
+from keras_bert.task_specs.teacher import Teacher
+from keras_bert.text.tensors import Tensors
+from keras_bert.training.objectives import distillation
+
+
+class Tagged(NamedTuple):
+    """What the model makes of one sentence."""
+
+    result: Result  # As `predict` returns it.
+    tags: list[str]  # Of its words.
+    parts: Parts
+    logits: np.ndarray  # [parts, labels]
+
+
+def _read(source: Source, options: TableOptions, settings: Settings) -> list[Sentence]:
+    """Unknown tags count as misses, as in seqeval and conlleval: a rare I- tag may be new."""
+    labels = settings.labels
+    sentences = with_model_tags(read_sentences(source, options, tagged=True), labels)
+    if unknown := [(s.place, tag) for s in sentences for tag in s.tags or () if tag not in labels]:
+        message = "%s: the model has no tag %r. %d such tags count as misses."
+        logging.warning(message, *unknown[0], len(unknown))
+    return sentences
+
+
+def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Sentence]:
+    sentences = read_sentences(source, options, tagged=True)
+    if len(tags := sorted({tag for sentence in sentences for tag in sentence.tags or ()})) < 2:
+        raise InputError(f"{source} has too few tags to tell apart: {tags}. Add others.")
+    settings = Settings(task="tagging", labels=labels_of(sentences), tag_unit="part")
+    return Dataset(settings, sentences)
+
+
+def _as_row(sentence: Sentence) -> Example:
+    return Example(sentence.text, None, None, sentence.id, sentence.line, sentence.source)
+
+
+def _parts_by_text(count: int, *columns: Any) -> Iterator[tuple[slice, Parts]]:
+    rows, starts, ends = map(np.asarray, columns)
+    for own in itertools.starmap(slice, itertools.pairwise(rows.searchsorted(range(count + 1)))):
+        yield own, Parts(starts[own].tolist(), ends[own].tolist())
+
+
+def tag(model: Predictor, sentences: Sequence[Sentence]) -> list[Tagged]:
+    """Runs `predict` on each sentence's text, and lines the answer up with its words."""
+
+    def details(decoded: Arrays) -> Iterator[tuple[Parts, np.ndarray]]:
+        columns = (decoded[f"_{name}"] for name in OF_PARTS)
+        for own, parts in _parts_by_text(len(decoded["count"]), *columns):
+            yield parts, decoded["_logits"][own]
+
+    labels, tagged = model.labels, []
+    scheme, answers = Scheme(labels), predict_with_details(model, [*map(_as_row, sentences)], details)
+    for sentence, (result, (parts, logits)) in zip(sentences, answers, strict=True):
+        part_tags = [labels[index] for index in logits.argmax(axis=-1)]
+        tagged.append(Tagged(result, scheme.word_tags(sentence, parts, part_tags), parts, logits))
+    return tagged
+
+
+def _targets(scheme: Scheme, sentence: Sentence, parts: Parts) -> list[int]:
+    """Returns the label of each part, or -1 if the model doesn't have it."""
+    return [scheme.ids.get(tag, -1) for tag in scheme.part_tags(sentence, parts)]
+
+
+def _score(
+    settings: Settings, sentences: Sequence[Sentence], tagged: Sequence[Tagged]
+) -> EvaluationResults:
+    """Entities are compared by their characters. Accuracy counts words, and the loss parts."""
+    tags = list({*settings.labels, *(tag for one in sentences for tag in one.tags or ())})
+    meanings, scheme = dict(zip(tags, split_tags(tags), strict=True)), Scheme(settings.labels)
+    pairs = list(zip(sentences, tagged, strict=True))
+    results = score_entities(
+        list(map(_as_row, sentences)),
+        [gold_entities(sentence, one.parts, meanings) for sentence, one in pairs],
+        [
+            {Entity(x["label"], x["start"], x["end"]): x["score"] for x in one.result["entities"]}
+            for one in tagged
+        ],
+        sorted({kind for place, kind in split_tags(settings.labels) if place != "O"}),
+    )
+    right = [x == y for s, one in pairs for x, y in zip(s.tags or (), one.tags, strict=True)]
+    targets = np.array([x for s, one in pairs for x in _targets(scheme, s, one.parts)], int)
+    logits, is_known = np.concatenate([one.logits for one in tagged], dtype=float), targets >= 0
+    losses = special.logsumexp(logits[is_known], axis=1) - logits[is_known, targets[is_known]]
+    other_metrics = {
+        "eval_accuracy": sum(right) / max(len(right), 1),
+        "eval_loss": float(losses.sum() / max(len(losses), 1)),
+    }
+    return dataclasses.replace(results, other_metrics=other_metrics)
+
+
+def _training_chunks(
+    pipeline: Pipeline, sentences: Sequence[Sentence], class_weights: str | None
+) -> Iterator[tuple[Tensors, Batch]]:
+    """Labels each part once: on its first piece, in the window that predicts it."""
+    scheme, chunks = Scheme(pipeline.labels), []
+    texts = pipeline.to_tensors([sentence.text for sentence in sentences], None)
+    for rows, _, (inputs, _, columns) in pipeline.prepared_chunks(texts):
+        cuts = _parts_by_text(len(sentences[rows]), *(columns[name] for name in OF_PARTS))
+        pairs = zip(sentences[rows], cuts, strict=True)
+        targets = [x for sentence, (_, parts) in pairs for x in _targets(scheme, sentence, parts)]
+        labels = np.full(inputs["token_ids"].shape, -1, np.int32)
+        labels[tuple(columns["places"].numpy().T)] = targets
+        chunks.append((inputs, labels))
+    size = len(pipeline.labels)
+    counts = np.sum([np.bincount(x[x >= 0], minlength=size) for _, x in chunks], axis=0)
+    weight_of = np.append(label_weights(class_weights, pipeline.labels, counts), 0)
+    for inputs, labels in chunks:
+        yield inputs, {"labels": labels.clip(0), "weights": weight_of[labels].astype("float32")}
+
+
+class _Teacher(Teacher):
+    loss = staticmethod(distillation.soft_cross_entropy)
+    points_at_words = needs_capitals = True
+
+    def ask(self, rows: Sequence[Example]) -> Batch:
+        places, logits, first = [], [], 0
+        for decoded in self.graph.run(self.graph.tensors_of(rows)):
+            places.append(_places(first + decoded["_rows"], decoded["_starts"]))
+            logits.append(decoded["_logits"])
+            first += len(decoded["count"])
+        targets = special.softmax(np.concatenate(logits) / distillation.TEMPERATURE, axis=1)
+        return {"places": np.concatenate(places), "targets": targets}
+
+    def targets(self, answers: Batch, first: int, prepared: Prepared) -> Batch:
+        """A part of a word at which none of the teacher's starts is left out."""
+        parts = {name: x.numpy() for name, x in prepared.for_decoding.items()}
+        starts = _places(first + parts["rows"], parts["starts"])
+        _, ours, theirs = np.intersect1d(starts, answers["places"], return_indices=True)
+        weights = np.zeros(prepared.inputs["token_ids"].shape, np.float32)
+        targets = np.zeros((*weights.shape, len(self.settings.labels)), np.float16)
+        places = tuple(parts["places"][ours].T)
+        targets[places], weights[places] = answers["targets"][theirs], 1
+        return {"targets": targets, "weights": weights}
+
+
+def _places(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return (rows.astype(np.int64) << 32) + starts
+
+
+TAGGING = TaskSpec[Sentence](
+    name="tagging",
+    pipeline=TaggingPipeline,
+    read=_read,
+    has_labels=lambda source, options, _: has_tagged_words(source, options),
+    as_row=_as_row,
+    key=lambda row: key_of(row.text),
+    answer=tag,
+    score=_score,
+    report=ReportSpec(
+        pipeline_tag="token-classification",
+        purpose="finds entities in a text",
+        row_noun="text",
+        answer_noun="entity",
+        label_caption="Labels",
+    ),
+    read_training=_read_training,
+    data_settings=("labels", "tag_unit"),
+    training_chunks=_training_chunks,
+    checkpoints=lambda _: DefaultCheckpoints((MINILM, DISTILROBERTA, "FacebookAI/roberta-base")),
+    teacher=_Teacher,
+)
+RECORDS = (TAGGING,)

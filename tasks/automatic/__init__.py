@@ -1,1 +1,0 @@
-"""`keras-bert train`, and what `distill` shares with it."""

@@ -1,0 +1,262 @@
+"""From labelled data to a calibrated model and its report, with nothing to tune."""
+
+import dataclasses
+import functools
+import json
+
+import numpy as np
+from absl import logging
+
+from keras_bert import task_specs
+from keras_bert.auto import defaults, starting_model
+from keras_bert.auto.calibration import Calibration, check_precision
+from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
+from keras_bert.auto.defaults import Choices, Recipe
+from keras_bert.auto.model_selection import ModelSelection, Trained
+from keras_bert.auto.run_cache import RunCache, digest, examples_digest
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.sources import read_checkpoint
+from keras_bert.cli.binary import telling
+from keras_bert.cli.options import keywords
+from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.data.readers.kinds import kind_of
+from keras_bert.data.readers.texts import iter_texts
+from keras_bert.errors import InputError
+from keras_bert.evaluation.report import Report, make_report
+from keras_bert.io import files
+from keras_bert.pipelines.opening import load
+from keras_bert.pipelines.predictor import Predictor
+from keras_bert.task_specs.job import fingerprint, learnt_by
+from keras_bert.task_specs.spec import Dataset, LabelHints
+from keras_bert.training.options import DeviceOptions
+
+from . import pretraining
+from .options.automatic import TrainOptions
+from .starting_point import stored_checkpoint
+
+# Each of these asks for fine-tuning, as a linear probe has no use for it.
+_FINE_TUNING_FLAGS = ("num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings")
+
+
+@keywords(TrainOptions)
+def train(options: TrainOptions) -> Predictor:
+    """Does what `keras-bert train` does, and returns the model as `load` would.
+
+    `train_file` is a path, a DataFrame, an Arrow table, a list of dicts, or a list of those. The
+    result's `report` holds the figures, and a notebook shows it as the page.
+    """
+    with telling():
+        return _Command(options).run()
+
+
+class _Command:
+    """The constructor reads, checks and chooses all that it can before the long work."""
+
+    def __init__(self, options: TrainOptions) -> None:
+        self.options, self.choices = options, Choices(options.effort, vars(options))
+        self.cache = RunCache(options.loop_options(), options.inputs())
+        stored, data = self._read()
+        self.source, self.learnt = stored.source, learnt_by(stored)
+        self.earlier = stored.settings if starting_model.does_same_job(stored, data) else None
+        if self.earlier:
+            start, data = starting_model.for_retraining(stored, data)
+        else:
+            start = starting_model.with_new_head(stored, data)
+        self.dev, self.unlabelled = None, self._unlabelled_texts()
+        if options.eval_file:
+            self.dev = Dataset.read(options.eval_file, options, data.settings)
+        self.data, self.validation = data, self._validation(data)
+        self.start = self._with_length(start)
+        self.recipe = self._recipe(stored)
+        self.identity = {
+            "command": "train",
+            "model": fingerprint(stored),
+            "training data": examples_digest(data.examples),
+            "--eval_file": examples_digest(self.dev.examples if self.dev else ()),
+            "--unlabelled_file": digest(self.unlabelled),
+            **options.decisive_flags(),
+        }
+
+    def run(self) -> Predictor:
+        path = self.cache.folder.path
+        with self.cache.claimed(self.identity, self.start) as is_open:
+            if not is_open:
+                return load(path)
+            trained = ModelSelection(
+                validation=self.validation,
+                start=self.start,
+                known_labels=self.earlier.labels if self.earlier else (),
+                recipe=self.recipe,
+                must_fine_tune=bool(self.options.num_train_epochs),
+                needs_score=self.dev is None,
+                unlabelled=self.unlabelled,
+                pretrain=self._pretrain,
+                cache=self.cache,
+                choices=self.choices,
+            ).run()
+            learnt = self.learnt.with_rows(self.data.keys[row] for row in trained.rows)
+            self.cache.publish(trained.model, learnt)
+            model = load(path)
+            model.report = report = self._report(model, trained, learnt)
+            page = self.cache.write_report(report, self.source)
+        print(report.summary, flush=True)
+        logging.info("The model is in %s, and its report in %s.", path, page)
+        return model
+
+    def _read(self) -> tuple[Checkpoint, Dataset]:
+        """Returns the starting model and the training data. Each may depend on the other."""
+        options = self.options
+        stored = stored_checkpoint(options) if options.init_checkpoint else None
+        asks_for_labels = options.problem_type or options.label_separator
+        task = options.task or (
+            "classification" if asks_for_labels else kind_of(options.train_file, options)
+        )
+        spec = task_specs.records_of(task_specs.pipeline_class(task).model_class.task)[0]
+        if not (spec.read_training and spec.checkpoints):
+            raise InputError(f"train doesn't do {task}. `keras-bert --help` lists who does.")
+        if options.problem_type and "problem_type" not in spec.data_settings:
+            raise InputError(f"--problem_type is for classification, not {task}. Leave it out.")
+        start = stored.settings if stored else Settings()
+        hints = LabelHints(problem_type=options.problem_type, detects_problem_type=True, start=start)
+        data = spec.read_training(options.train_file, options, hints)
+
+        labels, what = data.settings.labels, data.spec.name.replace("_", " ")
+        why = f"its {len(data):,} rows show" + f", with {len(labels)} labels" * (len(labels) > 1)
+        self.choices.note("The task", what + " on pairs" * bool(data.settings.pairs), why)
+        name = defaults.checkpoint_for(self.choices, spec.checkpoints(data), data.rows)
+        return stored or stored_checkpoint(dataclasses.replace(options, init_checkpoint=name)), data
+
+    def _unlabelled_texts(self) -> list[str]:
+        if not (source := self.options.unlabelled_file):
+            return []
+        rows = iter_texts(source, self.options, pair=False)
+        if not (texts := list(dict.fromkeys(row.text for row in rows if row.text.strip()))):
+            raise InputError(f"{source} has no texts. Name a file that has.")
+        return texts
+
+    def _validation(self, data: Dataset) -> CrossValidation:
+        options, link, earlier = self.options, data.spec.link, self.earlier or Settings()
+        is_thorough = options.effort == "thorough"
+        split = Split.of(data, self.learnt.holds(data.keys), options.random_seed, is_thorough)
+        if not (split.tested or self.dev):
+            raise InputError(
+                f"{options.train_file} has no rows to test on: they are too few, or {self.source} "
+                "was trained on them. Add rows, or pass --eval_file."
+            )
+        held_out = int(np.isin(split.folds, split.tested).sum())
+        check_precision(link, options.target_precision, held_out)
+        if not link:
+            return CrossValidation(data, split)
+        if not link.gives_probabilities:
+            numbers = link.targets(data.examples, data.settings.labels)
+            return CrossValidation(data, split, fixed=Calibration.unstandardizing(link, numbers))
+        if split.is_representative:
+            target = options.target_precision
+            return CrossValidation(data, split, earlier.target_precision if target is None else target)
+
+        cause = "Too few labels have rows that can be held out"
+        if options.target_precision is not None:
+            raise InputError(
+                f"{cause}, so --target_precision can't be measured. Add rows of the other labels "
+                f"that {self.source} wasn't trained on, or leave that flag out."
+            )
+        dropped = " The precision target is dropped, so no result says whether it is confident."
+        logging.warning(
+            "%s, so the scores are not calibrated.%s",
+            *(cause, dropped * (earlier.confidence_threshold is not None)),
+        )
+        stored = earlier.label_thresholds or {}
+        thresholds = np.array([stored.get(x, 0.5) for x in data.settings.labels]) if stored else None
+        return CrossValidation(data, split, fixed=Calibration(link, label_thresholds=thresholds))
+
+    def _with_length(self, start: Checkpoint) -> Checkpoint:
+        data, long_text = self.data, self.options.long_text
+        if long_text and (data.settings.pairs or not data.spec.link):
+            raise InputError("--long_text is for labels on single texts. Leave it out.")
+        length = defaults.length_for(self.choices, start, data.rows)
+        settings = start.settings.updated(max_seq_length=length, long_text=long_text)
+        return start.replace(settings=settings)
+
+    def _recipe(self, stored: Checkpoint) -> Recipe | None:
+        """Returns None for a linear probe."""
+        options, data, can_probe = self.options, self.data, self.start.settings.head_reads_embedding
+        asked = [name for name in _FINE_TUNING_FLAGS if getattr(options, name) is not None]
+        if options.num_train_epochs == 0 and not can_probe:
+            raise InputError("This model can't learn with --num_train_epochs=0. Leave that out.")
+        if options.num_train_epochs == 0 and asked[1:]:
+            raise InputError(f"With --num_train_epochs=0, --{asked[1]} has no use. Leave one out.")
+        is_embedder = stored.task == "embedding" and stored.settings.max_seq_length
+        has_good_vectors = is_embedder or stored.settings.head_reads_embedding
+        reasons = {
+            "you asked": options.num_train_epochs == 0,
+            "--effort is quick": options.effort == "quick",
+            "more would add little with so few rows a class": (
+                data.spec.is_few_shot(data) and has_good_vectors and options.effort == "normal"
+            ),
+            "nothing could show whether more helps": not self.validation.split.is_representative,
+        }
+        why = next((why for why, applies in reasons.items() if applies), None)
+        if can_probe and why and (options.num_train_epochs == 0 or not asked):
+            self.choices.note("The recipe", "a linear probe on the frozen encoder", why)
+            return None
+        has_head = can_probe or self.earlier is not None
+        return defaults.recipe_for(self.choices, self.start.config, len(data), has_head)
+
+    def _pretrain(self) -> Checkpoint:
+        """Continued pre-training on the user's own texts (Gururangan et al. 2020)."""
+        corpus, folder = self.cache.path("unlabelled.jsonl"), self.cache.path("pretrained")
+        files.write_text(corpus, "".join(json.dumps({"text": x}) + "\n" for x in self.unlabelled))
+        epochs = self.choices.by_effort(1, 3, 10)
+        shared = [field.name for field in dataclasses.fields(DeviceOptions)]
+        shared += ["vocab_file", "bert_config_file", "do_lower_case", "random_seed"]
+        pretraining.run(
+            recipe="fast",
+            init_checkpoint=self.source,
+            input_file=corpus,
+            output_dir=folder,
+            max_seq_length=min(self.start.settings.max_seq_length or 128, 128),
+            num_train_steps=min(epochs * len(self.unlabelled) // 32 + 1, epochs * 1000),
+            **{name: getattr(self.options, name) for name in shared},
+        )
+        return read_checkpoint(folder)
+
+    def _report(self, model: Predictor, trained: Trained, learnt: LearntRows) -> Report:
+        options, data = self.options, self.data
+        report = functools.partial(
+            make_report,
+            model=options.output_dir,
+            choices=self.choices,
+            out_of_fold=trained.on_most_rows,
+            out_of_fold_source=str(options.train_file),
+            learning_curve=trained.learning_curve,
+        )
+        unchecked = (
+            "The starting model has no full record of its own training rows, so their overlap "
+            "with these couldn't be checked."
+        ) * (not learnt.is_complete)
+        if self.dev:
+            return report(
+                self.dev.evaluate(model),
+                source=str(options.eval_file),
+                method=unchecked,
+                training=data.rows,
+                trained_on=self.dev.trained_on(learnt),
+            )
+        method = "They were held out, with any duplicates."
+        if len(trained.rows) == len(data):
+            method = (
+                "Each was answered in cross-validation, by a model that was trained neither on it "
+                "nor on a duplicate. The saved model was trained on all rows, and should do a "
+                "little better."
+            )
+        method += " A row's recipe and thresholds were chosen on other rows."
+        method += " The starting model's own rows are not among them." * bool(self.learnt.digests)
+        assert trained.results is not None
+        return report(
+            trained.results,
+            source=str(options.train_file),
+            method=f"{method} {unchecked}".strip(),
+            training=data.subset(np.setdiff1d(np.arange(len(data)), trained.held_out)).rows,
+            folds=self.validation.split.folds[trained.held_out] % FOLDS,
+        )
