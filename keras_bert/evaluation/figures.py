@@ -1,90 +1,141 @@
-"""The figures of a report, as plain lists and dicts."""
+"""The figures of a report, as the plain lists and dicts that `report.json` holds."""
 
-import os
 import re
 from collections import Counter, defaultdict
-from pathlib import PurePath
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
 from keras_bert.data.readers.texts import Example
 from keras_bert.errors import at
-from keras_bert.evaluation import measures
-from keras_bert.evaluation.measures import Measure
-from keras_bert.evaluation.reports import precision_recall_f1
-from keras_bert.evaluation.results import Decision, EvaluationResults
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.intervals import Metric
+from keras_bert.evaluation.results import Decision, EvaluationResults, precision_recall_f1
 
-Figure = dict[str, Any]
+Figure = dict[str, Any]  # A JSON object.
+Mark = list[int | str]  # The start and end of some characters, then "right" or "wrong".
 
-CALIBRATION_BINS = 15
+_CALIBRATION_BINS = 15
+# The calibration error, beyond what chance explains, up to which confidence is reliable.
+RELIABLE_CALIBRATION = 0.03
 _COVERAGE_STEPS = 100
 _SCATTERED_ROWS = 1000
+_WORST_ROWS = 100
 
 
-def _plain(label: Any) -> Any:
-    return list(label) if isinstance(label, tuple) else label
+def short_names(*names: str) -> list[str]:
+    """Keeps only the end of each path, and any folder that tells it from another of that name.
 
-
-def short_name(name: object) -> str:
-    """Keeps the end of a path, as a report is passed on. `serving/1` needs two parts."""
-    paths = map(PurePath, re.split(r"(,| \+ )", str(name)))  # With what separates several.
-    return "".join("/".join(path.parts[-2 if path.name.isdigit() else -1 :]) for path in paths)
-
-
-def _place(example: Example) -> str:
-    source = os.path.basename(example.source) if isinstance(example.source, str) else example.source
-    place = at(source, example.line).removeprefix(", ") if example.line or source else ""
-    return ", ".join(filter(None, [place, example.id and f"id {example.id}"]))
-
-
-def _row(outcomes: EvaluationResults, index: int) -> Figure:
-    example = outcomes.rows[index]
-    return {
-        "row": int(index),
-        "place": _place(example),
-        "line": example.line,
-        "id": example.id,
-        "text": example.text,
-        "text_pair": example.text_pair,
-        "label": _plain(example.label),
-        "answer": _plain(outcomes.answers[index]),
+    `/home/ada/may/data/dev.csv` beside `/home/ada/june/data/dev.csv` is `may/…/dev.csv`. A name may
+    be several paths, with commas or ` + ` between them.
+    """
+    pieces = [re.split(r"(,| \+ )", name) for name in names]
+    paths = {
+        path: (PurePath(path).parts or Path.cwd().parts)[::-1]
+        for path in {path for name in pieces for path in name[::2] if path}
     }
 
+    def shortened(parts: tuple[str, ...]) -> str:
+        depths = {0, 1} if parts[0].isdigit() else {0}  # A SavedModel's version, as in `serving/1`.
+        for other in paths.values():
+            differences = (n for n, (a, b) in enumerate(zip(parts, other, strict=False)) if a != b)
+            depths.add(next(differences, len(other) if len(other) < len(parts) else 0))
+        kept = (x if n in depths else "…" for n, x in enumerate(parts[: max(depths) + 1]))
+        return re.sub("(…/)+", "…/", "/".join(reversed([*kept]))).lstrip("/…")
 
-def classes(outcomes: EvaluationResults) -> list[Figure]:
-    """Scores each class that occurs or is answered, the weakest first."""
-    wanted = Counter(x.wanted for x in outcomes.decisions)
-    answered = Counter(x.answered for x in outcomes.decisions)
-    right = Counter(x.wanted for x in outcomes.decisions if x.is_right)
-    found: list[Figure] = [
+    return ["".join(shortened(paths[x]) if x in paths else x for x in name) for name in pieces]
+
+
+def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
+    """Returns a function that gives a row's place, texts, label and answer, from its position."""
+    paths = list({row.source for row in results.rows if isinstance(row.source, str)})
+    names = dict(zip(paths, short_names(*paths), strict=True))
+    quotes_context, decisions = results.report.answers_are_spans, defaultdict(list)
+    for decision in results.decisions:
+        decisions[decision.row].append(decision)
+
+    def describe(index: int) -> Figure:
+        row = results.rows[index]
+        marks: list[Mark] = [
+            [*x.span, "right" if x.is_right else "wrong"]
+            for x in decisions[index]
+            if x.span and x.span[0] != x.span[1] and (quotes_context or not x.is_right)
+        ]
+        is_right = bool(results.example_scores[index] == 1)
+        if quotes_context and not (is_right and marks):
+            marks += _label_marks(row)
+        return {
+            "row": int(index),
+            "place": _place(row, names),
+            "line": row.line,
+            "id": row.id,
+            "text": row.text,
+            "text_pair": row.text_pair,
+            "label": _plain(row.label),
+            "answer": _plain(results.answers[index]),
+            "is_right": is_right
+            if results.decisions
+            else None,  # A number is neither right nor wrong.
+            "marks": marks,
+        }
+
+    return describe
+
+
+def _plain(value: object) -> object:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _place(row: Example, names: dict[str, str]) -> str:
+    source = names[row.source] if isinstance(row.source, str) else row.source
+    place = at(source, row.line).removeprefix(", ") if row.line or source else ""
+    return ", ".join(filter(None, [place, row.id and f"id {row.id}"]))
+
+
+def _label_marks(row: Example) -> list[Mark]:
+    """Finds the first right answer in the context, as whole words if it stands there so."""
+    answer = re.escape(row.label[0]) if isinstance(row.label, tuple) and row.label else ""
+    context = row.text_pair or ""
+    match = re.search(rf"(?<!\w){answer}(?!\w)", context) or re.search(answer, context)
+    return [[*match.span(), "right"]] if answer and match else []
+
+
+def classes(results: EvaluationResults) -> list[Figure]:
+    """Scores each class that occurs or is predicted, the weakest first."""
+    wanted = Counter(x.wanted for x in results.decisions)
+    answered = Counter(x.answered for x in results.decisions)
+    right = Counter(x.wanted for x in results.decisions if x.is_right)
+    scores: list[Figure] = [
         {"label": name, "answered": answered[name], "right": right[name]}
         | precision_recall_f1(right[name], answered[name], wanted[name])
         for name in wanted | answered
-        if name is not None and outcomes.labels
+        if name is not None and results.labels
     ]
-    return sorted(found, key=lambda x: (x["f1"], -x["support"], x["label"]))
+    return sorted(scores, key=lambda x: (x["f1"], -x["support"], x["label"]))
 
 
-def untested(outcomes: EvaluationResults) -> list[str]:
+def untested(results: EvaluationResults) -> list[str]:
     """Returns the model's classes of which the rows have no case."""
-    wanted = {decision.wanted for decision in outcomes.decisions}
-    return [label for label in outcomes.labels if label not in wanted]
+    wanted = {decision.wanted for decision in results.decisions}
+    return [label for label in results.labels if label not in wanted]
 
 
-def confusions(outcomes: EvaluationResults) -> list[Figure]:
-    """Groups the mistakes, the commonest first. In each group, the surest come first."""
+def confusions(results: EvaluationResults) -> list[Figure]:
+    """Groups the mistakes, the commonest first. In each group, the most confident come first."""
     groups: defaultdict[tuple[str | None, str | None], list[Decision]] = defaultdict(list)
-    for decision in sorted(outcomes.decisions, key=lambda x: -(x.confidence or 0)):
-        if not decision.is_right and outcomes.labels:
+    for decision in sorted(results.decisions, key=lambda x: -(x.confidence or 0)):
+        if not decision.is_right and results.labels:
             groups[decision.wanted, decision.answered].append(decision)
+    describe = row_describer(results)
     return [
         {
             "label": wanted,
             "answer": answered,
             "count": len(group),
             "rows": [
-                _row(outcomes, x.row) | {"confidence": x.confidence, "span": _plain(x.span)}
+                describe(x.row) | {"confidence": x.confidence, "span": _plain(x.span)}
                 for x in group
             ],
         }
@@ -92,16 +143,16 @@ def confusions(outcomes: EvaluationResults) -> list[Figure]:
     ]
 
 
-def _given(outcomes: EvaluationResults) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each answer's confidence, and whether it is right."""
-    given = [(x.confidence, x.is_right) for x in outcomes.decisions if x.confidence is not None]
-    confidence, right = np.array(given, float).reshape(-1, 2).T
-    return confidence, right
+def _confidences(decisions: Sequence[Decision]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each answer's row, its confidence, and whether it is right."""
+    answers = [(x.row, x.confidence, x.is_right) for x in decisions if x.confidence is not None]
+    rows, confidence, right = np.array(answers, float).reshape(-1, 3).T
+    return rows.astype(int), confidence, right
 
 
-def coverage(outcomes: EvaluationResults) -> list[Figure]:
-    """Scores the surest 1%, 2%, ... of the answers. No threshold can part equal confidences."""
-    confidence, right = _given(outcomes)
+def coverage(results: EvaluationResults) -> list[Figure]:
+    """Scores the most confident 1%, 2%, ... of the answers. No threshold can separate ties."""
+    _, confidence, right = _confidences(results.decisions)
     if not len(right):
         return []
     order = np.argsort(-confidence)
@@ -118,32 +169,50 @@ def coverage(outcomes: EvaluationResults) -> list[Figure]:
     ]
 
 
-def confident(outcomes: EvaluationResults) -> Figure | None:
-    """Says how many rows pass the model's own threshold, and how many of those are right."""
-    if outcomes.confident is None:
+def confident(results: EvaluationResults) -> Figure | None:
+    if results.confident is None:
         return None
-    right = outcomes.example_scores[outcomes.confident] == 1
-    accuracy = float(right.mean()) if len(right) else None
+    right = results.example_scores[results.confident] == 1
+    precision = intervals.mean(right) if len(right) else None
     return {
         "rows": len(right),
-        "coverage": len(right) / len(outcomes.rows),
-        "accuracy": accuracy,
-        "interval": None if accuracy is None else list(measures.wilson(accuracy, len(right))),
+        "coverage": len(right) / len(results.rows),
+        "accuracy": precision and precision.value,
+        "interval": precision and list(precision.interval()),
+        "target": results.target_precision,
+        # The threshold passes whole rows. The curve counts those only if each has one answer.
+        "is_on_curve": [x.row for x in results.decisions] == list(range(len(results.rows))),
     }
 
 
-def calibration(outcomes: EvaluationResults) -> Figure | None:
-    """The expected calibration error, over bins of equal width that include their upper edge."""
-    confidence, right = _given(outcomes)
+def _bins(confidence: np.ndarray) -> np.ndarray:
+    """Bins are of equal width, and include their upper edge."""
+    return np.searchsorted(np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1], confidence)
+
+
+def calibration_error(results: EvaluationResults) -> Metric:
+    """The expected calibration error (Guo et al. 2017)."""
+    rows, confidence, right = _confidences(results.decisions)
+    tallies = np.zeros((len(results.rows), _CALIBRATION_BINS + 1))  # Each bin's gap, then a count.
+    np.add.at(tallies, (rows, _bins(confidence)), confidence - right)
+    np.add.at(tallies, (rows, -1), 1)
+    return Metric(
+        tallies,
+        lambda sums: abs(sums[..., :-1]).sum(axis=-1) / np.maximum(sums[..., -1], 1),
+        higher_is_better=False,
+    )
+
+
+def calibration(results: EvaluationResults) -> Figure | None:
+    _, confidence, right = _confidences(results.decisions)
     if not len(right):
         return None
-    bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], confidence)
     counts, promised, kept, variances = (
-        np.bincount(bins, weights)
+        np.bincount(_bins(confidence), weights)
         for weights in (None, confidence, right, abs(confidence * (1 - confidence)))
     )
     return {
-        "error": float(abs(promised - kept).sum() / len(right)),
+        "error": calibration_error(results).value,
         # What a perfectly calibrated model would show on this few answers: the mean of |normal|.
         "error_by_chance": float(np.sqrt(2 / np.pi * variances).sum() / len(right)),
         "confidence": float(confidence.mean()),
@@ -156,43 +225,26 @@ def calibration(outcomes: EvaluationResults) -> Figure | None:
     }
 
 
-def scatter(outcomes: EvaluationResults) -> list[list[float]]:
-    """Returns a sample of (label, answer), if those are numbers."""
-    rows = np.random.default_rng(0).permutation(len(outcomes.rows))[:_SCATTERED_ROWS]
-    pairs = ((outcomes.rows[row].label, outcomes.answers[row]) for row in rows)
-    return [[label, answer] for label, answer in pairs if isinstance(label, int | float)]
+def is_miscalibrated(error: float, error_by_chance: float) -> bool:
+    return error > max(error_by_chance + RELIABLE_CALIBRATION, 1.5 * error_by_chance)
 
 
-def suspects(outcomes: EvaluationResults) -> list[Figure]:
+def scatter(results: EvaluationResults) -> list[list[object]]:
+    """Returns a sample of (label, answer)."""
+    rows = np.random.default_rng(0).permutation(len(results.rows))[:_SCATTERED_ROWS]
+    return [[results.rows[row].label, results.answers[row]] for row in rows]
+
+
+def largest_first(values: np.ndarray, above: float = 0) -> list[int]:
+    return np.argsort(-values, kind="stable")[: np.count_nonzero(values > above)].tolist()
+
+
+def worst(results: EvaluationResults) -> list[Figure]:
+    rows = largest_first(1 - results.example_scores)[:_WORST_ROWS]
+    return list(map(row_describer(results), rows))
+
+
+def suspects(results: EvaluationResults) -> list[Figure]:
     """Lists every row whose label the model disputes, the likeliest to be mislabelled first."""
-    order = np.argsort(-outcomes.doubt, kind="stable")[: np.count_nonzero(outcomes.doubt > 0)]
-    return [_row(outcomes, row) | {"doubt": float(outcomes.doubt[row])} for row in order]
-
-
-def rival(own: Measure, other: Measure) -> Figure:
-    """Returns another model's score on the same rows, and tests the gap."""
-    return {
-        "score": other.value,
-        "interval": list(other.interval()),
-        "difference": own.value - other.value,
-        "p_value": measures.p_value(own, other),
-    }
-
-
-def comparison(outcomes: EvaluationResults, baseline: EvaluationResults) -> Figure:
-    """Lists the rows that the model answers better and worse than another, and tests the gap."""
-    gains = outcomes.example_scores - baseline.example_scores
-    order = np.argsort(-abs(gains), kind="stable")
-
-    def listed(is_chosen: np.ndarray) -> list[Figure]:
-        return [
-            _row(outcomes, row) | {"baseline_answer": _plain(baseline.answers[row])}
-            for row in order[is_chosen[order]]
-        ]
-
-    return rival(outcomes.main, baseline.main) | {
-        # A smaller change is rounding, as between a model and its export.
-        "mended": listed(gains > 1e-4),
-        "broken": listed(gains < -1e-4),
-        "class_f1": {x["label"]: x["f1"] for x in classes(baseline)},
-    }
+    describe, scores = row_describer(results), results.label_issue_scores
+    return [describe(row) | {"doubt": float(scores[row])} for row in largest_first(scores)]

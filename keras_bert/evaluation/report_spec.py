@@ -26,6 +26,10 @@ class ReportSpec:
     answers_are_spans: bool = False  # Labels and answers quote the row's second text.
     answers_share_scale: bool = True  # False if only the order of the numbers means anything.
 
+    def as_json(self) -> dict[str, object]:
+        """The fields that the page and the card read, so that `report.json` renders alone."""
+        return {name: x for name, x in vars(self).items() if isinstance(x, str | bool)}
+
 
 SINGLE_LABEL = ReportSpec(
     pipeline_tag="text-classification",

@@ -1,5 +1,135 @@
 """How well a model does: as figures, as one self-contained HTML page, and as a model card."""
 
+import html
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_bert.data.readers.texts import Example
+from keras_bert.evaluation import baselines, figures
+from keras_bert.evaluation.intervals import Metric
+from keras_bert.evaluation.report import comparison, findings, page
 from keras_bert.evaluation.report.card import model_card as model_card
-from keras_bert.evaluation.report.report import Report as Report
-from keras_bert.evaluation.report.report import make_report as make_report
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.io import files
+from keras_bert.io.text_files import extension
+
+
+class Report(dict[str, Any]):
+    """The figures as plain data. A notebook shows them as the page."""
+
+    @property
+    def html(self) -> str:
+        return page.render(self)
+
+    @property
+    def summary(self) -> str:
+        """The main findings in words, without any row's text."""
+        every = [*findings.findings(self), *findings.verdict(self)]
+        return "\n".join([findings.headline(self), *(finding.line for finding in every)])
+
+    def save(self, path: files.Path) -> None:
+        """Writes the page, or the figures if `path` ends in `.json`."""
+        is_data = extension(path) == ".json"
+        files.write_text(path, json.dumps(self, ensure_ascii=False) if is_data else self.html)
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        """In a frame, the page's style can't touch the notebook. `base` keeps its links inside."""
+        framed = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return (
+            f'<iframe sandbox title="Report" srcdoc="{html.escape(framed)}" '
+            'style="width: 100%; height: 820px; border: 0"></iframe>'
+        )
+
+
+def make_report(
+    results: EvaluationResults,
+    *,
+    model: str,
+    source: str = "",
+    method: str = "",
+    training: Sequence[Example] = (),
+    trained_on: np.ndarray | None = None,
+    folds: np.ndarray | None = None,
+    out_of_fold: EvaluationResults | None = None,
+    out_of_fold_source: str = "",
+    baseline: tuple[str, EvaluationResults] | None = None,
+    baseline_trained_on: np.ndarray | None = None,
+    learning_curve: Sequence[tuple[int, float]] = (),
+    choices: Sequence[tuple[str, object, str]] = (),
+) -> Report:
+    """Reports on a model's answers to labelled rows.
+
+    Args:
+        results: The answers, beside their labels.
+        model: The model's name or path.
+        source: The name or path of the rows' file.
+        method: A sentence on how the rows were held out.
+        training: Rows to train the simple baselines on, and to look for the tested rows in.
+        trained_on: For each row, whether the model or an ancestor was trained on it. None means
+            that the model has no record.
+        folds: Each row's fold, if the answers come from cross-validation.
+        out_of_fold: Predictions for the training rows, in which label issues are then looked for.
+        out_of_fold_source: The name or path of those rows' file.
+        baseline: Another model's name or path, and its answers to the same rows.
+        baseline_trained_on: As `trained_on`, for that model.
+        learning_curve: Numbers of training rows, each with the main score that it gave.
+        choices: What was chosen in training, its value, and why.
+    """
+    spec, rows, metrics = results.report, results.rows, results.metrics
+    model, baseline_name, source, suspects_source = figures.short_names(
+        *map(str, (model, baseline[0] if baseline else "", source)),
+        str(out_of_fold_source if out_of_fold else source),
+    )
+    splits = baselines.splits_of(rows, training, folds)
+    simple = spec.simple_baseline.scores(rows, splits) if spec.simple_baseline else {}
+    compared = baseline and {
+        "model": baseline_name,
+        "shared": _shared(baseline[1].main, baseline_trained_on),
+        **comparison.compare(results, baseline[1]),
+    }
+    if splits:
+        in_training = baselines.shared_rows(rows, splits)
+        trained_on = in_training if trained_on is None else in_training | trained_on
+    has = spec.sections.__contains__
+    return Report(
+        {**results.other_metrics, **{name: metric.value for name, metric in metrics.items()}},
+        model=model,
+        source=source,
+        method=method,
+        kind=results.kind,
+        spec=spec.as_json(),
+        pairs=rows[0].text_pair is not None,
+        eval_examples=len(rows),
+        main_score=next(iter(metrics)),
+        higher_is_better=results.main.higher_is_better,
+        intervals={name: list(metric.interval()) for name, metric in metrics.items()},
+        baselines={name: comparison.paired_test(results.main, x) for name, x in simple.items()},
+        shared=_shared(results.main, trained_on),
+        comparison=compared,
+        classes=figures.classes(results) if has("classes") else [],
+        untested=figures.untested(results) if has("classes") else [],
+        confusions=figures.confusions(results) if has("classes") else [],
+        coverage=figures.coverage(results) if has("coverage") else [],
+        confident=figures.confident(results),
+        calibration=figures.calibration(results) if has("calibration") else None,
+        scatter=figures.scatter(results) if has("scatter") else [],
+        worst=figures.worst(results) if has("worst") else [],
+        learning_curve=[{"rows": int(n), "score": float(x)} for n, x in sorted(learning_curve)],
+        suspects=figures.suspects(out_of_fold or results) if has("suspects") else [],
+        suspects_source=suspects_source,
+        choices=[{"what": what, "value": str(value), "why": why} for what, value, why in choices],
+    )
+
+
+def _shared(main: Metric, trained_on: np.ndarray | None) -> figures.Figure | None:
+    if trained_on is None:
+        return None
+    is_new = ~np.asarray(trained_on, bool)
+    without = main.of_rows(is_new).value if is_new.any() else None
+    return {"rows": int(np.sum(~is_new)), "score_without": without}

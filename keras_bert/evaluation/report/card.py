@@ -1,5 +1,9 @@
-"""A model's README.md, with the metadata that the Hugging Face hub reads."""
+"""A model's README.md, with the metadata that the Hugging Face hub reads.
 
+A card is for sharing. Of all that a user typed, it holds only the labels and the models' names.
+"""
+
+import os
 import re
 
 from huggingface_hub import EvalResult, ModelCardData
@@ -11,53 +15,34 @@ from keras_bert.io import files
 # What Markdown, or the hub's additions to it, would read as markup or make into a link.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|(?<=www)\.", re.I)
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(@.+)?", re.ASCII)
-
-# Each kind's task on the hub, what it does, and `predict`'s arguments.
-_TEXT, _PAIR = '["A text."]', '["A text."], ["Its second text."]'
-_KINDS = {
-    "single_label": ("text-classification", "gives a text one label", _TEXT),
-    "multi_label": ("text-classification", "gives a text every label that applies", _TEXT),
-    "regression": ("text-classification", "gives a text a number", _TEXT),
-    "tagging": ("token-classification", "finds entities in a text", _TEXT),
-    "question_answering": (
-        "question-answering",
-        "finds a question's answer in a text",
-        '["A question?"], ["Its context."]',
-    ),
-    **dict.fromkeys(
-        ("retrieval", "similarity"), ("sentence-similarity", "gives a text a vector", _TEXT)
-    ),
-    "multiple_choice": (
-        "multiple-choice",
-        "picks the best of several endings",
-        '["A text"], [["one ending.", "another."]]',
-    ),
-}
+# A flag that is a number or a switch. Any other choice might hold a path or a user's words.
+_HYPERPARAMETER = re.compile(r"--\w+=(true|false|[\d.e+-]+)", re.ASCII)
 
 
 def model_card(figures: Figures, *, folder: files.Path, base_model: str | None = None) -> str:
-    """Returns the card of the model in `folder`. It names the labels, and quotes no row."""
-    task, purpose, arguments = _KINDS[figures["kind"]]
-    if figures["pairs"] and arguments == _TEXT:
-        purpose, arguments = purpose.replace("a text", "a pair of texts"), _PAIR
+    """Returns the card of the model in `folder`."""
+    spec, name = wording.spec(figures), _public_name(figures["model"], "model")
+    other = figures["comparison"]
+    other = other and other | {"model": _public_name(other["model"], "the baseline")}
+    figures = {**figures, "model": name, "source": "", "comparison": other}
     base = _HUB_NAME.fullmatch(base_model) if base_model and not files.exists(base_model) else None
-    has_modules, source = files.exists(files.join(folder, "modules.json")), figures["source"]
+    has_modules = files.exists(files.join(folder, "modules.json"))
     metadata = ModelCardData(
-        model_name=figures["model"],
+        model_name=name,
         library_name="sentence-transformers" if has_modules else "transformers",
-        pipeline_tag=task,
+        pipeline_tag=spec.pipeline_tag,
         tags=["keras-bert"],
         base_model=base[1] if base else None,
         eval_results=[
-            EvalResult(
-                task, "custom", source or "custom", name.removeprefix("eval_"), figures[name]
-            )
-            for name in figures["intervals"]
+            EvalResult(spec.pipeline_tag, "custom", "custom", x.removeprefix("eval_"), figures[x])
+            for x in figures["intervals"]
         ],
     )
+    purpose = spec.purpose.format(input="a pair of texts" if figures["pairs"] else "a text")
+    arguments = spec.arguments or '["A text."]' + ', ["Its second text."]' * figures["pairs"]
     parts = [
         f"---\n{metadata.to_yaml()}\n---",
-        f"# {_literal(figures['model'])}",
+        f"# {_literal(name)}",
         f"This model {purpose}. It was trained with keras-bert"
         + (f", from `{base[1]}`." if base else "."),
         "```python\nimport keras_bert\n\n"
@@ -67,38 +52,44 @@ def model_card(figures: Figures, *, folder: files.Path, base_model: str | None =
     return "\n\n".join(parts) + "\n"
 
 
+def _public_name(path: str, fallback: str) -> str:
+    """Returns the last part of a path, unless the user's name is in it or it is only a version."""
+    name = re.split(r"[/\\]", path)[-1]
+    home = os.path.basename(os.path.expanduser("~"))
+    users = {home, *(os.environ.get(x, "") for x in ("USER", "LOGNAME", "USERNAME"))} - {""}
+    names_user = any(re.search(rf"(?i)(?<![a-z]){re.escape(x)}(?![a-z])", name) for x in users)
+    return fallback if names_user or name.isdigit() or not name else name
+
+
 def _results(figures: Figures) -> list[str]:
     scores = [
-        [score.title, score.written(figures[name]), wording.interval(figures, name), score.meaning]
+        [words.title, words.written(figures[name]), wording.interval(figures, name), words.meaning]
         for name in figures["intervals"]
-        for score in [wording.score(name)]
+        for words in [wording.metric(name)]
     ]
+    shares = ("precision", "recall", "f1")
     classes = [
-        [
-            x["label"],
-            str(x["support"]),
-            *(wording.percent(x[k]) for k in ("precision", "recall", "f1")),
-        ]
+        [x["label"], str(x["support"]), *(wording.percent(x[key]) for key in shares)]
         for x in sorted(figures["classes"], key=lambda x: x["label"])
     ]
-    choices = [[x["what"], x["value"], x["why"]] for x in figures["choices"]]
+    flags = [[x["what"], x["value"]] for x in figures["choices"]]
+    flags = [flag for flag in flags if _HYPERPARAMETER.fullmatch("=".join(flag))]
+    every = [*findings.findings(figures), *findings.verdict(figures)]
     return [
-        "## How well it does",
-        _literal(wording.tested_on(figures).strip()),
-        _table(["score", "value", "95% interval", "meaning"], scores),
-        "\n".join(f"- {_literal(finding.text)}" for finding in findings.findings(figures)),
+        *_section("Evaluation", ["metric", "value", "95% interval", "meaning"], scores),
+        _literal(wording.tested_on(figures)),
+        "\n".join(f"- {_literal(finding.line)}" for finding in every),
         "These figures hold for texts like those it was tested on, and not for other kinds.",
-        *["## Classes", _table(["class", "cases", "precision", "recall", "F1"], classes)]
-        * bool(classes),
-        *["## How it was made", _table(["what", "choice", "why"], choices)] * bool(choices),
+        *_section("Classes", ["class", "cases", "precision", "recall", "F1"], classes),
+        *_section("Training hyperparameters", ["flag", "value"], flags),
     ]
 
 
 def _literal(text: str) -> str:
-    text = "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
-    return _MARKUP.sub(lambda markup: "\\" + markup[0], text)
+    return _MARKUP.sub(lambda markup: "\\" + markup[0], wording.as_typed(text))
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def _section(title: str, header: list[str], rows: list[list[str]]) -> list[str]:
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(_literal, line))} |" for line in lines)
+    table = "\n".join(f"| {' | '.join(map(_literal, line))} |" for line in lines)
+    return [f"## {title}", table] if rows else []

@@ -3,16 +3,26 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from keras_bert.evaluation.figures import RELIABLE_CALIBRATION, is_miscalibrated
 from keras_bert.evaluation.report import wording
+from keras_bert.evaluation.report.comparison import SIGNIFICANT
 from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
 
-SIGNIFICANT = 0.05
-# The calibration error, beyond what chance explains, up to which confidence is called reliable.
-_RELIABLE = 0.03
 # A class with fewer rows is not singled out, as its score is mostly luck.
 FEW_ROWS = 5
 # The width of an interval from which the score is called rough.
 _ROUGH = 0.15
+# The share of rows that were trained on from which a score is no longer to be trusted.
+_FLATTERING = 0.01
+
+_VERDICTS = {
+    "better": "this model is {slightly}better than {other}.",
+    "worse": "this model is {slightly}worse than {other}.",
+    "mixed": "this model is better than {other} in some ways and worse in others. Choose by which "
+    "matter more to you.",
+    "same": "this model and {other} score the same.",
+    "unclear": "this test shows no difference that matters between this model and {other}.",
+}
 
 
 class Finding(NamedTuple):
@@ -20,108 +30,165 @@ class Finding(NamedTuple):
     text: str
     is_warning: bool = False
 
+    @property
+    def line(self) -> str:
+        """The finding where there is no colour to show a warning."""
+        needs_prefix = self.is_warning and not self.text.startswith("Verdict")
+        return f"Warning: {self.text}" if needs_prefix else self.text
+
 
 def headline(figures: Figures) -> str:
-    name, score = figures["main_score"], wording.main_score(figures)
+    name, metric = figures["main_score"], wording.main_metric(figures)
     return (
-        f"{score.title}: {score.written(figures[name])} on "
-        f"{counted(figures['eval_examples'], 'row')} (95% interval: "
-        f"{wording.interval(figures, name)})."
+        f"{metric.title}: {metric.written(figures[name])} on {wording.rows(figures)} "
+        f"(95% interval: {wording.interval(figures, name)})."
     )
 
 
 def findings(figures: Figures) -> list[Finding]:
-    """The warnings come first."""
-    finders = (comparison, _baselines, confident, calibration, _classes, learning, _test_rows)
-    found = [finding for find in finders for finding in find(figures)]
-    return sorted(found, key=lambda finding: not finding.is_warning)
+    """The warnings come first. The comparison comes last, as its verdict follows."""
+    finders = (overlap, automation, _baselines, calibration, _classes, learning, _small_test)
+    every = [finding for find in finders for finding in find(figures)]
+    return [*sorted(every, key=lambda finding: not finding.is_warning), *comparison(figures)]
 
 
-def _test_rows(figures: Figures) -> Iterator[Finding]:
-    score, shared = wording.main_score(figures), figures["shared"]
-    rows, (low, high) = figures["eval_examples"], figures["intervals"][figures["main_score"]]
-    if high - low > _ROUGH * (score.whole or 1):
-        text = f"A test on {counted(rows, 'row')} gives only a rough score. More would sharpen it."
+def overlap(figures: Figures) -> Iterator[Finding]:
+    if not (shared := figures["shared"]):
+        text = "Overlap with its training data couldn't be checked, as there is no record of that."
+        yield Finding("Seen before?", f"{text} Any overlap would flatter these figures.")
+    elif shared["score_without"] is None:
+        text = "The model was trained on all that it was tested on, so these figures say nothing"
+        yield Finding("Seen before", f"{text} about new texts.", True)
+    elif shared["rows"]:
+        metric = wording.main_metric(figures)
+        yield Finding(
+            "Seen before",
+            f"The training data also has {shared['rows']:,} of these {wording.rows(figures)}, "
+            f"which can flatter a model. On the others, its {metric.in_sentence} is "
+            f"{metric.written(shared['score_without'])}.",
+            _is_flattered(figures, shared),
+        )
+
+
+def _is_flattered(figures: Figures, shared: Figures | None) -> bool:
+    return bool(shared and shared["rows"] > _FLATTERING * figures["eval_examples"])
+
+
+def _small_test(figures: Figures) -> Iterator[Finding]:
+    low, high = figures["intervals"][figures["main_score"]]
+    if high - low > _ROUGH * (wording.main_metric(figures).whole or max(high, 1)):
+        text = f"A test on {wording.rows(figures)} gives only a rough score. More would sharpen it."
         yield Finding("A small test", text, True)
-    if shared and shared["score_without"] is None:
-        text = "Every row is in the training data too, so this says nothing about new texts."
-        yield Finding("Rows seen before", text, True)
-    elif shared and shared["rows"]:
-        yield Finding(
-            "Rows seen before",
-            f"The training data also has {shared['rows']:,} of these {rows:,} rows, which can "
-            f"flatter a model. On the others it scores {score.written(shared['score_without'])}.",
-            shared["rows"] > 0.01 * rows,
-        )
 
 
-def _against(figures: Figures, name: str, rival: Figures) -> str:
-    score, difference = wording.main_score(figures), rival["difference"]
-    name = f"{name} ({score.written(rival['score'])})"
-    if abs(difference) < 1e-6:
+def automation(figures: Figures) -> Iterator[Finding]:
+    if not (confident := figures["confident"]):
+        return
+    target = confident.get("target")
+    goal = target and f"the target of {100 * target:.4g}%"
+    if not confident["rows"]:
+        text = "It marks no answer as confident, so every row would go to a person."
+        yield Finding("Working alone", f"{text} It can't assure {goal}." if goal else text, True)
+        return
+    is_missed = bool(target) and confident["accuracy"] < target
+    text = (
+        f"It marks {percent(confident['coverage'])} of its answers as confident, "
+        f"{'but only' if is_missed else 'and'} {percent(confident['accuracy'])} of those are right"
+    )
+    if is_missed:
+        by_luck = ", though that could be chance" if confident["interval"][1] >= target else ""
+        text += f". That misses {goal}{by_luck}"
+    elif goal:
+        text += f", which meets {goal}"
+    rest = " The rest should go to a person." if confident["coverage"] < 1 and not is_missed else ""
+    yield Finding("Working alone", f"{text}.{rest}", is_missed)
+
+
+def _against(figures: Figures, name: str, test: Figures) -> str:
+    metric, gain = wording.main_metric(figures), wording.gain(figures, test["difference"])
+    name = f"{name} ({metric.written(test['score'])})"
+    if abs(gain) < 1e-6:
         return f"It scores the same as {name}."
-    gap = f"It is {score.gap(difference)} {'ahead of' if difference > 0 else 'behind'} {name}"
-    if rival["p_value"] < SIGNIFICANT:
-        return f"{gap}, which is more than chance."
-    return f"{gap}, which could be chance."
-
-
-def comparison(figures: Figures) -> Iterator[Finding]:
-    if other := figures["comparison"]:
-        yield Finding(
-            "Against the other model",
-            f"{_against(figures, quoted(other['model']), other)} It does better on "
-            f"{counted(len(other['mended']), 'row')}, and worse on {len(other['broken']):,}.",
-            other["difference"] < 0 and other["p_value"] < SIGNIFICANT,
-        )
+    gap = f"It is {metric.gap(gain)} {'ahead of' if gain > 0 else 'behind'} {name}"
+    return f"{gap}, which {'is more than' if test['p_value'] < SIGNIFICANT else 'could be'} chance."
 
 
 def _baselines(figures: Figures) -> Iterator[Finding]:
     if simple := figures["baselines"]:
-        name, best = max(simple.items(), key=lambda item: item[1]["score"])
+        name, best = max(simple.items(), key=lambda x: wording.gain(figures, x[1]["score"]))
         method = wording.BASELINES[name].lower()
         method = f"the best simple method, {method}" if len(simple) > 1 else method
-        is_ahead = best["difference"] > 0 and best["p_value"] < SIGNIFICANT
+        is_ahead = wording.gain(figures, best["difference"]) > 0 and best["p_value"] < SIGNIFICANT
         yield Finding("Against simple methods", _against(figures, method, best), not is_ahead)
 
 
-def confident(figures: Figures) -> Iterator[Finding]:
-    if (found := figures["confident"]) and not found["rows"]:
-        text = "It marks no answer as confident, so every row would go to a person."
-        yield Finding("Working alone", text, True)
-    elif found:
-        rest = " The rest should go to a person." if found["coverage"] < 1 else ""
-        yield Finding(
-            "Working alone",
-            f"It marks {percent(found['coverage'])} of its answers as confident, and "
-            f"{percent(found['accuracy'])} of those are right.{rest}",
-        )
+def comparison(figures: Figures) -> Iterator[Finding]:
+    if not (other := figures["comparison"]):
+        return
+    name, gaps = quoted(other["model"]), []
+    for change in ("worse", "better"):
+        if listed := [
+            f"{metric.in_sentence} ({metric.written(test['value'])} against "
+            f"{metric.written(test['baseline_value'])})"
+            for key, test in other.get("tests", {}).items()
+            if test["change"] == change
+            for metric in [wording.metric(key)]
+        ]:
+            gaps.append(
+                f"{change} on {' and '.join(listed).replace(' and ', ', ', len(listed) - 2)}"
+            )
+    text = f"Beside {name}, it is {', but '.join(gaps)}."
+    if not gaps:
+        text = _against(figures, name, other | {"p_value": 1} if "tests" in other else other)
+    mended, broken = wording.rows(figures, len(other["mended"])), len(other["broken"])
+    text += f" It does better on {mended}, and worse on {broken:,}."
+    if "confident" in other and bool(other["confident"]) != bool(figures["confident"]):
+        text += f" Only {name if other['confident'] else 'this model'} marks answers as confident."
+    yield Finding("Against the other model", text)
+
+
+def verdict(figures: Figures) -> Iterator[Finding]:
+    """Ends a comparison. The first reports tested only one metric, and have no verdict."""
+    if "verdict" not in (other := figures["comparison"] or {}):
+        return
+    name, tests = quoted(other["model"]), other["tests"].values()
+    is_slight = all(test["is_slight"] for test in tests if test["change"] == other["verdict"])
+    text = _VERDICTS[other["verdict"]].format(slightly="slightly " * is_slight, other=name)
+    flattered = [
+        f" But {model} was trained on {shared['rows']:,} of these {wording.rows(figures)}, which "
+        "flatters it."
+        for model, shared in (("this model", figures["shared"]), (name, other["shared"]))
+        if _is_flattered(figures, shared)
+    ]
+    if len(flattered) == 2:
+        flattered[1] = flattered[1].replace("But", "And", 1)
+    is_warning = other["verdict"] in ("worse", "mixed") or bool(flattered)
+    yield Finding("Verdict", f"Verdict: {text}{''.join(flattered)}", is_warning)
 
 
 def calibration(figures: Figures) -> Iterator[Finding]:
-    if not (found := figures["calibration"]):
+    if not (scores := figures["calibration"]):
         return
-    error, by_chance = found["error"], found["error_by_chance"]
-    lean = found["confidence"] - found["accuracy"]
-    is_off = error > max(by_chance + _RELIABLE, 1.5 * by_chance)
+    error, by_chance = scores["error"], scores["error_by_chance"]
+    lean, is_off = scores["confidence"] - scores["accuracy"], is_miscalibrated(error, by_chance)
     if is_off and abs(lean) < error / 2:
-        verdict = "It is too sure of some answers and too unsure of others"
+        text = "It is too sure of some answers and too unsure of others"
     elif is_off:
-        verdict = f"It is too {'sure' if lean > 0 else 'unsure'} of itself"
-    elif error > 2 * _RELIABLE or by_chance > 2 * _RELIABLE:
-        verdict = "There are too few answers to judge its confidence closely"
+        text = f"It is too {'sure' if lean > 0 else 'unsure'} of itself"
+    elif max(error, by_chance) > 2 * RELIABLE_CALIBRATION:
+        text = "There are too few answers to judge its confidence closely"
     else:
-        verdict = "Its confidence can be taken at face value"
+        text = "Its confidence can be taken at face value"
     yield Finding(
         "Confidence",
-        f"{verdict}. On average it is {percent(found['confidence'], 0)} sure, and right "
-        f"{percent(found['accuracy'], 0)} of the time.",
+        f"{text}. On average it is {percent(scores['confidence'], 0)} sure, and right "
+        f"{percent(scores['accuracy'], 0)} of the time.",
         is_off,
     )
 
 
 def _classes(figures: Figures) -> Iterator[Finding]:
-    judged = [found for found in figures["classes"] if found["support"] >= FEW_ROWS]
+    judged = [scores for scores in figures["classes"] if scores["support"] >= FEW_ROWS]
     if len(judged) > 1 and (weakest := judged[0])["f1"] < 1:
         text = f"It does worst on {quoted(weakest['label'])}: it {wording.class_counts(weakest)}."
         yield Finding("Weakest class", text)
@@ -134,12 +201,12 @@ def _classes(figures: Figures) -> Iterator[Finding]:
 def learning(figures: Figures) -> Iterator[Finding]:
     if len(curve := figures["learning_curve"]) < 2:
         return
-    score, (before, last) = wording.main_score(figures), curve[-2:]
-    gain = last["score"] - before["score"]
-    helps = gain >= 0.005 * (score.whole or 1)
+    metric, (before, last) = wording.main_metric(figures), curve[-2:]
+    gain = wording.gain(figures, last["score"] - before["score"])
+    helps = gain >= 0.005 * (metric.whole or 1)
     yield Finding(
         "More examples",
         f"More labelled rows {'would probably help' if helps else 'may not help much'}: going "
-        f"from {before['rows']:,} to {last['rows']:,} {'lost' if gain < 0 else 'added'} "
-        f"{score.gap(gain)}.",
+        f"from {before['rows']:,} to {last['rows']:,} {'lost' if gain < 0 else 'gained'} "
+        f"{metric.gap(gain)}.",
     )

@@ -1,155 +1,243 @@
 """The sections of the page that list classes and rows."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from keras_bert.evaluation.report import findings, wording
-from keras_bert.evaluation.report.curves import verdicts
-from keras_bert.evaluation.report.markup import Html, bar, folded, tag
-from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
+from keras_bert.evaluation.report.markup import Content, Html, Section, bar, folded, table, tag
+from keras_bert.evaluation.report.wording import Figures, counted, percent, plural, quoted
 
 # These keep the page small. The figures have every row, whole.
-_LISTED_ROWS, _LISTED_CHARACTERS = 500, 1500
+_LISTED_ROWS, _LISTED_CHARACTERS = 500, 1000
 _CONFUSED_ROWS, _CONFUSED_CHARACTERS = 10_000, 400
+_LISTED_CONFUSIONS = 8
+
+_CHANGES = {
+    "better": "Better",
+    "worse": "Worse",
+    "same": "The same",
+    "unclear": "Could be chance",
+    "harmless": "Both good enough",
+}
+
+Label = str | float | list[str]  # As JSON holds a label or an answer.
+Marks = Sequence[tuple[int, int, str]]
 
 
-def _name(label: Any) -> Html:
+def paragraphs(selector: str, every: Iterable[findings.Finding]) -> list[Html]:
+    return [tag(selector + ".warning" * x.is_warning, x.text) for x in every]
+
+
+def _name(label: Label, wrong: Sequence[Label] = ()) -> Html:
+    """Shows a label or a list of them. Those in `wrong` are coloured."""
     if isinstance(label, list):
-        return tag("span", [[_name(x), " "] for x in label] or tag("em", "nothing"))
-    if not isinstance(label, str):
-        label = f"{label:,.0f}" if abs(label) >= 1000 else f"{label:.3g}"
-    return Html(tag("bdi.name", label).replace("_", "_<wbr>"))  # Where a phone may break the line.
+        return tag("span", [[_name(x, wrong), " "] for x in label] or tag("em", "nothing"))
+    text = label if isinstance(label, str) else wording.number(label)
+    name = tag("bdi.name.wrong" if label in wrong else "bdi.name", _excerpt(text, 300))
+    return Html(name.replace("_", "_<wbr>"))  # Where a phone may break the line.
 
 
-def _excerpt(text: str, most: int, span: Sequence[int] | None = None) -> list[str]:
-    """Cuts a long text, around the span that it marks."""
+def _excerpt(text: str, most: int, marks: Marks = ()) -> Iterator[str]:
+    """Marks spans of a text. Of a long text, it keeps the start or what is around the marks."""
     if not text.strip():
-        return [tag("em", "an empty text")]
-    start, end = span or (0, 0)
-    first = max(start - most // 2, 0)
-    last = max(first + most, end)
-    marked = tag("mark", text[start:end]) if span else ""
-    return ["…" * (first > 0), text[first:start], marked, text[end:last], "…" * (last < len(text))]
+        yield tag("em", "an empty text")
+    cuts = sorted({0, len(text), *(cut for mark in marks for cut in mark[:2])})
+    for start, end in itertools.pairwise(cuts):
+        piece, kinds = text[start:end], [x[2] for x in marks if x[0] <= start and end <= x[1]]
+        after, before = (most // 3 * (start > 0), most // 3 * (end < len(text)))
+        after = after if marks else most
+        if kinds:
+            yield tag(f"mark.{min(kinds)}", piece)  # Where they overlap, "right" comes first.
+        elif len(piece) > after + before + 20:
+            yield f"{piece[:after]} … {piece[len(piece) - before :]}"
+        else:
+            yield piece
 
 
-def _row(row: Figures, most: int, facts: Sequence[Any]) -> Html:
+def _row(row: Figures, most: int, facts: Sequence[Content], marks: tuple[Marks, Marks]) -> Html:
+    """`marks` has the spans to mark in the first text, and those in the second."""
     second = row["text_pair"]
     return tag(
         "div.row",
-        tag("p", _excerpt(row["text"], most, row.get("span")), dir="auto"),
-        None if second is None else tag("p.second", _excerpt(second, most), dir="auto"),
+        tag("p", _excerpt(row["text"], most, marks[0]), dir="auto"),
+        None if second is None else tag("p.second", _excerpt(second, most, marks[1]), dir="auto"),
         tag("p.facts", [tag("span", fact) for fact in facts], tag("bdi", row["place"])),
     )
 
 
-def _rows(rows: Sequence[Figures], shown: int, **answers: str) -> list[Html]:
-    """`answers` has the fields to show under each text, and their captions."""
+def _rows(figures: Figures, rows: Sequence[Figures], shown: int, **captions: str) -> list[Html]:
+    """`captions` names each model whose answer is shown, by the field that holds that answer."""
+    spec = wording.spec(figures)
 
-    def facts(row: Figures) -> Iterator[list[str]]:
-        yield ["Label ", _name(row["label"])]
-        for key, caption in answers.items():
-            is_right = row[key] == row["label"]
-            yield [f"{caption} ", "was right" if is_right else tag("b.differs", _name(row[key]))]
+    def answer(row: Figures, key: str) -> Content:
+        label, given = row["label"], row[key]
+        is_right = row.get(key.replace("answer", "is_right"))
+        if is_right is not False:
+            return [_name(given), " (right)" if is_right else None]
+        if not isinstance(given, list):
+            return _name(given, [given])
+        missed = [] if spec.answers_are_spans or not given else [x for x in label if x not in given]
+        extra = [x for x in given if x not in label]
+        return [_name(given, extra), missed and ["but missed ", _name(missed)]]
 
-    listed = [_row(row, _LISTED_CHARACTERS, list(facts(row))) for row in rows[:_LISTED_ROWS]]
-    return folded(listed, shown, len(rows))
+    def listed(row: Figures) -> Html:
+        facts = [
+            [f"{spec.label_caption} ", _name(row["label"])],
+            *([f"{caption} ", answer(row, key)] for key, caption in captions.items()),
+        ]
+        marks = row.get("marks", ())
+        return _row(
+            row, _LISTED_CHARACTERS, facts, ((), marks) if spec.answers_are_spans else (marks, ())
+        )
+
+    return folded([listed(row) for row in rows[:_LISTED_ROWS]], shown, len(rows))
 
 
-def _confusion(confusion: Figures, most: int, named: bool) -> tuple[list[str], list[Html]]:
-    """Returns a title, which may leave out the class that it stands under, and the texts."""
+def _times(count: int) -> Html:
+    return tag("span.count", f"{count:,}\N{MULTIPLICATION SIGN}")
+
+
+def _fault(confusion: Figures, named: bool = True) -> Html:
+    """Says what went wrong. It may leave out the class, where it stands under that."""
     label, answer = confusion["label"], confusion["answer"]
     if label is None or answer is None:
         name, fault = (answer, ["false alarm"]) if label is None else (label, ["missed"])
     else:
         name, fault = label, ["taken for ", _name(answer)]
-    title = tag("span", [_name(name), " "] if named else None, fault)
-    rows = [
-        _row(row, _CONFUSED_CHARACTERS, [] if answer is None else [f"{percent(sure, 0)} sure"])
-        for row in confusion["rows"][:most]
-        for sure in [row["confidence"]]
-    ]
-    count = tag("span.count", f"{confusion['count']:,}\N{MULTIPLICATION SIGN}")
-    return [title, count], folded(rows, 5, confusion["count"])
+    return tag("span", [_name(name), " "] if named else None, fault)
 
 
-def confusions(figures: Figures) -> Html | None:
-    if not (found := figures["confusions"]):
+def _confused_rows(confusion: Figures, most: int) -> list[Html]:
+    rows = []
+    for row in confusion["rows"][:most]:
+        facts = [] if confusion["answer"] is None else [f"{percent(row['confidence'], 0)} sure"]
+        marks = [(row["span"][0], row["span"][1], "wrong")] if row["span"] else []
+        rows.append(_row(row, _CONFUSED_CHARACTERS, facts, (marks, ())))
+    return folded(rows, 5, confusion["count"])
+
+
+def confusions(figures: Figures) -> Section | None:
+    """Two classes that are taken for each other are one confusion, in both its directions."""
+    groups = defaultdict(list)
+    for confusion in figures["confusions"]:
+        ends = confusion["label"], confusion["answer"]
+        groups[ends if None in ends else frozenset(ends)].append(confusion)
+    if not groups:
         return None
-    commonest = [_confusion(confusion, 100, named=True) for confusion in found[:8]]
-    share = sum(x["count"] for x in found[:8]) / (total := sum(x["count"] for x in found))
+    counts = {key: sum(x["count"] for x in group) for key, group in groups.items()}
+    commonest = sorted(counts, key=lambda key: -counts[key])[:_LISTED_CONFUSIONS]
+    items = []
+    for key in commonest:
+        first, *reverse = groups[key]
+        title = _fault(first)
+        if reverse:
+            title = tag("span", _name(first["label"]), " mixed up with ", _name(first["answer"]))
+        content = [
+            [reverse and tag("h4", _fault(x), _times(x["count"])), _confused_rows(x, 50)]
+            for x in groups[key]
+        ]
+        summary = tag("summary", title, _times(counts[key]))
+        items.append(tag("details.item", summary, content))
+    total = sum(counts.values())
     explanation = (
-        f"These make up {percent(share, 0)} of its {counted(total, 'mistake')}. Open one to read "
-        "the texts. If you can't tell two classes apart either, merge them or define them better."
+        f"These make up {percent(sum(counts[key] for key in commonest) / total, 0)} of its "
+        f"{counted(total, 'mistake')}. Open one to read the texts. If you can't tell two classes "
+        "apart either, merge them or define them better."
     )
-    return tag(
-        "section",
-        tag("h2", "What does it get wrong most often?"),
-        tag("p", explanation),
-        [tag("details.item", tag("summary", title), rows) for title, rows in commonest],
-    )
+    return Section("Mistakes", "What does it get wrong most often?", [tag("p", explanation), items])
 
 
-def classes(figures: Figures) -> Html | None:
+def classes(figures: Figures) -> Section | None:
     if not figures["classes"]:
         return None
     most = min(max(_CONFUSED_ROWS // max(len(figures["confusions"]), 1), 1), 50)
     mistakes = defaultdict(list)
-    for confusion in figures["confusions"]:
-        title, rows = _confusion(confusion, most, named=False)
-        owner = confusion["answer"] if confusion["label"] is None else confusion["label"]
-        mistakes[owner].append([tag("h4", title), rows])
+    for x in figures["confusions"]:
+        title = tag("h4", _fault(x, named=False), _times(x["count"]))
+        mistakes[x["answer"] if x["label"] is None else x["label"]] += (
+            title,
+            _confused_rows(x, most),
+        )
     before = (figures["comparison"] or {}).get("class_f1", {})
     items = [_class(x, before.get(x["label"]), mistakes[x["label"]]) for x in figures["classes"]]
     explanation = (
         "The weakest come first. A class's mark (its F1) is high only if the model finds most of "
         "its cases, with few false alarms. Open a class to read its mistakes."
     )
-    heading = tag("h2", "How does it do on each class?")
-    return tag("section", heading, tag("p", explanation), folded(items, 10))
+    content = tag("p", explanation), folded(items, 10)
+    return Section("Classes", "How does it do on each class?", content)
 
 
-def _class(found: Figures, f1_before: float | None, mistakes: list[Any]) -> Html:
+def _class(scores: Figures, f1_before: float | None, mistakes: Content) -> Html:
     facts = [
-        wording.class_counts(found),
+        wording.class_counts(scores),
         *([] if f1_before is None else [f"other model: {percent(f1_before, 0)}"]),
-        *(["too few to judge"] if found["support"] < findings.FEW_ROWS else []),
+        *(["too few to judge"] if scores["support"] < findings.FEW_ROWS else []),
     ]
     summary = tag(
         "summary",
-        tag("span", tag("bdi", found["label"]), tag("small", " · ".join(facts))),
-        bar(found["f1"]),
-        tag("span.value", percent(found["f1"], 0)),
+        tag("span", tag("bdi", scores["label"]), tag("small", " · ".join(facts))),
+        bar(scores["f1"]),
+        tag("span.value", percent(scores["f1"], 0)),
     )
     return tag("details.item.class", summary, mistakes or tag("p.note", "None was missed."))
 
 
-def comparison(figures: Figures) -> Html | None:
+def comparison(figures: Figures) -> Section | None:
     if not (other := figures["comparison"]):
         return None
-    chance = "less than 0.1%" if other["p_value"] < 0.001 else percent(other["p_value"])
-    explanation = (
-        "Both answered the same rows. If they were equally good, luck would make a gap at least "
-        f"this wide {chance} of the time. Under 5% counts as more than chance."
-    )
-    answers = {"baseline_answer": "Other model", "answer": "This model"}
-    lists = [
-        [tag("h3", f"{title}: {counted(len(rows), 'row')}"), _rows(rows, 3, **answers)]
-        for title, rows in (("Mended", other["mended"]), ("Broken", other["broken"]))
+    tests = [
+        [
+            metric.title,
+            metric.written(test["value"]),
+            metric.written(test["baseline_value"]),
+            tag(f"span.{test['change']}", _CHANGES[test["change"]]),
+        ]
+        for name, test in other.get("tests", {}).items()
+        for metric in [wording.metric(name)]
     ]
-    title = tag("h2", "Is it better than ", tag("bdi", quoted(other["model"])), "?")
-    return tag(
-        "section", title, verdicts(findings.comparison(figures)), tag("p", explanation), lists
+    explanation = (
+        f"Both answered the same {plural(wording.spec(figures).row_noun)}. A gap counts only if "
+        "luck would make one so wide less than 5% of the time."
     )
+    captions = {"baseline_answer": "Other model", "answer": "This model"}
+    lists = [
+        [
+            tag("h3", f"{title} on {wording.rows(figures, len(rows))}"),
+            _rows(figures, rows, 3, **captions),
+        ]
+        for title, rows in (("Better", other["mended"]), ("Worse", other["broken"]))
+    ]
+    content = (
+        tag("p", explanation),
+        tests and tag("div.tests", table(("", "This model", "Other model", "This one is"), tests)),
+        lists,
+        paragraphs("p.banner", findings.verdict(figures)),
+    )
+    question = "Is it better than ", tag("bdi", quoted(other["model"])), "?"
+    return Section("Comparison", question, content)
 
 
-def suspects(figures: Figures) -> Html | None:
+def worst(figures: Figures) -> Section | None:
+    if not (rows := figures.get("worst")):
+        return None
+    explanation = (
+        f"These are the {plural(wording.spec(figures).row_noun)} on which it is furthest from the "
+        "truth. Look for what they have in common."
+    )
+    content = tag("p", explanation), _rows(figures, rows, 5, answer="Model")
+    return Section("Worst cases", "Where does it do worst?", content)
+
+
+def suspects(figures: Figures) -> Section | None:
     if not figures["suspects"]:
         return None
     source = figures["suspects_source"] and f" of {quoted(figures['suspects_source'])}"
     explanation = (
-        f"Labels can be wrong too. These are the rows{source} whose label the model disputes most "
-        "firmly. Check them from the top, and stop when the labels turn out to be right."
+        f"Labels can be wrong too. These are the {plural(wording.spec(figures).row_noun)}{source} "
+        "whose label the model disputes most firmly. Check them from the top, and stop when the "
+        "labels turn out to be right."
     )
-    rows = _rows(figures["suspects"], 6, answer="Model")
-    return tag("section", tag("h2", "Which labels may be wrong?"), tag("p", explanation), rows)
+    content = tag("p", explanation), _rows(figures, figures["suspects"], 6, answer="Model")
+    return Section("Suspect labels", "Which labels may be wrong?", content)
