@@ -4,17 +4,11 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from keras_bert.data.readers.squad import Answer, Question
-from keras_bert.data.readers.texts import Example
-from keras_bert.data.sentences import Sentence
 from keras_bert.data.tags import Entity
-from keras_bert.evaluation import baselines, figures, other_outcomes
-from keras_bert.evaluation import results as outcomes
-
-
-def rows_of(labels, texts=None, pairs=None):
-    texts, pairs = texts or [""] * len(labels), pairs or [None] * len(labels)
-    rows = zip(texts, pairs, labels, strict=True)
-    return [Example(*row, None, line, "data/dev.csv") for line, row in enumerate(rows, 2)]
+from keras_bert.evaluation import baselines, figures
+from keras_bert.evaluation.entities import score_entities
+from keras_bert.evaluation.squad import score_answers
+from tests.evaluation.made_up import multi_label, rows_of, single_label, with_spec
 
 
 @pytest.fixture(scope="module")
@@ -24,79 +18,83 @@ def calibrated():
     probabilities = rng.dirichlet([0.3] * 4, 2000)
     gold = ["abcd"[rng.choice(4, p=row)] for row in probabilities]
     sure = probabilities.max(axis=1) > 0.9
-    return outcomes.single_label(rows_of(gold), probabilities, "abcd", confident=sure), gold
+    return single_label(rows_of(gold), probabilities, "abcd", confident=sure), gold
 
 
 def test_classes_and_confusions_are_scikit_learns(calibrated):
-    found, gold = calibrated
-    expected = metrics.classification_report(gold, found.answers, output_dict=True)
-    for row in figures.classes(found):
+    results, gold = calibrated
+    expected = metrics.classification_report(gold, results.answers, output_dict=True)
+    for row in figures.classes(results):
         ours = [row[key] for key in ("precision", "recall", "f1", "support")]
         assert ours == pytest.approx(list(expected[row["label"]].values()))
     matrix = np.zeros((4, 4))
-    for x in figures.confusions(found):
+    for x in figures.confusions(results):
         matrix["abcd".index(x["label"]), "abcd".index(x["answer"])] = len(x["rows"])
         assert all(gold[row["row"]] == x["label"] for row in x["rows"])
-    assert (matrix == metrics.confusion_matrix(gold, found.answers) * (1 - np.eye(4))).all()
+    assert (matrix == metrics.confusion_matrix(gold, results.answers) * (1 - np.eye(4))).all()
 
 
 def test_calibration_has_15_bins_and_knows_what_chance_leaves(calibrated):
-    found, _ = calibrated
-    confidence = [decision.confidence for decision in found.decisions]
-    right, said = calibration_curve(found.example_scores, confidence, n_bins=15)
+    results, _ = calibrated
+    confidence = [decision.confidence for decision in results.decisions]
+    right, said = calibration_curve(results.example_scores, confidence, n_bins=15)
     counts = np.histogram(confidence, np.linspace(0, 1, 16))[0]
-    calibration = figures.calibration(found)
+    calibration = figures.calibration(results)
     assert calibration["error"] == pytest.approx(abs(right - said) @ counts[counts > 0] / 2000)
     assert calibration["error_by_chance"] == pytest.approx(calibration["error"], rel=0.4)
 
 
 def test_a_threshold_of_the_curve_gives_its_coverage_even_among_ties():
     sure = np.array([0.9, 0.9, 0.9, 0.7, 0.6])
-    found = outcomes.single_label(
+    results = single_label(
         rows_of("abaab"), np.stack([sure, 1 - sure], 1), "ab", confident=sure > 0.65
     )
-    points = [list(point.values()) for point in figures.coverage(found)]
+    points = [list(point.values()) for point in figures.coverage(results)]
     np.testing.assert_allclose(points, [[0.9, 0.6, 2 / 3], [0.7, 0.8, 0.75], [0.6, 1, 0.6]])
-    assert [figures.confident(found)[key] for key in ("coverage", "accuracy")] == [0.8, 0.75]
+    assert [figures.confident(results)[key] for key in ("coverage", "accuracy")] == [0.8, 0.75]
 
 
 def test_the_first_suspect_has_the_least_likely_label():
     probabilities = np.array([[0.1, 0.9, 0], [0.01, 0.5, 0.49], [0.34, 0.33, 0.33]])
-    suspects = figures.suspects(outcomes.single_label(rows_of("aaa"), probabilities, "abc"))
+    suspects = figures.suspects(single_label(rows_of("aaa"), probabilities, "abc"))
     assert [x["place"] for x in suspects] == ["dev.csv, line 3", "dev.csv, line 2"]
 
 
 def test_one_label_for_another_is_a_confusion_and_more_are_not():
     chosen = np.array([[1, 0, 1], [0, 0, 1]], float)
-    found = outcomes.multi_label(rows_of([("a", "b"), ("a", "b")]), chosen, "abc")
-    pairs = {(x["label"], x["answer"], x["rows"][0]["row"]) for x in figures.confusions(found)}
+    results = multi_label(rows_of([("a", "b"), ("a", "b")]), chosen, "abc")
+    pairs = {(x["label"], x["answer"], x["rows"][0]["row"]) for x in figures.confusions(results)}
     assert pairs == {("b", "c", 0), ("a", None, 1), ("b", None, 1), (None, "c", 1)}
 
 
 def test_an_entitys_mistake_points_at_its_characters():
-    sentence = Sentence(("in", "New", "York", "is", "Ada"), None, 1)
     gold = {Entity("LOC", 3, 11), Entity("PER", 15, 18)}
     given = {Entity("ORG", 3, 11): 0.9, Entity("PER", 12, 14): 0.5}
-    found = other_outcomes.entities([sentence], [gold], [given], ["O", "B-ORG", "B-PER"])
-    assert figures.untested(found) == ["ORG"]
+    results = score_entities(rows_of([None], ["in New York is Ada"]), [gold], [given], ["ORG", "PER"])
+    assert figures.untested(results) == ["ORG"]
     mistakes = {
         (x["label"], x["answer"]): row["text"][slice(*row["span"])]
-        for x in figures.confusions(found)
+        for x in figures.confusions(results)
         for row in x["rows"]
     }
     assert mistakes == {("LOC", "ORG"): "New York", (None, "PER"): "is", ("PER", None): "Ada"}
 
 
-def test_an_answer_that_is_half_right_counts_in_f1_and_not_as_right():
-    question = Question("1", "where?", "in New York", (Answer("New York", 3),), False)
-    found = other_outcomes.questions([question] * 2, ["York", "the new york"], [0.9, 0.6])
-    assert [x.value for x in found.measures.values()] == pytest.approx([(200 / 3 + 100) / 2, 50])
-    assert [x["row"] for x in figures.suspects(found)] == [0]
+def test_any_of_the_right_answers_is_right_and_is_marked_where_the_model_found_it():
+    context, answers = "York? In New York, NY", (Answer("New York", 9), Answer("NY", 19))
+    predicted = [
+        {"answer": context[start:end], "start": start, "end": end, "score": 0.9}
+        for start, end in ((19, 21), (13, 17))
+    ]
+    results = score_answers([Question("1", "where?", context, answers, False)] * 2, predicted)
+    right, half = map(figures.row_describer(with_spec(results, answers_are_spans=True)), (0, 1))
+    assert (right["is_right"], right["marks"]) == (True, [[19, 21, "right"]])
+    assert (half["is_right"], half["marks"]) == (False, [[13, 17, "wrong"], [9, 17, "right"]])
 
 
 def simple_scores(rows, training, folds=None):
     scores = baselines.CLASSIFIER.scores(rows, baselines.splits_of(rows, training, folds))
-    return {name: measure.value for name, measure in scores.items()}
+    return {name: metric.value for name, metric in scores.items()}
 
 
 def chinese(count, seed):
@@ -127,7 +125,7 @@ def test_a_baseline_sees_whether_two_texts_agree():
 
 
 def test_texts_that_are_all_empty_have_a_baseline_too():
-    assert set(simple_scores(rows_of("aab"), rows_of("aaab")).values()) == {2 / 3}
+    assert set(simple_scores(rows_of("aab", [""] * 3), rows_of("aaab", [""] * 4)).values()) == {2 / 3}
 
 
 def test_a_shared_row_may_differ_in_case_and_spacing_but_not_in_its_second_text():
@@ -147,4 +145,18 @@ def test_a_shared_row_may_differ_in_case_and_spacing_but_not_in_its_second_text(
     ],
 )
 def test_a_report_names_no_folders(path, name):
-    assert figures.short_name(path) == name
+    assert figures.short_names(path) == [name]
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["/home/ada/may/dev.csv", "/home/ada/june/dev.csv"], ["may/dev.csv", "june/dev.csv"]),
+        (["/home/ada/a/b/c/model", "/home/ada/z/b/c/model"], ["a/…/model", "z/…/model"]),
+        (["model", "/home/ada/old/model"], ["model", "old/model"]),
+        (["/home/ada/model", "/home/ada/model/", ""], ["model", "model", ""]),
+        (["/x/a/dev.csv,/x/b/dev.csv", "/x/a/train.csv"], ["a/dev.csv,b/dev.csv", "train.csv"]),
+    ],
+)
+def test_paths_of_one_name_keep_the_folder_that_tells_them_apart(paths, names):
+    assert figures.short_names(*paths) == names

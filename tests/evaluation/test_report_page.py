@@ -1,15 +1,15 @@
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from keras_bert.data.readers.texts import Example
-from keras_bert.evaluation import results as outcomes
 from keras_bert.evaluation.report import Report, make_report, model_card
 from tests import test_attention_page
+from tests.evaluation.made_up import answered, multi_label, regression, rows_of, with_accuracy
 
 browser = test_attention_page.browser
 
@@ -23,33 +23,18 @@ AWKWARD = [
 ]
 
 
-def answered(gold, answers, labels, texts=None, sure=0.9, **keywords):
-    """Class ids, each answered with the confidence `sure`."""
-    texts = texts or [f"text {row}" for row in range(len(gold))]
-    rows = [Example(texts[n], None, labels[x], None, n + 2, "dev.csv") for n, x in enumerate(gold)]
-    sure = np.reshape(sure, (-1, 1))
-    chosen = np.eye(len(labels), dtype=bool)[answers]
-    scores = np.where(chosen, sure, (1 - sure) / (len(labels) - 1))
-    return outcomes.single_label(rows, scores, labels, **keywords)
-
-
-def with_accuracy(right, rows, **keywords):
-    gold = np.arange(rows) % 2
-    return answered(gold, np.where(np.arange(rows) < right, gold, 1 - gold), "ab", **keywords)
-
-
 @pytest.fixture(scope="module")
 def awkward():
     """A report with every section, in which all that a user can name looks like markup."""
     gold, texts = np.arange(36) % 6, AWKWARD * 6
     wrong = np.where(np.arange(36) < 12, (gold + 1) % 6, gold)
-    found = answered(gold, wrong, AWKWARD, texts, confident=gold < 3)
+    results = answered(gold, wrong, AWKWARD, texts, confident=gold < 3)
     return make_report(
-        found,
+        results,
         model="<b>bold",
         source="<i>.csv",
         method=AWKWARD[1],
-        training=found.rows[:3],
+        training=results.rows[:3],
         baseline=("<u>old", answered(gold, wrong[::-1], AWKWARD, texts)),
         learning_curve=[(10, 0.5), (20, 0.6)],
         choices=[AWKWARD[:3]],
@@ -79,21 +64,56 @@ def test_text_stays_text_and_fits_the_screen(awkward, visit, width):
     tab = visit(awkward.html, width)
     tab.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     assert tab.locator("section").count() == 10
-    assert tab.locator("script, img, u, a").count() == 0
+    assert tab.locator("script, img, u, a:not(nav a)").count() == 0
     assert tab.inner_text("h1") == "<b>bold"
     assert set(tab.locator(".row > p:first-child").all_inner_texts()) == set(AWKWARD)
     assert set(tab.locator(".name").all_inner_texts()) == set(AWKWARD)
     assert tab.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_a_confusion_opens_on_its_texts_in_a_notebook(visit):
+def test_a_confusion_adds_up_both_directions_and_opens_on_its_texts_in_a_notebook(visit):
     report = make_report(answered([0, 0, 0, 1, 1], [1, 0, 1, 0, 1], ["cat", "dog"]), model="pets")
     frame = visit('<link rel="icon" href="data:,">' + report._repr_html_()).frame_locator("iframe")
-    first = frame.locator("details.item").first
-    assert first.inner_text().split() == ["cat", "taken", "for", "dog", "2\N{MULTIPLICATION SIGN}"]
-    first.locator("summary").click()
-    assert first.locator(".row > p:first-child").all_inner_texts() == ["text 0", "text 2"]
-    assert "dev.csv, line 4" in first.inner_text()
+    frame.locator("nav a", has_text="Mistakes").click()
+    confusion = frame.locator("section:target details.item")
+    assert confusion.inner_text().split() == "cat mixed up with dog 3\N{MULTIPLICATION SIGN}".split()
+    confusion.locator("summary").click()
+    texts = confusion.locator(".row > p:first-child").all_inner_texts()
+    assert texts == ["text 0", "text 2", "text 3"]
+    assert "dev.csv, line 4" in confusion.inner_text()
+
+
+def test_what_is_folded_is_printed(awkward, visit):
+    tab = visit(awkward.html)
+    are_shown = "[...document.querySelectorAll('.row')].every(x => x.checkVisibility())"
+    assert not tab.evaluate(are_shown)
+    tab.emulate_media(media="print")
+    assert tab.evaluate(are_shown)
+
+
+def test_the_page_leads_with_the_share_automated_and_warns_of_a_missed_target(visit):
+    results = with_accuracy(806, 1250, confident=np.arange(1250) < 1000, target_precision=0.9)
+    report = make_report(results, model="m")
+    lead = visit(report.html).locator(".leads > div").first
+    assert (lead.locator(".big").inner_text(), lead.get_attribute("class")) == ("80.0%", "warning")
+    said = "but only 80.6% of those are right. That misses the target of 90%."
+    assert said in lead.inner_text()
+    assert f"Warning: It marks 80.0% of its answers as confident, {said}" in report.summary
+
+
+def test_only_the_wrong_part_of_an_answer_is_coloured(visit):
+    rows = rows_of([("a", "b")])
+    new, old = (multi_label(rows, np.array([x]), "abc") for x in ([1, 0, 1], [1, 1, 0]))
+    tab = visit(make_report(new, model="new", baseline=("old", old)).html)
+    assert tab.locator("#comparison .wrong").all_inner_texts() == ["c"]
+    assert "but missed b" in tab.inner_text("#comparison .facts")
+
+
+def test_a_regressions_dots_fill_its_chart(visit):
+    gold = np.linspace(-0.1, 4.1, 50)
+    chart = visit(make_report(regression(gold, gold), model="m").html).locator("svg").first
+    places = [float(dot.get_attribute("cx")[:-1]) for dot in chart.locator("circle").all()]
+    assert max(places) - min(places) > 90
 
 
 def test_a_dot_is_drawn_where_its_figures_say(visit):
@@ -159,17 +179,44 @@ def test_the_words_follow_the_figures(right, rows, sure, said):
     assert Report(json.loads(json.dumps(report, allow_nan=False))).html == report.html
 
 
-def test_rows_that_were_learnt_are_counted_and_scored_apart():
-    found = with_accuracy(6, 10)
-    report = make_report(found, model="m", training=found.rows[:5])
-    assert report["shared"] == {"rows": 5, "score_without": 0.2}
-    assert "also has 5 of these 10 rows" in report.summary
+def test_rows_in_the_record_or_the_training_file_are_counted_first_and_scored_apart():
+    results = with_accuracy(6, 10)
+    report = make_report(results, model="m", training=results.rows[:3], trained_on=np.arange(10) // 3 == 1)
+    assert report["shared"] == {"rows": 6, "score_without": 0}
+    assert report.summary.splitlines()[1] == (
+        "Warning: The training data also has 6 of these 10 rows, which can flatter a model. "
+        "On the others, its accuracy is 0.0%."
+    )
+
+
+@pytest.mark.parametrize("known", ["nothing", "training", "trained_on"])
+def test_with_no_record_the_overlap_is_said_to_be_unchecked(known, tmp_path):
+    given = {"training": rows_of("a", ["other"]), "trained_on": np.zeros(10, bool)}
+    keywords = {known: given[known]} if known in given else {}
+    report = make_report(with_accuracy(6, 10), model="m", **keywords)
+    for text in (report.summary, report.html, model_card(report, folder=tmp_path)):
+        assert ("t be checked" in text) == (known == "nothing")
+
+
+def test_labels_are_shown_as_typed_but_cannot_steer_a_terminal(tmp_path):
+    persian = "می\u200cخواهم"
+    report = make_report(answered([0], [0], ["a", persian]), model="m")
+    for text in (report.summary, report.html, model_card(report, folder=tmp_path)):
+        assert persian in text
+    assert "“\\x1b[2J”" in make_report(answered([0], [0], ["a", "\x1b[2J"]), model="m").summary
+
+
+def test_the_figures_that_the_second_release_stored_still_render():
+    classifier, regressor = json.loads(Path(__file__).with_name("released.json").read_text("utf-8"))
+    assert "It is 25.0 points ahead of “old” (50.0%)" in Report(classifier).summary
+    assert "text 7" in Report(classifier).html
+    assert "How close does it get?" in Report(regressor).html
 
 
 def test_a_model_that_answers_nothing_has_a_report():
-    rows = [Example("x", None, labels, None, 2) for labels in [("a",), ()]]
-    found = outcomes.multi_label(rows, np.zeros((2, 2)), "ab", confident=np.zeros(2, bool))
-    report = make_report(found, model="m", training=rows, learning_curve=[(1, 0), (2, 0)])
+    rows = rows_of([("a",), ()])
+    results = multi_label(rows, np.zeros((2, 2)), "ab", confident=np.zeros(2, bool))
+    report = make_report(results, model="m", training=rows, learning_curve=[(1, 0), (2, 0)])
     assert (report["eval_f1"], report["calibration"], report["untested"]) == (0, None, ["b"])
     assert "no answer as confident" in report.html
 
@@ -189,6 +236,22 @@ def test_the_card_has_the_hubs_metadata_and_quotes_no_row(tmp_path):
     (tmp_path / "modules.json").touch()
     data = ModelCard(model_card(report, folder=tmp_path, base_model=str(tmp_path))).data
     assert (data.library_name, data.base_model) == ("sentence-transformers", None)
+
+
+@pytest.mark.parametrize("model", ["/home/ada", "/srv/ada-secret/12", "C:\\secret\\Ada_1", "/secret/m"])
+def test_the_card_holds_no_path_user_name_or_text(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    results = with_accuracy(8, 10)
+    choices = [
+        ("--init_checkpoint", "my secret/base", "you asked"),
+        ("The texts of /secret/more.csv", "kept", "they helped"),
+        ("--learning_rate", 3e-05, "the column 'secret' is long"),
+    ]
+    baseline = (f"/other{model}", results)
+    report = make_report(results, model=model, source="secret.csv", baseline=baseline, choices=choices)
+    card = model_card(report, folder=tmp_path, base_model="/secret/base")
+    assert not any(word in card.lower() for word in ("ada", "secret", "other/", "home"))
+    assert "| --learning_rate | 3e-05 |" in card
 
 
 def test_text_stays_text_in_the_card(awkward, tmp_path):

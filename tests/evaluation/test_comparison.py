@@ -1,0 +1,107 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.report import make_report
+from tests.evaluation.made_up import multi_label, regression, right_on, rows_of, with_accuracy
+
+ROWS = np.arange(1000)
+
+
+def compared(new, old, **keywords):
+    report = make_report(new, model="new", baseline=("old", old), **keywords)
+    changes = {name: test["change"] for name, test in report["comparison"]["tests"].items()}
+    return report, changes
+
+
+def test_a_regression_with_a_hair_more_correlation_and_far_more_error_is_worse():
+    rng = np.random.default_rng(0)
+    gold, noise = rng.normal(size=(2, 1000))
+    new, old = regression(gold, gold + 0.09 * noise + 0.3), regression(gold, gold + 0.1 * noise)
+    report, changes = compared(new, old)
+    assert (changes["eval_pearson"], changes["eval_mean_error"]) == ("better", "worse")
+    assert report.summary.endswith("Verdict: this model is worse than “old”.")
+    assert "Verdict: this model is worse" in report.html
+    assert compared(old, new)[0]["comparison"]["verdict"] == "better"
+
+
+def test_rounding_in_large_numbers_changes_no_row():
+    rng = np.random.default_rng(0)
+    gold = rng.normal(3e5, 1e5, 500)
+    predicted = gold + rng.normal(0, 1e4, 500)
+    report, _ = compared(regression(gold, np.float32(predicted)), regression(gold, predicted))
+    assert [report["comparison"][x] for x in ("verdict", "mended", "broken")] == ["same", [], []]
+
+
+def test_a_model_that_automates_less_is_worse_though_its_accuracy_is_not():
+    new, old = (
+        with_accuracy(right, 1000, confident=confident | (ROWS >= wrong), target_precision=0.95)
+        for right, confident, wrong in ((897, ROWS < 250, 1000), (900, ROWS < 700, 980))
+    )
+    report, changes = compared(new, old)
+    assert (changes["eval_accuracy"], changes["confident_share"]) == ("unclear", "worse")
+    assert changes["confident_precision"] == "harmless"  # 100% and 97.2% both meet the target.
+    assert report["comparison"]["verdict"] == "worse"
+    assert "worse on share automated (25.0% against 72.0%)" in report.summary
+
+
+def test_automating_more_by_missing_the_target_is_no_plain_gain():
+    new, old = (
+        with_accuracy(800, 1000, sure=0.8, confident=ROWS < x, target_precision=0.95)
+        for x in (1000, 500)
+    )
+    report, changes = compared(new, old)
+    assert (changes["confident_share"], changes["confident_precision"]) == ("better", "worse")
+    assert report["comparison"]["verdict"] == "mixed"
+
+
+def test_a_lost_threshold_is_named():
+    old = with_accuracy(900, 1000, confident=ROWS < 700)
+    assert "Only “old” marks answers" in compared(with_accuracy(900, 1000), old)[0].summary
+
+
+@pytest.mark.parametrize(("sure", "verdict"), [(0.99, "worse"), (0.82, "unclear")])
+def test_calibration_counts_once_confidence_is_unreliable(sure, verdict):
+    new, old = (with_accuracy(800, 1000, sure=x) for x in (sure, 0.8))
+    comparison = compared(new, old)[0]["comparison"]
+    assert comparison["tests"]["calibration_error"]["value"] == pytest.approx(sure - 0.8)
+    assert comparison["verdict"] == verdict
+
+
+def test_a_row_that_was_wrong_can_still_get_worse():
+    rows = rows_of([("a", "b", "c")] * 51)
+    new, old = (multi_label(rows, np.tile(x, (51, 1)), "abc") for x in ([1, 0, 0], [1, 1, 0]))
+    comparison = compared(new, old)[0]["comparison"]
+    assert (len(comparison["broken"]), comparison["verdict"]) == (51, "worse")
+
+
+def test_equal_models_are_told_apart_no_more_than_one_time_in_twenty():
+    def model():
+        is_confident = rng.random(100) < 0.7
+        results = right_on(rng.random(100) < 0.8, confident=is_confident)
+        spec = dataclasses.replace(results.report, sections=(), simple_baseline=None)
+        return dataclasses.replace(results, report=spec)
+
+    rng = np.random.default_rng(0)
+    verdicts = [compared(model(), model())[0]["comparison"]["verdict"] for _ in range(100)]
+    assert verdicts.count("unclear") >= 92  # Without the correction, about 87.
+
+
+def test_a_verdict_says_which_model_was_trained_on_the_rows():
+    new, old = with_accuracy(800, 1000, sure=0.8), with_accuracy(990, 1000, sure=0.99)
+    report, _ = compared(new, old, baseline_trained_on=ROWS < 900)
+    assert "But “old” was trained on 900 of these 1,000 rows" in report.summary.splitlines()[-1]
+
+
+def test_a_new_tasks_metric_may_be_an_error():
+    new, old = (
+        dataclasses.replace(
+            regression(ROWS, ROWS + x), metrics={"eval_miss": intervals.mean(x + ROWS % 2, np.inf)}
+        )
+        for x in (1, 5)
+    )
+    report, _ = compared(new, old)
+    assert report.summary.startswith("Miss: 1.50 on 1,000 rows")
+    assert "better on miss (1.50 against 5.50)" in report.html
