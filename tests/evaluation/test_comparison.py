@@ -5,7 +5,7 @@ import pytest
 
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.report import make_report
-from tests.evaluation.made_up import multi_label, regression, right_on, rows_of, with_accuracy
+from tests.evaluation.made_up import answered, multi_label, regression, right_on, rows_of, with_accuracy
 
 ROWS = np.arange(1000)
 
@@ -105,3 +105,9 @@ def test_a_new_tasks_metric_may_be_an_error():
     report, _ = compared(new, old)
     assert report.summary.startswith("Miss: 1.50 on 1,000 rows")
     assert "better on miss (1.50 against 5.50)" in report.html
+
+
+def test_macro_f1_is_compared_where_only_one_model_predicts_a_class():
+    gold = np.ones(40, int)
+    new, old = (answered(gold, np.where(ROWS[:40] < 20, x, gold), "abc") for x in (0, 1))
+    assert compared(new, old)[1]["eval_macro_f1"] == "worse"

@@ -117,12 +117,12 @@ def test_a_regressions_dots_fill_its_chart(visit):
 
 
 def test_a_dot_is_drawn_where_its_figures_say(visit):
-    tab = visit(make_report(with_accuracy(25, 100, sure=0.75), model="m").html)
+    tab = visit(make_report(with_accuracy(20, 100, sure=0.8), model="m").html)
     chart = tab.locator("section", has_text="mean what it says").locator("svg").first
     dot = chart.locator("circle").bounding_box()
-    tick = chart.locator("text.x", has_text="75%").bounding_box()
+    tick = chart.locator("text.x", has_text="80%").bounding_box()
     assert dot["x"] + dot["width"] / 2 == pytest.approx(tick["x"] + tick["width"] / 2, abs=1)
-    tick = chart.locator("text.y", has_text="25%").bounding_box()
+    tick = chart.locator("text.y", has_text="20%").bounding_box()
     assert dot["y"] + dot["height"] / 2 == pytest.approx(tick["y"] + tick["height"] / 2, abs=2)
 
 
