@@ -70,6 +70,7 @@ def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
             "row": int(index),
             "place": _place(row, names),
             "line": row.line,
+            "sheet_row": row.sheet_row,
             "id": row.id,
             "text": row.text,
             "text_pair": row.text_pair,
@@ -91,6 +92,8 @@ def _plain(value: object) -> object:
 def _place(row: Example, names: dict[str, str]) -> str:
     source = names[row.source] if isinstance(row.source, str) else row.source
     place = at(source, row.line).removeprefix(", ") if row.line or source else ""
+    if row.sheet_row:  # A cell of several lines would put the file's line past the sheet's row.
+        place = f"{source}, row {row.sheet_row}"
     return ", ".join(filter(None, [place, row.id and f"id {row.id}"]))
 
 

@@ -5,7 +5,14 @@ import pytest
 
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.report import make_report
-from tests.evaluation.made_up import answered, multi_label, regression, right_on, rows_of, with_accuracy
+from tests.evaluation.made_up import (
+    answered,
+    multi_label,
+    regression,
+    right_on,
+    rows_of,
+    with_accuracy,
+)
 
 ROWS = np.arange(1000)
 
@@ -37,7 +44,7 @@ def test_rounding_in_large_numbers_changes_no_row():
 
 def test_a_model_that_automates_less_is_worse_though_its_accuracy_is_not():
     new, old = (
-        with_accuracy(right, 1000, confident=confident | (ROWS >= wrong), target_precision=0.95)
+        with_accuracy(right, 1000, confident=confident | (wrong <= ROWS), target_precision=0.95)
         for right, confident, wrong in ((897, ROWS < 250, 1000), (900, ROWS < 700, 980))
     )
     report, changes = compared(new, old)
@@ -47,14 +54,20 @@ def test_a_model_that_automates_less_is_worse_though_its_accuracy_is_not():
     assert "worse on share automated (25.0% against 72.0%)" in report.summary
 
 
-def test_automating_more_by_missing_the_target_is_no_plain_gain():
+def test_automating_more_by_missing_the_target_is_no_gain():
     new, old = (
-        with_accuracy(800, 1000, sure=0.8, confident=ROWS < x, target_precision=0.95)
+        with_accuracy(800, 1000, sure=0.8, confident=x > ROWS, target_precision=0.95)
         for x in (1000, 500)
     )
     report, changes = compared(new, old)
-    assert (changes["confident_share"], changes["confident_precision"]) == ("better", "worse")
-    assert report["comparison"]["verdict"] == "mixed"
+    assert (changes["confident_share"], changes["confident_precision"]) == ("off_target", "worse")
+    assert report["comparison"]["verdict"] == "worse"
+
+
+def test_more_precision_for_less_recall_is_a_trade_off():
+    rows = rows_of([("a", "b")] * 50)
+    new, old = (multi_label(rows, np.tile(x, (50, 1)), "abc") for x in ([1, 0, 0], [1, 1, 1]))
+    assert "in some ways and worse in others" in compared(new, old)[0].summary
 
 
 def test_a_lost_threshold_is_named():
@@ -92,7 +105,9 @@ def test_equal_models_are_told_apart_no_more_than_one_time_in_twenty():
 def test_a_verdict_says_which_model_was_trained_on_the_rows():
     new, old = with_accuracy(800, 1000, sure=0.8), with_accuracy(990, 1000, sure=0.99)
     report, _ = compared(new, old, baseline_trained_on=ROWS < 900)
-    assert "But “old” was trained on 900 of these 1,000 rows" in report.summary.splitlines()[-1]
+    assert (
+        "Note that “old” was trained on 900 of these 1,000 rows" in report.summary.splitlines()[-1]
+    )
 
 
 def test_a_new_tasks_metric_may_be_an_error():

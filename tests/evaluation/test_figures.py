@@ -4,6 +4,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from keras_bert.data.readers.squad import Answer, Question
+from keras_bert.data.readers.texts import Example
 from keras_bert.data.tags import Entity
 from keras_bert.evaluation import baselines, figures
 from keras_bert.evaluation.entities import score_entities
@@ -70,7 +71,9 @@ def test_one_label_for_another_is_a_confusion_and_more_are_not():
 def test_an_entitys_mistake_points_at_its_characters():
     gold = {Entity("LOC", 3, 11), Entity("PER", 15, 18)}
     given = {Entity("ORG", 3, 11): 0.9, Entity("PER", 12, 14): 0.5}
-    results = score_entities(rows_of([None], ["in New York is Ada"]), [gold], [given], ["ORG", "PER"])
+    results = score_entities(
+        rows_of([None], ["in New York is Ada"]), [gold], [given], ["ORG", "PER"]
+    )
     assert figures.untested(results) == ["ORG"]
     mistakes = {
         (x["label"], x["answer"]): row["text"][slice(*row["span"])]
@@ -125,7 +128,9 @@ def test_a_baseline_sees_whether_two_texts_agree():
 
 
 def test_texts_that_are_all_empty_have_a_baseline_too():
-    assert set(simple_scores(rows_of("aab", [""] * 3), rows_of("aaab", [""] * 4)).values()) == {2 / 3}
+    assert set(simple_scores(rows_of("aab", [""] * 3), rows_of("aaab", [""] * 4)).values()) == {
+        2 / 3
+    }
 
 
 def test_a_shared_row_may_differ_in_case_and_spacing_but_not_in_its_second_text():
@@ -160,3 +165,12 @@ def test_a_report_names_no_folders(path, name):
 )
 def test_paths_of_one_name_keep_the_folder_that_tells_them_apart(paths, names):
     assert figures.short_names(*paths) == names
+
+
+def test_a_row_is_placed_by_its_number_in_the_sheet_and_its_own_file():
+    rows = [
+        Example("x", None, "a", None, 9, f"/home/ada/{month}/dev.csv", sheet_row=4)
+        for month in ("may", "june")
+    ]
+    suspects = figures.suspects(single_label(rows, [[0, 1]] * 2, "ab"))
+    assert [x["place"] for x in suspects] == ["may/dev.csv, row 4", "june/dev.csv, row 4"]

@@ -76,7 +76,7 @@ def test_a_confusion_adds_up_both_directions_and_opens_on_its_texts_in_a_noteboo
     frame = visit('<link rel="icon" href="data:,">' + report._repr_html_()).frame_locator("iframe")
     frame.locator("nav a", has_text="Mistakes").click()
     confusion = frame.locator("section:target details.item")
-    assert confusion.inner_text().split() == "cat mixed up with dog 3\N{MULTIPLICATION SIGN}".split()
+    assert confusion.inner_text().split() == ["cat", "mixed", "up", "with", "dog", "3×"]
     confusion.locator("summary").click()
     texts = confusion.locator(".row > p:first-child").all_inner_texts()
     assert texts == ["text 0", "text 2", "text 3"]
@@ -181,7 +181,9 @@ def test_the_words_follow_the_figures(right, rows, sure, said):
 
 def test_rows_in_the_record_or_the_training_file_are_counted_first_and_scored_apart():
     results = with_accuracy(6, 10)
-    report = make_report(results, model="m", training=results.rows[:3], trained_on=np.arange(10) // 3 == 1)
+    report = make_report(
+        results, model="m", training=results.rows[:3], trained_on=np.arange(10) // 3 == 1
+    )
     assert report["shared"] == {"rows": 6, "score_without": 0}
     assert report.summary.splitlines()[1] == (
         "Warning: The training data also has 6 of these 10 rows, which can flatter a model. "
@@ -238,7 +240,9 @@ def test_the_card_has_the_hubs_metadata_and_quotes_no_row(tmp_path):
     assert (data.library_name, data.base_model) == ("sentence-transformers", None)
 
 
-@pytest.mark.parametrize("model", ["/home/ada", "/srv/ada-secret/12", "C:\\secret\\Ada_1", "/secret/m"])
+@pytest.mark.parametrize(
+    "model", ["/home/ada", "/srv/ada-secret/12", "C:\\secret\\Ada_1", "/secret/m"]
+)
 def test_the_card_holds_no_path_user_name_or_text(model, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", "/home/ada")
     results = with_accuracy(8, 10)
@@ -248,7 +252,9 @@ def test_the_card_holds_no_path_user_name_or_text(model, tmp_path, monkeypatch):
         ("--learning_rate", 3e-05, "the column 'secret' is long"),
     ]
     baseline = (f"/other{model}", results)
-    report = make_report(results, model=model, source="secret.csv", baseline=baseline, choices=choices)
+    report = make_report(
+        results, model=model, source="secret.csv", baseline=baseline, choices=choices
+    )
     card = model_card(report, folder=tmp_path, base_model="/secret/base")
     assert not any(word in card.lower() for word in ("ada", "secret", "other/", "home"))
     assert "| --learning_rate | 3e-05 |" in card

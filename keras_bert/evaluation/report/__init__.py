@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -107,7 +108,7 @@ def make_report(
         pairs=rows[0].text_pair is not None,
         eval_examples=len(rows),
         main_score=next(iter(metrics)),
-        higher_is_better=results.main.higher_is_better,
+        errors=[name for name, metric in metrics.items() if not metric.higher_is_better],
         intervals={name: list(metric.interval()) for name, metric in metrics.items()},
         baselines={name: comparison.paired_test(results.main, x) for name, x in simple.items()},
         shared=_shared(results.main, trained_on),
@@ -123,8 +124,12 @@ def make_report(
         learning_curve=[{"rows": int(n), "score": float(x)} for n, x in sorted(learning_curve)],
         suspects=figures.suspects(out_of_fold or results) if has("suspects") else [],
         suspects_source=suspects_source,
-        choices=[{"what": what, "value": str(value), "why": why} for what, value, why in choices],
+        choices=[{"what": what, "value": _no_path(x), "why": why} for what, x, why in choices],
     )
+
+
+def _no_path(value: object) -> str:
+    return figures.short_names(str(value))[0] if os.path.isabs(str(value)) else str(value)
 
 
 def _shared(main: Metric, trained_on: np.ndarray | None) -> figures.Figure | None:

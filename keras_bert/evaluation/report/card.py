@@ -1,6 +1,6 @@
 """A model's README.md, with the metadata that the Hugging Face hub reads.
 
-A card is for sharing. Of all that a user typed, it holds only the labels and the models' names.
+A card is for sharing. Of all that a user typed, it holds only the labels and the model's name.
 """
 
 import os
@@ -21,9 +21,8 @@ _HYPERPARAMETER = re.compile(r"--\w+=(true|false|[\d.e+-]+)", re.ASCII)
 
 def model_card(figures: Figures, *, folder: files.Path, base_model: str | None = None) -> str:
     """Returns the card of the model in `folder`."""
-    spec, name = wording.spec(figures), _public_name(figures["model"], "model")
-    other = figures["comparison"]
-    other = other and other | {"model": _public_name(other["model"], "the baseline")}
+    spec, name = wording.spec(figures), _public_name(figures["model"])
+    other = figures["comparison"] and figures["comparison"] | {"model": "the baseline"}
     figures = {**figures, "model": name, "source": "", "comparison": other}
     base = _HUB_NAME.fullmatch(base_model) if base_model and not files.exists(base_model) else None
     has_modules = files.exists(files.join(folder, "modules.json"))
@@ -52,13 +51,13 @@ def model_card(figures: Figures, *, folder: files.Path, base_model: str | None =
     return "\n\n".join(parts) + "\n"
 
 
-def _public_name(path: str, fallback: str) -> str:
+def _public_name(path: str) -> str:
     """Returns the last part of a path, unless the user's name is in it or it is only a version."""
     name = re.split(r"[/\\]", path)[-1]
     home = os.path.basename(os.path.expanduser("~"))
     users = {home, *(os.environ.get(x, "") for x in ("USER", "LOGNAME", "USERNAME"))} - {""}
     names_user = any(re.search(rf"(?i)(?<![a-z]){re.escape(x)}(?![a-z])", name) for x in users)
-    return fallback if names_user or name.isdigit() or not name else name
+    return "model" if names_user or name.isdigit() or not name else name
 
 
 def _results(figures: Figures) -> list[str]:

@@ -11,14 +11,14 @@ from keras_bert.evaluation.figures import Figure
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
 
-# "unclear" is a gap that could be chance. "harmless" is one between two values that both suffice.
-Change = Literal["better", "worse", "same", "unclear", "harmless"]
+# "unclear" is a gap that could be chance. `_set_aside` explains the last two.
+Change = Literal["better", "worse", "same", "unclear", "harmless", "off_target"]
 Verdict = Literal["better", "worse", "same", "unclear", "mixed"]
 
 SIGNIFICANT = 0.05
 # Gaps are shares of a metric's upper bound or, for an error, of the larger value.
 _ROUNDING = 1e-4  # As between a model and its export.
-_SLIGHT = 0.005
+_SLIGHT = 0.01
 
 
 def paired_test(metric: Metric, other: Metric) -> Figure:
@@ -35,7 +35,7 @@ def compare(results: EvaluationResults, baseline: EvaluationResults) -> Figure:
     """Tests all that matters to the task, and lists the rows that got better and worse."""
     tests = _tests(results, baseline)
     gains = results.example_scores - baseline.example_scores
-    rounding = 10 * _ROUNDING * np.ptp([results.example_scores, baseline.example_scores])
+    rounding = 1e-3 * np.ptp([results.example_scores, baseline.example_scores])
     ours, theirs = figures.row_describer(results), figures.row_describer(baseline)
 
     def both(index: int) -> Figure:
@@ -71,7 +71,7 @@ def _tests(results: EvaluationResults, baseline: EvaluationResults) -> dict[str,
     pairs = {name: (metric, theirs[name]) for name, metric in ours.items() if name in theirs}
     # With several tests, luck has several tries. Benjamini and Hochberg's correction allows for it.
     p_values = stats.false_discovery_control([intervals.p_value(*x) for x in pairs.values()])
-    harmless = _harmless(results, baseline)
+    set_aside = _set_aside(results, baseline)
     tests = {}
     for (name, (metric, other)), p_value in zip(pairs.items(), p_values.tolist(), strict=True):
         scale = metric.bounds[1] if metric.bounds[1] < np.inf else max(metric.value, other.value)
@@ -81,31 +81,30 @@ def _tests(results: EvaluationResults, baseline: EvaluationResults) -> dict[str,
             change = "same"
         elif p_value >= SIGNIFICANT:
             change = "unclear"
-        elif harmless.get(name):
-            change = "harmless"
         tests[name] = {
             "value": metric.value,
             "baseline_value": other.value,
             "p_value": p_value,
-            "change": change,
+            "change": set_aside.get(name, change) if change in ("better", "worse") else change,
             "is_slight": abs(gain) < _SLIGHT * scale,
         }
     return tests
 
 
-def _harmless(results: EvaluationResults, baseline: EvaluationResults) -> dict[str, bool]:
-    """Precision above the target is no gain, and nor is calibration that is better than good."""
-    target = results.target_precision or baseline.target_precision
-    confident = [figures.confident(x) for x in (results, baseline)]
-    calibration = [figures.calibration(x) for x in (results, baseline)]
-    return {
-        "confident_precision": all(
-            target and x and (x["accuracy"] or 0) >= target for x in confident
-        ),
-        "calibration_error": not any(
-            x and figures.is_miscalibrated(x["error"], x["error_by_chance"]) for x in calibration
-        ),
-    }
+def _set_aside(results: EvaluationResults, baseline: EvaluationResults) -> dict[str, Change]:
+    """Returns the metrics in which even a real gap is no reason to choose a model."""
+    set_aside: dict[str, Change] = {}
+    calibrations = [x for x in map(figures.calibration, (results, baseline)) if x]
+    if not any(figures.is_miscalibrated(x["error"], x["error_by_chance"]) for x in calibrations):
+        set_aside["calibration_error"] = "harmless"
+    confident = [x for x in map(figures.confident, (results, baseline)) if x and x["rows"]]
+    if confident and (target := results.target_precision or baseline.target_precision):
+        if all(x["accuracy"] >= target for x in confident):
+            set_aside["confident_precision"] = "harmless"
+        # Any model can automate more by letting more mistakes through.
+        if max(confident, key=lambda x: x["rows"])["interval"][1] < target:
+            set_aside["confident_share"] = "off_target"
+    return set_aside
 
 
 def _verdict(tests: Mapping[str, Figure]) -> Verdict:

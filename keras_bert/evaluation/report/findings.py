@@ -21,7 +21,7 @@ _VERDICTS = {
     "mixed": "this model is better than {other} in some ways and worse in others. Choose by which "
     "matter more to you.",
     "same": "this model and {other} score the same.",
-    "unclear": "this test shows no difference that matters between this model and {other}.",
+    "unclear": "this test doesn't show which is better, this model or {other}.",
 }
 
 
@@ -38,10 +38,11 @@ class Finding(NamedTuple):
 
 
 def headline(figures: Figures) -> str:
-    name, metric = figures["main_score"], wording.main_metric(figures)
-    return (
+    return " ".join(
         f"{metric.title}: {metric.written(figures[name])} on {wording.rows(figures)} "
         f"(95% interval: {wording.interval(figures, name)})."
+        for name in wording.featured(figures)
+        for metric in [wording.metric(name)]
     )
 
 
@@ -155,13 +156,11 @@ def verdict(figures: Figures) -> Iterator[Finding]:
     is_slight = all(test["is_slight"] for test in tests if test["change"] == other["verdict"])
     text = _VERDICTS[other["verdict"]].format(slightly="slightly " * is_slight, other=name)
     flattered = [
-        f" But {model} was trained on {shared['rows']:,} of these {wording.rows(figures)}, which "
+        f" Note that {model} was trained on {shared['rows']:,} of these {wording.rows(figures)}, which "
         "flatters it."
         for model, shared in (("this model", figures["shared"]), (name, other["shared"]))
         if _is_flattered(figures, shared)
     ]
-    if len(flattered) == 2:
-        flattered[1] = flattered[1].replace("But", "And", 1)
     is_warning = other["verdict"] in ("worse", "mixed") or bool(flattered)
     yield Finding("Verdict", f"Verdict: {text}{''.join(flattered)}", is_warning)
 

@@ -19,6 +19,7 @@ _CHANGES = {
     "same": "The same",
     "unclear": "Could be chance",
     "harmless": "Both good enough",
+    "off_target": "The larger misses the target",
 }
 
 Label = str | float | list[str]  # As JSON holds a label or an answer.
@@ -211,7 +212,7 @@ def comparison(figures: Figures) -> Section | None:
     ]
     content = (
         tag("p", explanation),
-        tests and tag("div.tests", table(("", "This model", "Other model", "This one is"), tests)),
+        tests and tag("div.tests", table(("", "This model", "Other model", "Result"), tests)),
         lists,
         paragraphs("p.banner", findings.verdict(figures)),
     )

@@ -42,35 +42,31 @@ def render(figures: Figures) -> str:
 
 def _summary(figures: Figures) -> Html:
     """Leads with what can be automated and the main score, then whatever bears on all figures."""
-    name, metric = figures["main_score"], wording.main_metric(figures)
-    automation = list(findings.automation(figures))
-    leads = [
-        tag(
-            "div.warning" if finding.is_warning else "div",
-            tag("p.big", percent(figures["confident"]["coverage"])),
-            tag("h2", "Misses its target" if finding.is_warning and passes else "Can be automated"),
-            tag("p", finding.text),
-        )
-        for finding in automation
-        for passes in [figures["confident"]["rows"]]
-    ]
-    leads.append(
-        tag(
-            "div",
-            tag("p.big", metric.written(figures[name])),
-            tag("h2", metric.title),
-            tag("p", metric.meaning),
-            tag("p.note", f"Allowing for luck in the test: {wording.interval(figures, name)}."),
-        )
-    )
+    leads, confident = [], figures["confident"]
+    for finding in (automation := list(findings.automation(figures))):
+        is_missed = finding.is_warning and confident["rows"]
+        title = tag("h2", "Automated, with too many mistakes" if is_missed else "Can be automated")
+        parts = tag("p.big", percent(confident["coverage"])), title, tag("p", finding.text)
+        leads.append(tag("div.warning" if finding.is_warning else "div", parts))
+    for name in wording.featured(figures):
+        metric = wording.metric(name)
+        value, title = tag("p.big", metric.written(figures[name])), tag("h2", metric.title)
+        luck = tag("p.note", f"Allowing for luck in the test: {wording.interval(figures, name)}.")
+        leads.append(tag("div", value, title, tag("p", metric.meaning), luck))
     banners = [*(x for x in findings.overlap(figures) if x.is_warning), *findings.verdict(figures)]
+    reasons = list(findings.comparison(figures))
     points = [
         tag("li.warning" if x.is_warning else "li", tag("h3", x.topic), x.text)
         for x in findings.findings(figures)
-        if x not in automation + banners
+        if x not in automation + banners + reasons
     ]
-    parts = tag("div.leads", leads), paragraphs("p.banner", banners), points and tag("ul", points)
-    return tag("section.summary", parts)
+    return tag(
+        "section.summary",
+        tag("div.leads", leads),
+        paragraphs("p.banner", banners),
+        paragraphs("p.reasons", reasons),
+        points and tag("ul", points),
+    )
 
 
 def _scores(figures: Figures) -> Section:

@@ -24,7 +24,7 @@ def percent(share: float, decimals: int = 1) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}".rstrip(".")
 
 
 def plural(noun: str) -> str:
@@ -136,7 +136,12 @@ def main_metric(figures: Figures) -> MetricWords:
 
 def gain(figures: Figures, difference: float) -> float:
     """Signs a difference in the main metric so that more is better."""
-    return difference if figures.get("higher_is_better", True) else -difference
+    return difference if figures["main_score"] not in figures.get("errors", ()) else -difference
+
+
+def featured(figures: Figures) -> list[str]:
+    """The main metric, then any error: a correlation is blind to numbers that are all too high."""
+    return list(dict.fromkeys([figures["main_score"], *figures.get("errors", ())]))
 
 
 def interval(figures: Figures, name: str) -> str:
