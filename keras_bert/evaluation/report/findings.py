@@ -135,12 +135,13 @@ def comparison(figures: Figures) -> Iterator[Finding]:
             if test["change"] == change
             for metric in [wording.metric(key)]
         ]:
-            gaps.append(
-                f"{change} on {' and '.join(listed).replace(' and ', ', ', len(listed) - 2)}"
-            )
+            *most, last = listed
+            gaps.append(f"{change} on {', '.join(most)}{' and ' if most else ''}{last}")
     text = f"Beside {name}, it is {', but '.join(gaps)}."
-    if not gaps:
-        text = _against(figures, name, other | {"p_value": 1} if "tests" in other else other)
+    if not gaps:  # The main metric's gap is then judged by its adjusted p-value, as in the table.
+        text = _against(
+            figures, name, other | other.get("tests", {}).get(figures["main_score"], {})
+        )
     mended, broken = wording.rows(figures, len(other["mended"])), len(other["broken"])
     text += f" It does better on {mended}, and worse on {broken:,}."
     if "confident" in other and bool(other["confident"]) != bool(figures["confident"]):
@@ -156,8 +157,8 @@ def verdict(figures: Figures) -> Iterator[Finding]:
     is_slight = all(test["is_slight"] for test in tests if test["change"] == other["verdict"])
     text = _VERDICTS[other["verdict"]].format(slightly="slightly " * is_slight, other=name)
     flattered = [
-        f" Note that {model} was trained on {shared['rows']:,} of these {wording.rows(figures)}, which "
-        "flatters it."
+        f" Note that {model} was trained on {shared['rows']:,} of these {wording.rows(figures)}, "
+        "which flatters it."
         for model, shared in (("this model", figures["shared"]), (name, other["shared"]))
         if _is_flattered(figures, shared)
     ]
