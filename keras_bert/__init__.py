@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from keras_bert.errors import InputError
 from keras_bert.io.quiet import import_quietly
-from keras_bert.models.registry import announce_classes
+from keras_bert.keras_compat.registry import announce_classes
 
 if TYPE_CHECKING:
     from keras_bert import layers
     from keras_bert.config import BertConfig
     from keras_bert.data.pretraining.for_fit import pretraining_dataset
-    from keras_bert.models.classifier import BertClassifier
     from keras_bert.models.embedder import BertEmbedder
     from keras_bert.models.encoder import BertEncoder
-    from keras_bert.models.multiple_choice import BertMultipleChoice
+    from keras_bert.models.fine_tuning import (
+        BertClassifier,
+        BertMultipleChoice,
+        BertQuestionAnswerer,
+        BertTagger,
+    )
     from keras_bert.models.pretrainer import BertPretrainer
-    from keras_bert.models.question_answerer import BertQuestionAnswerer
-    from keras_bert.models.tagger import BertTagger
     from keras_bert.pages.attention import show_attention
     from keras_bert.pipelines.opening import load
     from keras_bert.tasks.train import train

@@ -1,21 +1,19 @@
 """Fine-tunes a classifier on a GLUE task or on the user's own tables."""
 
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
+from absl import logging
 
 from keras_bert.checkpoints.checkpoint import unnamed_labels
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.readers import glue
-from keras_bert.data.readers.texts import Example, iter_texts, read_labelled
+from keras_bert.data.readers.texts import Example, iter_texts
 from keras_bert.errors import InputError
-from keras_bert.pipelines.classification import ClassificationPipeline
-import dataclasses
-import statistics
-from absl import logging
 from keras_bert.io import files
+from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import Result
 from keras_bert.task_specs.spec import Dataset, predict_rows
@@ -137,7 +135,7 @@ class _OnGlue(TrainingCommand):
         texts = {}
         for end, name in zip(test, self.glue_task.submission_files.values(), strict=False):
             results = predict_rows(pipeline, test[end])
-            answers = [row.get("label", row.get("score")) for row in results]
+            answers = [row["label" if "label" in row else "score"] for row in results]
             texts[f"test_results{end}.tsv"] = _scores_table(results, self.glue_task.labels)
             texts[name] = glue.submission_text(self.glue_task, answers)
         return texts
@@ -156,8 +154,11 @@ def _run_all_of_glue(options: ClassifierOptions) -> dict[str, float]:
             logging.info("%s has no training and dev data here, and is left out.", task.folder)
             continue
         logging.info("%s:", task.folder)
-        changes = {"task_name": task.name, "output_dir": files.join(options.output_dir, task.folder)}
-        metrics = run(**vars(options) | changes)
+        changes = {
+            "task_name": task.name,
+            "output_dir": files.join(options.output_dir, task.folder),
+        }
+        metrics = _OnGlue(dataclasses.replace(options, task_name=task.name, output_dir=folder)).run()
         official = {
             key.removeprefix("eval_"): value
             for key, value in metrics.items()

@@ -78,7 +78,7 @@ class _Command:
         self.source, self.start = name, self._student(without_head(stored), layers)
 
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
-        """Holds out a tenth. It takes rows that neither model was trained on, if there are enough."""
+        """Holds out a tenth: rows that neither model was trained on, if there are enough."""
         count = max(10, len(self.keys) // _MOST_HELD_OUT)
         wanted, pool = len(self.keys) / count, np.arange(len(self.keys))
         for learnt in (self.of_start, self.of_teacher):
@@ -115,7 +115,9 @@ class _Command:
             if is_open:
                 taught, held = ([self.rows[x] for x in rows] for rows in (self.taught, self.held))
                 seed, target = options.random_seed, options.target_precision
-                student = students.teach(teacher, self.start, taught, self.cache, self.choices, seed)
+                student = students.teach(
+                    teacher, self.start, taught, self.cache, self.choices, seed
+                )
                 target = teacher.settings.target_precision if target is None else target
                 self.cache.publish(students.calibrated(teacher, student, held, target), learnt)
             return self._compare(learnt, writes_report=is_open)
@@ -184,6 +186,7 @@ class _Command:
             method="The confidence threshold was set on these rows." * is_calibration_data,
             trained_on=data.trained_on(learnt),
             baseline=(options.teacher, scored["teacher"]) if "teacher" in scored else None,
+            baseline_trained_on=data.trained_on(self.of_teacher),
             choices=self.choices,
         )
         self.cache.write_report(report, self.source)

@@ -9,6 +9,7 @@ from absl import logging
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import DenseLayer
 from keras_bert.cli.options import keywords
+from keras_bert.data.batches import BatchSource
 from keras_bert.data.collection import Collection
 from keras_bert.data.readers.pairs import Pairs
 from keras_bert.data.text_groups import QueriesAndDocuments, ScoredPairs, TextGroups
@@ -20,10 +21,9 @@ from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import embedding
 from keras_bert.task_specs.spec import Dataset
-from keras_bert.data.batches import BatchSource
 from keras_bert.training.loop import Plan
+from keras_bert.training.objectives.contrastive import CoSENT, InBatchNegatives
 from keras_bert.training.objectives.supervised import Objective
-from keras_bert.training.objectives.contrastive import InBatchNegatives, CoSENT
 
 from .options.search import EmbedderOptions
 from .search_command import SearchCommand
@@ -123,7 +123,9 @@ class _Command(SearchCommand):
         answer = embedding.search_at_widths if is_search else embedding.compare_at_widths
         whole, *cut = map(dev.score, answer(pipeline, dev.examples, [None, *self._prefixes]))
         pairs = zip(self._prefixes, cut, strict=True)
-        return Evaluation(whole.to_dict() | {f"{self.metric}_dim_{n}": x.main.value for n, x in pairs})
+        return Evaluation(
+            whole.to_dict() | {f"{self.metric}_dim_{n}": x.main.value for n, x in pairs}
+        )
 
 
 def _turn_to_principal_axes(pipeline: EmbeddingPipeline, pairs: Pairs) -> None:

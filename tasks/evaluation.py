@@ -46,10 +46,10 @@ def run(options: EvaluateOptions) -> Report:
         results,
         model=options.model,
         source=str(options.eval_file),
-        method=_overlap_of_baseline(options, data),
         training=training.rows if training and training.spec is data.spec else (),
         trained_on=learnt.holds(data.keys) if training else data.trained_on(learnt),
         baseline=(str(options.baseline), data.evaluate(other)) if other else baseline,
+        baseline_trained_on=data.trained_on(LearntRows.of(options.baseline)) if other else None,
     )
     print(report.summary, flush=True)
     if options.output:
@@ -63,7 +63,7 @@ def _with_and_without_reranker(
 ) -> tuple[EvaluationResults, tuple[str, EvaluationResults]]:
     if data.spec is not embedding.RETRIEVAL:
         raise InputError("--reranker goes with an embedder as --model, and queries as --eval_file.")
-    reranker, depth = load(options.reranker), options.rerank_depth
+    reranker, depth = load(str(options.reranker)), options.rerank_depth
     if reranker.pairs is False or len(reranker.labels) != 1:
         raise InputError(f"{options.reranker} doesn't give a pair one score. Name a cross-encoder.")
     first = embedding.search(embedder, data.examples, max(depth, DEPTH))
@@ -73,7 +73,7 @@ def _with_and_without_reranker(
 
 def _comparable(options: EvaluateOptions, model: Predictor) -> Predictor:
     """Opens the baseline. It may lack some labels, as last month's model does."""
-    other, name = open_quickly(options.baseline, options), f"--baseline={options.baseline}"
+    other, name = open_quickly(str(options.baseline), options), f"--baseline={options.baseline}"
     fix = "Compare two models that do the same job."
     for field in ("task", "problem_type", "pairs"):
         ours, theirs = (getattr(x.settings, field) for x in (model, other))
@@ -86,16 +86,3 @@ def _comparable(options: EvaluateOptions, model: Predictor) -> Predictor:
             raise InputError(f"{name} has the labels {labels}, and none of --model's. {fix}")
         logging.warning("%s can't answer %s, so it misses those rows.", name, listing(missing))
     return other
-
-
-def _overlap_of_baseline(options: EvaluateOptions, data: Dataset) -> str:
-    if not options.baseline:
-        return ""
-    learnt = LearntRows.of(options.baseline)
-    if count := learnt.holds(data.keys).sum():
-        message = f"The baseline was trained on {count} of these rows, which flatters it."
-        logging.warning(message)
-        return message
-    return "Whether the baseline was trained on any of them couldn't be checked." * (
-        not learnt.is_complete
-    )

@@ -1,7 +1,5 @@
 """Fine-tunes a model that chooses among endings, on SWAG or on the user's own tables."""
 
-from typing import Any
-
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.readers.choices import Choice

@@ -13,13 +13,13 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.readers import squad
 from keras_bert.data.readers.squad import Question
-from keras_bert.data.tables.sources import Source
-from keras_bert.io.quiet import first_look
+from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.errors import InputError
+from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
 from keras_bert.task_specs.question_answering import Answers, answer, with_answers
 from keras_bert.task_specs.spec import Dataset
-from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
 
 from .options.fine_tuning import SquadOptions
 from .training_command import Evaluation, TrainingCommand
@@ -57,7 +57,7 @@ class _Command(TrainingCommand):
         # One file often serves both evaluation and prediction.
         self._read: Any = functools.cache(self._read_file)
         self._threshold = functools.cache(self._choose_threshold)
-        self._answer = functools.cache(self._answer_file)
+        self._answer: Any = functools.cache(self._answer_file)
         if self.stages != {"train"} or options.eval_steps:
             has_answers = any(q.answers or q.is_impossible for q in self._read(options.eval_file))
             if not has_answers and (options.do_eval or options.eval_steps):
@@ -76,7 +76,8 @@ class _Command(TrainingCommand):
     def _read_file(self, path: Source | None, split: str = "validation") -> list[Question]:
         if path is None:
             return squad.questions_from_catalog(bool(self.options.version_2_with_negative), split)
-        return squad.read_questions(path, training=split == "train", encoding=self.options.encoding)
+        options = TableOptions(encoding=self.options.encoding)
+        return squad.read_questions(path, options, training=split == "train")
 
     def _answer_file(self, pipeline: Pipeline, path: Source | None) -> dict[str, Answers]:
         answers = answer(pipeline, questions := self._read(path), self.options.n_best_size)
@@ -140,7 +141,9 @@ class _Command(TrainingCommand):
         self, pipeline: Pipeline, dev: Dataset[Question], threshold: float | None
     ) -> dict[str, float]:
         """Scores the model with that threshold, from the answers that it has already given."""
-        answers = map(self._answer(pipeline, self.options.eval_file).__getitem__, [x.id for x in dev.examples])
+        answers = map(
+            self._answer(pipeline, self.options.eval_file).__getitem__, [x.id for x in dev.examples]
+        )
         changed = [x._replace(result=x.result | {"answer": x.text(threshold)}) for x in answers]
         return dev.score(changed).to_dict()
 

@@ -1,26 +1,22 @@
 """Trains a reranker: a cross-encoder, which reads a query and a document together."""
 
 import dataclasses
-import functools
 import itertools
 from typing import Any
 
 import numpy as np
 
-from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
-from keras_bert.data.batches import Examples
+from keras_bert.data.batches import BatchSource, Examples
 from keras_bert.data.collection import Collection
 from keras_bert.data.readers.pairs import Pairs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.text_groups import rectangle
 from keras_bert.errors import InputError
-from keras_bert.data.batches import BatchSource
 from keras_bert.evaluation.retrieval import DEPTH
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.pipeline import Pipeline
-from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs import embedding, job
 from keras_bert.task_specs.spec import Dataset
 from keras_bert.training.objectives.contrastive import Reranking
@@ -78,7 +74,9 @@ class _Command(SearchCommand):
 
     def score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
         if dev.spec is not embedding.RETRIEVAL:
-            metrics = dev.evaluate(pipeline).to_dict()  # An error would depend on the labels' scale.
+            metrics = dev.evaluate(
+                pipeline
+            ).to_dict()  # An error would depend on the labels' scale.
             del metrics["eval_loss"], metrics["eval_mean_error"]
             return Evaluation(metrics)
         queries, depth = dev.examples, self.options.rerank_depth
@@ -86,7 +84,9 @@ class _Command(SearchCommand):
             self._retrieved[id(dev)] = embedding.search(self._retriever, queries, max(depth, DEPTH))
         first = self._retrieved[id(dev)]
         before = {f"{k}_before_reranking": x.value for k, x in dev.score(first).metrics.items()}
-        return Evaluation(dev.score(embedding.rerank(pipeline, queries, first, depth)).to_dict() | before)
+        return Evaluation(
+            dev.score(embedding.rerank(pipeline, queries, first, depth)).to_dict() | before
+        )
 
 
 def _groups(collection: Collection) -> list[list[Example]]:

@@ -4,29 +4,27 @@ import dataclasses
 import functools
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from absl import logging
 
+from keras_bert.auto.cross_validation import deal_folds
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.collection import Collection
-from keras_bert.data.readers import beir
-from keras_bert.data.readers.pairs import Pairs, read_pairs
-from keras_bert.data.readers.texts import Example, iter_texts
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
-from keras_bert.errors import InputError
 from keras_bert.data.learnt_rows import Key, key_of
+from keras_bert.data.readers.pairs import Pairs, find_split, read_pairs
+from keras_bert.data.readers.texts import Example, iter_texts
+from keras_bert.data.tables.sources import Source, TableOptions
+from keras_bert.errors import InputError
 from keras_bert.evaluation.retrieval import Search
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs import embedding
 from keras_bert.task_specs.spec import Dataset
-from keras_bert.training.loop import Plan
-from keras_bert.auto.cross_validation import deal_folds
-from collections.abc import Iterable
 from keras_bert.training.devices import find_devices
+from keras_bert.training.loop import Plan
 
 from .options.search import SearchOptions
 from .training_command import Evaluation, TrainingCommand, predictions_file
@@ -43,14 +41,14 @@ class SearchCommand(TrainingCommand):
         if folder := options.data_dir:
             if options.train_file:
                 raise InputError("Pass either --data_dir or --train_file.")
-            changes["train_file"] = beir.find_split(folder, "train")
-            changes["eval_file"] = options.eval_file or beir.find_split(folder, "dev", "test")
+            changes["train_file"] = find_split(folder, "train")
+            changes["eval_file"] = options.eval_file or find_split(folder, "dev", "test")
             if not any(changes.values()):
                 raise InputError(
                     f"{folder} has no qrels/train.tsv. Name a folder in BEIR's layout."
                 )
         # Picking the best step on a test split would flatter the model.
-        has_dev = options.eval_file or not folder or beir.find_split(folder, "dev")
+        has_dev = options.eval_file or not folder or find_split(folder, "dev")
         self._holds_out_queries = bool(options.eval_steps and not has_dev)
         self._validation: Dataset | None = None
         if options.gradient_accumulation_steps is None:
@@ -85,7 +83,9 @@ class SearchCommand(TrainingCommand):
         count = max(10, len(keys) // _MOST_VALIDATION_QUERIES)
         is_held = deal_folds(keys, [0] * len(keys), count, self.options.random_seed) == 0
         if is_held.all():
-            raise InputError(f"{pairs.source} has too few queries to hold some out for --eval_steps.")
+            raise InputError(
+                f"{pairs.source} has too few queries to hold some out for --eval_steps."
+            )
         held = pairs.of_queries(itertools.compress(pairs.queries, is_held))
         self._validation = embedding.dataset_of(held)
         logging.info("--eval_steps picks the model on %d held-out training queries.", len(held))

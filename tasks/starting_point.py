@@ -1,7 +1,6 @@
 """The checkpoint that a command starts from, as its model flags describe it."""
 
 import dataclasses
-import hashlib
 import os
 from typing import Any
 
@@ -9,14 +8,13 @@ import numpy as np
 from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.config import BertConfig, check_length, check_vocabulary
 from keras_bert.data.pretraining import corpus, shards
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.text_files import read_lines
-from keras_bert.models.encoder import BertEncoder
 from keras_bert.pipelines.loading import with_options
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.task_specs.job import fingerprint as fingerprint  # STUB

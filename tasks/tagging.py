@@ -5,7 +5,7 @@ from typing import Any
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.readers.tagged import read_sentences
-from keras_bert.data.sentences import Sentence
+from keras_bert.data.tags import Sentence
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import Result
 from keras_bert.pipelines.tagging import TaggingPipeline

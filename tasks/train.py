@@ -15,13 +15,15 @@ from keras_bert.auto.defaults import Choices, Recipe
 from keras_bert.auto.model_selection import ModelSelection, Trained
 from keras_bert.auto.run_cache import RunCache, digest, examples_digest
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.checkpoints.heads import matched_labels
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
-from keras_bert.data.readers.kinds import kind_of
+from keras_bert.data.readers.inputs import detect_task
 from keras_bert.data.readers.texts import iter_texts
+from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import Report, make_report
 from keras_bert.io import files
@@ -57,6 +59,8 @@ class _Command:
         self.options, self.choices = options, Choices(options.effort, vars(options))
         self.cache = RunCache(options.loop_options(), options.inputs())
         stored, data = self._read()
+        labels = matched_labels(stored.settings.labels, data.settings.labels)
+        stored = stored.replace(settings=stored.settings.replace(labels=labels))
         self.source, self.learnt = stored.source, learnt_by(stored)
         self.earlier = stored.settings if starting_model.does_same_job(stored, data) else None
         if self.earlier:
@@ -109,16 +113,20 @@ class _Command:
         options = self.options
         stored = stored_checkpoint(options) if options.init_checkpoint else None
         asks_for_labels = options.problem_type or options.label_separator
-        task = options.task or (
-            "classification" if asks_for_labels else kind_of(options.train_file, options)
-        )
+        task, table = options.task or ("classification" if asks_for_labels else None), None
+        if task is None:
+            task, table = detect_task(options.train_file, options)
         spec = task_specs.records_of(task_specs.pipeline_class(task).model_class.task)[0]
         if not (spec.read_training and spec.checkpoints):
-            raise InputError(f"train doesn't do {task}. `keras-bert --help` lists who does.")
+            raise InputError(f"train can't learn {task}. See the run_* commands.")
         if options.problem_type and "problem_type" not in spec.data_settings:
             raise InputError(f"--problem_type is for classification, not {task}. Leave it out.")
-        start = stored.settings if stored else Settings()
-        hints = LabelHints(problem_type=options.problem_type, detects_problem_type=True, start=start)
+        hints = LabelHints(
+            problem_type=options.problem_type,
+            detects_problem_type=True,
+            start=stored.settings if stored else Settings(),
+            table=table if isinstance(table, Table) else None,
+        )
         data = spec.read_training(options.train_file, options, hints)
 
         labels, what = data.settings.labels, data.spec.name.replace("_", " ")
@@ -153,7 +161,9 @@ class _Command:
             return CrossValidation(data, split, fixed=Calibration.unstandardizing(link, numbers))
         if split.is_representative:
             target = options.target_precision
-            return CrossValidation(data, split, earlier.target_precision if target is None else target)
+            return CrossValidation(
+                data, split, earlier.target_precision if target is None else target
+            )
 
         cause = "Too few labels have rows that can be held out"
         if options.target_precision is not None:
@@ -167,7 +177,9 @@ class _Command:
             *(cause, dropped * (earlier.confidence_threshold is not None)),
         )
         stored = earlier.label_thresholds or {}
-        thresholds = np.array([stored.get(x, 0.5) for x in data.settings.labels]) if stored else None
+        thresholds = (
+            np.array([stored.get(x, 0.5) for x in data.settings.labels]) if stored else None
+        )
         return CrossValidation(data, split, fixed=Calibration(link, label_thresholds=thresholds))
 
     def _with_length(self, start: Checkpoint) -> Checkpoint:

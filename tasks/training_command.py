@@ -112,7 +112,9 @@ class TrainingCommand:
 
         pipeline = training.pipeline
         plan = self.plan(pipeline, examples, dev)
-        step = training.run(self.objective(pipeline, plan.data), plan, self.recipe(pipeline), learnt)
+        step = training.run(
+            self.objective(pipeline, plan.data), plan, self.recipe(pipeline), learnt
+        )
         if step is None:
             return self._stored_model()
         if self.trainer.devices.is_chief:
@@ -197,7 +199,9 @@ class TrainingCommand:
             warmup_steps=int(steps * options.warmup_proportion),
             evaluate=lambda: self.score(pipeline, dev).metrics,
             metric=self.metric,
-            guessing_loss=guessing_loss(getattr(data, "arrays", {}), pipeline.settings.problem_type),
+            guessing_loss=guessing_loss(
+                getattr(data, "arrays", {}), pipeline.settings.problem_type
+            ),
         )
 
     def recipe(self, pipeline: Pipeline) -> dict[str, Any]:

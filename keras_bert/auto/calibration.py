@@ -99,7 +99,7 @@ class Calibration:
 
 
 def calibrate(link: Link, logits: np.ndarray, targets: np.ndarray) -> Calibration:
-    """Temperature scaling (Guo et al. 2017). Independent labels get a shift and a threshold each."""
+    """Temperature scaling (Guo et al. 2017). Independent labels also get shifts and thresholds."""
     rows, count = logits.shape
     # As if one more row said nothing (Platt 1999). Rows that are all right prove no certainty.
     smoothed = (rows * targets + link.scores(np.zeros((1, count)))) / (rows + 1)

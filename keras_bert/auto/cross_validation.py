@@ -22,7 +22,9 @@ _MANY_ROWS = 5000  # From here on, a tenth of the rows is enough to test on and 
 _ENOUGH_TO_TEST = 600
 
 
-def deal_folds(keys: Sequence[Hashable], strata: Sequence[Any], count: int, seed: int) -> np.ndarray:
+def deal_folds(
+    keys: Sequence[Hashable], strata: Sequence[Any], count: int, seed: int
+) -> np.ndarray:
     """Returns each row's fold. Rows with one key stay together, and each stratum is spread evenly.
 
     >>> deal_folds(["a", "b", "a", "c"], ["x", "x", "x", "y"], count=2, seed=0).tolist()
@@ -52,7 +54,7 @@ class Split:
             texts = Counter(label for label, _ in set(zip(strata, data.keys, strict=True)))
             needed = {key for key, x in zip(data.keys, strata, strict=True) if texts[x] == 1}
             is_free &= [key not in needed for key in data.keys]
-        free, folds = np.flatnonzero(is_free), np.full(total, -1)
+        free, folds = np.flatnonzero(is_free).tolist(), np.full(total, -1)
         if len(set(keys := [data.keys[row] for row in free])) > 1:
             size = min(total / 10, 3000) if is_large else total / FOLDS
             count = max(round(len(free) / size), 2)
@@ -63,7 +65,7 @@ class Split:
             count = min(count, math.ceil(_ENOUGH_TO_TEST / np.sum(folds == 0)))
         is_representative = count > 0
         if is_learnt.any() and link and link.gives_probabilities:
-            with_rows = {strata[row] for row in np.flatnonzero(folds >= 0)}
+            with_rows = {strata[row] for row in free}
             is_representative = 2 * len(with_rows) > len(set(strata))
         keeps_fold_model = is_large and not (is_thorough or is_learnt.any())
         return cls(folds, range(count), is_representative, keeps_fold_model)

@@ -161,7 +161,9 @@ class ModelSelection:
         message = "This takes %s. After a stop, the same command resumes."
         logging.info(message, time if minutes > 1 else "under a minute")
 
-    def _probe(self, data: Dataset, start: Checkpoint, embedder: Pipeline) -> Selection[LinearProbe]:
+    def _probe(
+        self, data: Dataset, start: Checkpoint, embedder: Pipeline
+    ) -> Selection[LinearProbe]:
         labels, link, split = data.settings.labels, data.spec.link, self.validation.split
         assert link is not None
         texts = {
@@ -201,7 +203,7 @@ class ModelSelection:
     def _best(
         self, data: Dataset, start: Checkpoint, probe: Selection[LinearProbe] | None
     ) -> tuple[Selection[Any], Any]:
-        """Returns the estimator that wins on the first fold, and its predictions if it needs any."""
+        """Returns the estimator that wins on the first fold, and its out-of-fold predictions."""
         tested = self.validation.split.tested
         pretrains = bool(self.unlabelled and self.recipe and tested)
         if self.unlabelled and not (pretrains or (probe and probe.estimator.link.is_exclusive)):
@@ -217,7 +219,9 @@ class ModelSelection:
                 return best, None
             if pretrains:
                 tensors = {**start.tensors, **starting_model.without_head(self.pretrain()).tensors}
-                other = dataclasses.replace(plain, name="adapted", start=start.replace(tensors=tensors))
+                other = dataclasses.replace(
+                    plain, name="adapted", start=start.replace(tensors=tensors)
+                )
                 what = "Continued pre-training on --unlabelled_file"
                 best = self._better(what, [best, Selection(other)], _on_first_fold)
             if probe and not self.must_fine_tune:
@@ -235,7 +239,9 @@ class ModelSelection:
         predictions = [predict(candidate.estimator) for candidate in candidates]
         best, (old, *new) = select(candidates, predictions), [x.score.value for x in predictions]
         verdict = "left out" if best.estimator is candidates[0].estimator else "kept"
-        self.choices.note(what, verdict, f"the held-out score goes from {old:.3f} to {max(new):.3f}")
+        self.choices.note(
+            what, verdict, f"the held-out score goes from {old:.3f} to {max(new):.3f}"
+        )
         return best
 
 

@@ -15,7 +15,7 @@ from absl import logging
 from keras_bert import task_specs
 from keras_bert.auto.defaults import Recipe
 from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.sources import read_checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.data.batches import Batch, Examples
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.errors import InputError
@@ -113,7 +113,9 @@ class RunCache:
             job = TrainingJob(trainer, start.task, start, {}, freeze_embeddings=frozen)
             objective, data = prepare(job.pipeline)
             steps = max(math.ceil(recipe.num_train_epochs * len(data) / size), 1)
-            job.run(objective, Plan(data=data, steps=steps, warmup_steps=int(_WARMUP_SHARE * steps)))
+            job.run(
+                objective, Plan(data=data, steps=steps, warmup_steps=int(_WARMUP_SHARE * steps))
+            )
         for file in checkpoint_files(files.join(path, "checkpoints")):
             files.remove(files.join(path, "checkpoints", file))
         return read_checkpoint(path)

@@ -14,7 +14,7 @@ from keras_bert.task_specs.spec import Dataset
 
 
 def does_same_job(stored: Checkpoint, data: Dataset) -> bool:
-    """Whether this is retraining: the model has the task, and some of the labels if there are any."""
+    """Whether this is retraining: the model has the task, and some of any labels."""
     old, new = stored.settings, data.settings
     is_alike = stored.task == new.task and data.spec.describes(old, data.examples)
     shared = set(old.labels) & set(new.labels) - {"O"}
@@ -38,7 +38,7 @@ def for_retraining(stored: Checkpoint, data: Dataset) -> tuple[Checkpoint, Datas
 
 
 def with_new_head(stored: Checkpoint, data: Dataset) -> Checkpoint:
-    """A classifier of single texts reads their embedding, so that it can start as a linear probe."""
+    """A classifier of single texts reads their embedding, so it can start as a linear probe."""
     settings, old = data.settings, stored.settings
     if old.labels and stored.task == settings.task:
         message = "The head of %s has other labels (%s), so a new head starts afresh."

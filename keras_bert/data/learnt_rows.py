@@ -69,4 +69,4 @@ def _weights_digest(folder: str) -> str | None:
     if not files.is_file(path := files.join(folder, "model.safetensors")):
         return None
     with files.reading(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

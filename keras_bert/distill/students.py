@@ -22,7 +22,13 @@ from keras_bert.io.progress import progress_bar
 from keras_bert.pipelines.loading import pipeline_of
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import job
-from keras_bert.task_specs.spec import DISTILROBERTA, MINILM, MULTILINGUAL_MINILM, predict_rows, spec_of
+from keras_bert.task_specs.spec import (
+    DISTILROBERTA,
+    MINILM,
+    MULTILINGUAL_MINILM,
+    predict_rows,
+    spec_of,
+)
 from keras_bert.task_specs.teacher import Teacher
 from keras_bert.text.tensors import Tensors
 from keras_bert.text.tokenizer import BertTokenizer
@@ -73,14 +79,7 @@ def lowest_layers(encoder: Checkpoint, count: int) -> Checkpoint:
         raise InputError(
             f"--num_hidden_layers={count} is over the student's {config.num_hidden_layers}."
         )
-    dropped = tuple(
-        f"{scope}."
-        for role, pattern in config.family.encoder.items()
-        if "{}" in str(pattern)
-        for block in range(count, config.num_hidden_layers)
-        for scope in config.family.encoder_scopes(role, block)
-    )
-    tensors = {name: x for name, x in encoder.tensors.items() if not name.startswith(dropped)}
+    tensors = config.family.lowest_layers(encoder.tensors, count)
     config = dataclasses.replace(config, num_hidden_layers=count)
     return encoder.replace(config=config, tensors=tensors)
 
@@ -107,7 +106,9 @@ def _known_words(tokenizer: BertTokenizer, texts: Sequence[str]) -> set[tuple[in
 
 def _recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
     """A teacher's answers can't be learnt by heart to any harm, so longer is only better."""
-    size = choices.flag("train_batch_size", 64 if rows > 20_000 else 32, f"there are {rows:,} texts")
+    size = choices.flag(
+        "train_batch_size", 64 if rows > 20_000 else 32, f"there are {rows:,} texts"
+    )
     least = 8 if start.config.hidden_size < 256 else 2
     epochs = min(max(least, 500 * size / rows), 30) * choices.by_effort(0.5, 1, 1.5)
     return defaults.finish_recipe(choices, start.config, math.ceil(epochs), size, boost=2)
@@ -121,7 +122,7 @@ def teach(
     choices: Choices,
     seed: int,
 ) -> Checkpoint:
-    """Augments the rows, asks the teacher about them once, and trains the student on its answers."""
+    """Augments the rows, asks the teacher about them once, and trains the student on that."""
     budget = choices.by_effort(150_000, 600_000, 2_400_000)  # Tokens for the teacher to read.
     fitting = round(budget / defaults.token_counts(start, given).mean())
     wanted = max(min(fitting, _MOST_MADE_OF_ONE * len(given)), len(given))

@@ -98,7 +98,9 @@ class EvaluationResults:
             confusions = _aligned([["true \\ predicted", *scores], *rows])
         else:
             rows = [[*pair, count] for pair, count in counts.most_common() if pair[0] != pair[1]]
-            confusions = _aligned([["true", "mistaken for", "times"], *rows[:_LISTED_CONFUSIONS]], 2)
+            confusions = _aligned(
+                [["true", "mistaken for", "times"], *rows[:_LISTED_CONFUSIONS]], 2
+            )
         return f"{report}\n\n{confusions}"
 
 
@@ -126,7 +128,7 @@ def f1_metrics(decisions: Sequence[Decision], rows: int) -> dict[str, Metric]:
     hits = right.sum(axis=1)
     return {
         "eval_f1": intervals.ratio(2 * hits, (wanted + answered).sum(axis=1)),
-        "eval_macro_f1": intervals.mean_ratio(2 * right, wanted + answered),
+        "eval_macro_f1": intervals.mean_ratio(2 * right, wanted + answered, sorted(names)),
         "eval_precision": intervals.ratio(hits, answered.sum(axis=1)),
         "eval_recall": intervals.ratio(hits, wanted.sum(axis=1)),
     }

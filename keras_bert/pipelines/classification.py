@@ -2,22 +2,12 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from absl import logging
 
-from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.batches import Batch
-from keras_bert.data.class_weights import example_weights
-from keras_bert.data.readers.texts import Example, check_labels, read_labelled
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
-from keras_bert.evaluation import classification as metrics
-from keras_bert.models import losses
-from keras_bert.models.classifier import BertClassifier
+from keras_bert.models.fine_tuning import BertClassifier
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result, Texts
 from keras_bert.text import strings

@@ -1,27 +1,18 @@
 """One vector for a text."""
 
-import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
+from absl import logging
 
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.collection import Collection
-from keras_bert.data.readers.pairs import Pairs, read_pairs
-from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
 from keras_bert.engines.engine import Engine
 from keras_bert.errors import InputError
-from keras_bert.evaluation.classification import regression_metrics
-from keras_bert.evaluation.retrieval import retrieval_metrics
-from keras_bert.evaluation.similarity import paired_similarities
-from keras_bert.models.embedder import BertEmbedder
-from absl import logging
 from keras_bert.io.progress import progress_bar
-from keras_bert.models.base import PretrainedModel
+from keras_bert.models.embedder import BertEmbedder
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result, Texts
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors

@@ -1,31 +1,19 @@
 """The likeliest tokens for each `[MASK]` in a text."""
 
 import copy
-import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.batches import Batch
-from keras_bert.data.pretraining.for_fit import targets_and_weights
-from keras_bert.data.pretraining.recipe import Recipe
-from keras_bert.data.pretraining.stream import PretrainingData
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source, parts
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.engines.batching import by_row, resized, widened
-from keras_bert.engines.keras_model import Forward
-from keras_bert.errors import InputError
-from keras_bert.models import losses
 from keras_bert.models.pretrainer import BertPretrainer
-from keras_bert.models.base import PretrainedModel
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
+from keras_bert.text.sequences import best_places, sliding_windows
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
-from keras_bert.text.windows import best_places, sliding_windows
 
 
 class FillMaskPipeline(Pipeline):

@@ -6,23 +6,15 @@ import tensorflow as tf
 
 from keras_bert import task_specs
 from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.sources import read_checkpoint
-from keras_bert.engines.engine import Engine
-from keras_bert.engines.lite import LiteEngine
-from keras_bert.engines.saved_model import SavedModelEngine
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.engines.engine import Engine, LiteEngine, SavedModelEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.lite.stored import read_files
 from keras_bert.pipelines import bundle, keras_files
-from keras_bert.pipelines.classification import ClassificationPipeline
-from keras_bert.pipelines.embedding import EmbeddingPipeline
-from keras_bert.pipelines.fill_mask import FillMaskPipeline
-from keras_bert.pipelines.multiple_choice import MultipleChoicePipeline
 from keras_bert.pipelines.opening import lite_errors
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
-from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
-from keras_bert.pipelines.tagging import TaggingPipeline
 
 
 class _Pipelines:  # STUB
@@ -34,11 +26,11 @@ PIPELINES = _Pipelines()  # STUB
 
 
 def is_export(path: files.Path) -> bool:
-    is_file = os.fspath(path).endswith(".tflite") or (
-        files.exists(path) and not files.is_folder(path)
-    )
-    is_weights = os.fspath(path).endswith((".index", ".safetensors"))
-    return (is_file and not is_weights) or files.exists(files.join(path, "saved_model.pb"))
+    """Any other SavedModel, such as TF Hub's, is read for its weights."""
+    if files.is_folder(path):
+        return files.exists(files.join(path, bundle.SAVED_MODEL_FOLDER))
+    is_weights = os.fspath(path).endswith((".index", ".safetensors", ".bin", ".h5"))
+    return os.fspath(path).endswith(".tflite") or (files.exists(path) and not is_weights)
 
 
 def open_pipeline(path: files.Path, options: PipelineOptions) -> Pipeline:
@@ -55,6 +47,8 @@ def pipeline_of(checkpoint: Checkpoint, source: str | None = None) -> Pipeline:
 
 
 def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint:
+    if options.task is None:
+        checkpoint.require_whole_model()
     stored, task = checkpoint.settings, options.task or checkpoint.task
     if stored.task not in (None, task):
         if not task_specs.pipeline_class(task).takes_any_model:

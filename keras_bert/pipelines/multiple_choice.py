@@ -1,20 +1,12 @@
 """The best of several endings for a text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.batches import Batch
-from keras_bert.data.readers.choices import Choice
-from keras_bert.data.readers.inputs import read_choices
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
 from keras_bert.errors import InputError
-from keras_bert.models import losses
-from keras_bert.models.multiple_choice import BertMultipleChoice
+from keras_bert.models.fine_tuning import BertMultipleChoice
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result, Texts
 from keras_bert.text import strings

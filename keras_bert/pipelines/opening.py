@@ -6,17 +6,18 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import accepts
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly, silenced
 from keras_bert.lite import InputError as LiteError
-import numpy as np
 from keras_bert.lite import Model, open_model, stored
 from keras_bert.lite import tasks as lite_tasks
-from keras_bert.pipelines.predictor import Predictor, Result, Texts
 from keras_bert.pipelines.options import PipelineOptions
+from keras_bert.pipelines.predictor import Predictor, Result, Texts
 
 if TYPE_CHECKING:
     from keras_bert.pipelines.pipeline import Pipeline

@@ -2,31 +2,25 @@
 
 import functools
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import check_length
-from keras_bert.data.batches import Batch, Examples, concatenate
 from keras_bert.data.readers.inputs import in_chunks
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source, as_source
-from keras_bert.engines.batching import in_sorted_batches
-from keras_bert.engines.distributed import DistributedEngine
-from keras_bert.engines.engine import Engine
-from keras_bert.engines.keras_model import KerasEngine
-from keras_bert.errors import InputError
-from keras_bert.models import losses
-from keras_bert.models.base import PretrainedModel
-from keras_bert.pipelines.direct_calls import traced_once
 from keras_bert.data.readers.texts import Example
+from keras_bert.engines.batching import in_sorted_batches
+from keras_bert.engines.engine import Devices, DistributedEngine, Engine, KerasEngine
+from keras_bert.errors import InputError
+from keras_bert.pipelines.direct_calls import traced_once
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
-from keras_bert.text import sequences, strings, windows
+from keras_bert.text import sequences, strings
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
@@ -40,7 +34,6 @@ class Prepared(NamedTuple):
     inputs: Tensors  # [sequences, length]
     text_index: tf.Tensor  # [sequences]: the text that each belongs to
     for_decoding: Tensors  # And "truncated": how many texts lost tokens.
-
 
     def mean_of_windows(self, values: tf.Tensor) -> tf.Tensor:
         """[sequences, n] -> [texts, n]"""
@@ -179,10 +172,10 @@ class Pipeline(Predictor):
         """Prepares texts that each get one answer, as `long_text` says."""
         ids, budget = self.tokenizer.encode(texts), self.vocabulary.template.room(self.max_length)
         if self.settings.long_text == "windows":
-            covered = windows.sliding_windows(self.vocabulary, ids, self.max_length)
+            covered = sequences.sliding_windows(self.vocabulary, ids, self.max_length)
             return Prepared(covered.inputs, covered.text_index, {})
         keeps_tail = self.settings.long_text == "head_tail"
-        kept = (windows.head_and_tail if keeps_tail else sequences.truncate)(ids, budget)
+        kept = (sequences.head_and_tail if keeps_tail else sequences.truncate)(ids, budget)
         cut = {"truncated": tf.math.count_nonzero(ids.row_lengths() > budget)}
         return Prepared(sequences.join(self.vocabulary, kept), tf.range(tf.size(texts)), cut)
 
@@ -241,4 +234,3 @@ class Pipeline(Predictor):
         """Makes plain sentences into inputs that exercise the task, to check an export on."""
         others = [*texts[1:], texts[0]]
         return self.to_tensors(texts, others if len(self.text_specs()) > 1 else None)
-

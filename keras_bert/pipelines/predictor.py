@@ -8,8 +8,7 @@ import numpy as np
 
 from keras_bert import task_specs
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source, as_source
+from keras_bert.data.tables.sources import Source, TableOptions, as_source
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly
@@ -76,7 +75,9 @@ class Predictor:
 
         `prompt` names one of the model's prompts. "query" and "document" suit every model.
         """
-        raise InputError(f'This is a {self.task} model. For vectors, load it with task="embedding".')
+        raise InputError(
+            f'This is a {self.task} model. For vectors, load it with task="embedding".'
+        )
 
     def evaluate(self, path: Source, **table_options: str | None) -> dict[str, float]:
         """Returns the task's metrics on a labelled file, DataFrame, Arrow table or list of dicts.

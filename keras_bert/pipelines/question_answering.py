@@ -1,25 +1,17 @@
 """The span of a context that answers a question (sections 4.2 and 4.3 of the paper)."""
 
-import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import tensorflow as tf
 
-from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.batches import Batch
-from keras_bert.data.readers.squad import Question, read_questions
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.engines.batching import resized
-from keras_bert.errors import InputError
-from keras_bert.models.base import PretrainedModel
-from keras_bert.models.question_answerer import BertQuestionAnswerer
+from keras_bert.models.fine_tuning import BertQuestionAnswerer
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
 from keras_bert.text import sequences, strings
+from keras_bert.text.sequences import sliding_windows
 from keras_bert.text.tensors import Tensors
-from keras_bert.text.windows import sliding_windows
 
 # The logit of a position that can't be part of an answer.
 _IMPOSSIBLE = -1e9

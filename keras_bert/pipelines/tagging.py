@@ -1,31 +1,15 @@
 """Entities in a text, and tags for given words."""
 
-import functools
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
 import tensorflow as tf
-from absl import logging
 
-from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.batches import Batch
-from keras_bert.data.class_weights import label_weights
-from keras_bert.data.readers.tagged import read_sentences, with_model_tags
-from keras_bert.data.sentences import Parts, Scheme, Sentence, gold_entities
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
-from keras_bert.data.tags import Entity, split_tags
+from keras_bert.data.tags import split_tags
 from keras_bert.engines.batching import by_row, resized
-from keras_bert.evaluation.entities import entity_metrics, entity_report
-from keras_bert.models import losses
-from keras_bert.models.tagger import BertTagger
+from keras_bert.models.fine_tuning import BertTagger
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
 from keras_bert.text import strings
+from keras_bert.text.sequences import best_places, sliding_windows
 from keras_bert.text.tensors import Tensors
-from keras_bert.text.windows import best_places, sliding_windows
 
 _FIELDS = ("label", "text", "start", "end", "score")
 OF_PARTS = ("rows", "starts", "ends")

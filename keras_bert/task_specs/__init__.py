@@ -11,8 +11,7 @@ from keras_bert.errors import InputError
 from keras_bert.io.quiet import import_quietly
 
 if TYPE_CHECKING:
-    from keras_bert.data.tables.options import TableOptions
-    from keras_bert.data.tables.sources import Source
+    from keras_bert.data.tables.sources import Source, TableOptions
     from keras_bert.pipelines.pipeline import Pipeline
     from keras_bert.pipelines.predictor import Predictor
     from keras_bert.task_specs.spec import TaskSpec

@@ -4,6 +4,9 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
+import tensorflow as tf
+from typing import ClassVar
+from collections.abc import Callable
 import numpy as np
 from absl import logging
 
@@ -14,13 +17,17 @@ from keras_bert.data.class_weights import example_weights
 from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.readers import texts
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
-from keras_bert.data.tables.table import listing
+from keras_bert.data.tables.formats import is_fasttext
+from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES
+from keras_bert.data.tables.labelling_tools import read_annotated
+from keras_bert.data.tables.sources import Source, TableOptions, parts
+from keras_bert.data.tables.table import is_table, listing
 from keras_bert.errors import InputError
 from keras_bert.evaluation import baselines, classification, intervals
 from keras_bert.evaluation.classification import labels_of
 from keras_bert.evaluation.report_spec import ReportSpec
+from keras_bert.io import files
+from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import Result
@@ -45,18 +52,31 @@ _FEW_ROWS_A_CLASS = 20
 
 def _read(source: Source, options: TableOptions, settings: Settings) -> list[Example]:
     """Refuses a label that the model doesn't have."""
-    kind = settings.problem_type
-    examples = texts.read_labelled(source, options, problem_type=kind, pair=settings.pairs)
-    texts.check_labels(examples, settings.labels, source)
-    return examples
+    kind, pair, labels = settings.problem_type, settings.pairs, settings.labels
+    return texts.read_labelled(source, options, problem_type=kind, pair=pair, model_labels=labels)
 
 
+@first_look()
 def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bool:
-    return texts.has_labels(source, options, settings.problem_type)
+    if options.label_column is not None:
+        return bool(options.label_column)
+    first = parts(source)[0]
+    if not (is_table(first) or is_fasttext(str(first)) or files.is_folder(str(first))):
+        return False
+    table = read_annotated(source, options, texts.FIRST_TEXT_NAMES)
+    names = NUMBER_NAMES if settings.problem_type == "regression" else CLASS_NAMES
+    column = next(filter(None, map(table.find, names)), None)
+    return column is not None and any(row.cells.get(column) not in (None, "") for row in table.rows)
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Example]:
-    examples, problem_type = texts.read_training(source, options, hints)
+    examples = texts.read_labelled(
+        hints.table or source,
+        options,
+        problem_type=hints.problem_type or ("auto" if hints.detects_problem_type else None),
+        start_labels=hints.start.labels,
+    )
+    problem_type = texts.problem_type_of(examples)
     if problem_type == "regression":
         labels = ["score"]
     else:
@@ -136,7 +156,7 @@ def _correlation(first: Sequence[Result], second: Sequence[Result]) -> float:
 
 
 class _RegressionTeacher(Teacher):
-    loss = staticmethod(distillation.squared_error)
+    loss: ClassVar[Callable[..., tf.Tensor]] = distillation.squared_error
 
     def ask(self, rows: Sequence[Example]) -> Batch:
         return {"targets": self.graph.logits(rows)}
@@ -145,7 +165,7 @@ class _RegressionTeacher(Teacher):
 class _MultiLabelTeacher(_RegressionTeacher):
     """A row's own label, if it has one, counts as much as the teacher's answer."""
 
-    loss = staticmethod(distillation.binary_cross_entropy)
+    loss = distillation.binary_cross_entropy
     temperature = 1.0
 
     def ask(self, rows: Sequence[Example]) -> Batch:
@@ -158,7 +178,7 @@ class _MultiLabelTeacher(_RegressionTeacher):
 
 
 class _SingleLabelTeacher(_MultiLabelTeacher):
-    loss = staticmethod(distillation.soft_cross_entropy)
+    loss = distillation.soft_cross_entropy
     temperature = distillation.TEMPERATURE
 
 

@@ -1,4 +1,4 @@
-"""The two tasks of text embeddings: retrieval (semantic search), and semantic textual similarity."""
+"""Text embeddings have two tasks: retrieval (semantic search), and semantic similarity."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,10 @@ from keras_bert.checkpoints.settings import DenseLayer, Settings
 from keras_bert.data.batches import Batch
 from keras_bert.data.collection import Collection
 from keras_bert.data.learnt_rows import Key, key_of
+from keras_bert.data.readers.inputs import iter_all_texts
 from keras_bert.data.readers.pairs import Pairs, read_pairs
-from keras_bert.data.readers.texts import Example, iter_texts
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.data.readers.texts import Example
+from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.errors import InputError
 from keras_bert.evaluation import classification, intervals, retrieval
 from keras_bert.evaluation.report_spec import ReportSpec
@@ -165,11 +165,11 @@ def _mean_cosine(first: Sequence[Result], second: Sequence[Result]) -> float:
 class _Teacher(Teacher):
     """The student's vectors lie in the teacher's space, so it can search the teacher's index."""
 
-    loss = staticmethod(distillation.squared_error)
+    loss = distillation.squared_error
 
     def read(self, source: Source, options: TableOptions) -> tuple[list[Example], None]:
-        """Each text of a pair is one to learn from."""
-        texts = (x for row in iter_texts(source, options) for x in (row.text, row.text_pair) if x)
+        """Each text of a row is one to learn from: a query, its document, and any negatives."""
+        texts = iter_all_texts(source, options)
         return [Example(text, None, None, None, 0) for text in dict.fromkeys(texts)], None
 
     def student(self, encoder: Checkpoint) -> Checkpoint:

@@ -9,14 +9,13 @@ import tensorflow as tf
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.batches import Batch
 from keras_bert.data.pretraining.for_fit import targets_and_weights
-from keras_bert.data.pretraining.recipe import Recipe
+from keras_bert.data.pretraining.masking import ExampleConfig as Recipe
 from keras_bert.data.pretraining.stream import PretrainingData
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source, parts
+from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.errors import InputError
 from keras_bert.evaluation.results import EvaluationResults
-from keras_bert.models import losses
+from keras_bert.keras_compat import losses
 from keras_bert.pipelines.fill_mask import FillMaskPipeline
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.spec import TaskSpec

@@ -43,7 +43,9 @@ class TrainingJob:
         eval_batch_size: int | None = None,
     ) -> None:
         if freeze_layers > (layers := start.config.num_hidden_layers):
-            raise InputError(f"--freeze_layers={freeze_layers} is over the model's {layers} layers.")
+            raise InputError(
+                f"--freeze_layers={freeze_layers} is over the model's {layers} layers."
+            )
         pipeline_class = task_specs.pipeline_class(task)
         arguments = {**(arguments or {}), **{x: settings[x] for x in _OF_THE_HEAD if x in settings}}
         model = trainer.new_model(pipeline_class.model_class, start, **arguments)
@@ -114,7 +116,9 @@ def compacted(pipeline: Pipeline, chunks: Iterable[tuple[Tensors, Batch]]) -> Ex
     """Holds the model's inputs and their targets in as little memory as they need."""
 
     def small(inputs: Tensors) -> Batch:
-        return {k: np.asarray(x, "int32" if k == "token_ids" else "int8") for k, x in inputs.items()}
+        return {
+            k: np.asarray(x, "int32" if k == "token_ids" else "int8") for k, x in inputs.items()
+        }
 
     arrays = concatenate([small(inputs) | targets for inputs, targets in chunks])
     ids = arrays["token_ids"][arrays["padding_mask"] > 0]

@@ -39,7 +39,9 @@ class Link:
         """Returns the probability, by `scores`, that each row's answer is right."""
         raise NotImplementedError
 
-    def results(self, scores: np.ndarray, chosen: np.ndarray, labels: Sequence[str]) -> list[Result]:
+    def results(
+        self, scores: np.ndarray, chosen: np.ndarray, labels: Sequence[str]
+    ) -> list[Result]:
         """Returns what `predict` does."""
         return [{"score": score} for score in scores[:, 0].tolist()]
 
@@ -63,7 +65,9 @@ class Sigmoid(Link):
     def probability(self, chosen: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return np.where(chosen, scores, 1 - scores).prod(axis=1)
 
-    def results(self, scores: np.ndarray, chosen: np.ndarray, labels: Sequence[str]) -> list[Result]:
+    def results(
+        self, scores: np.ndarray, chosen: np.ndarray, labels: Sequence[str]
+    ) -> list[Result]:
         return [
             self._answer(list(itertools.compress(labels, marks)))
             | {"scores": dict(zip(labels, row, strict=True))}

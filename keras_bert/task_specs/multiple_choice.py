@@ -11,8 +11,7 @@ from keras_bert.data.batches import Batch
 from keras_bert.data.readers.choices import Choice
 from keras_bert.data.readers.inputs import read_choices
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.evaluation import baselines, classification
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
@@ -34,7 +33,8 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
 
 def _as_row(choice: Choice) -> Example:
     endings = "\n".join(f"{number}. {ending}" for number, ending in enumerate(choice.endings))
-    return Example(choice.context, endings, str(choice.label), choice.id, choice.line)
+    place = choice.line, choice.source, None, choice.sheet_row
+    return Example(choice.context, endings, str(choice.label), choice.id, *place)
 
 
 def answer(model: Predictor, choices: Sequence[Choice]) -> list[Result]:

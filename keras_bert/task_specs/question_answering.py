@@ -14,11 +14,10 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.batches import Batch
 from keras_bert.data.learnt_rows import key_of
-from keras_bert.data.readers.kinds import kind_of
+from keras_bert.data.readers.inputs import kind_of
 from keras_bert.data.readers.squad import Question, has_unanswerable, read_questions
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.data.tables.table import is_table
 from keras_bert.errors import InputError
 from keras_bert.evaluation import squad
@@ -70,7 +69,7 @@ def with_answers(questions: Sequence[Question]) -> list[Question]:
 
 
 def _read(source: Source, options: TableOptions, settings: Settings) -> list[Question]:
-    questions = read_questions(source, training=False, encoding=options.encoding)
+    questions = read_questions(source, options, training=False)
     if not squad.with_answers(questions):
         raise InputError(f"{source} has no answers to compare with. Name a labelled file.")
     return with_answers(questions)
@@ -79,12 +78,12 @@ def _read(source: Source, options: TableOptions, settings: Settings) -> list[Que
 def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bool:
     if not is_table(source) or kind_of(source, options) != "question_answering":
         return False
-    questions = read_questions(source, training=False, encoding=options.encoding)
+    questions = read_questions(source, options, training=False)
     return any(question.answers for question in questions)
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Question]:
-    questions = read_questions(source, training=True, encoding=options.encoding)
+    questions = read_questions(source, options, training=True)
     threshold = 0.0 if has_unanswerable(questions) else None
     return Dataset(Settings(task="question_answering", null_threshold=threshold), questions)
 
@@ -162,7 +161,7 @@ def _targets_and_weights(model: Any, batch: Tensors) -> tuple[Tensors, Tensors]:
 
 
 class _Teacher(Teacher):
-    loss = staticmethod(distillation.span_cross_entropy)
+    loss = distillation.span_cross_entropy
     points_at_words = keeps_second = True
 
     def student(self, encoder: Checkpoint) -> Checkpoint:
@@ -194,7 +193,9 @@ class _Teacher(Teacher):
         for window, row in enumerate(rows):
             context = np.flatnonzero(index[window] >= 0)
             firsts, lasts = starts[window, context], ends[window, context]
-            for (start, end), share in zip(answers["spans"][row], answers["shares"][row], strict=True):
+            for (start, end), share in zip(
+                answers["spans"][row], answers["shares"][row], strict=True
+            ):
                 inside = context[(lasts > start) & (firsts < end)]
                 if len(inside) and firsts[0] <= start and end <= lasts[-1]:
                     targets[window, inside[[0, -1]], [0, 1]] += share

@@ -16,8 +16,8 @@ from keras_bert.config import ProblemType
 from keras_bert.data.batches import Batch
 from keras_bert.data.learnt_rows import Key, LearntRows, key_of
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.data.tables.sources import Source, TableOptions
+from keras_bert.data.tables.table import Table
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.pipelines.pipeline import Arrays, Pipeline
@@ -56,6 +56,7 @@ class LabelHints:
     problem_type: ProblemType | None = None
     detects_problem_type: bool = False  # Otherwise, labels that aren't plainly classes are refused.
     start: Settings = dataclasses.field(default_factory=Settings)  # The starting model's.
+    table: Table | None = None  # The file, if it is already open.
 
 
 def predict_rows(model: Predictor, rows: Sequence[Example]) -> list[Result]:
@@ -131,7 +132,9 @@ class TaskSpec(Generic[E]):
     is_few_shot: Callable[["Dataset[E]"], bool] = lambda data: False
     # What the folds of cross-validation should have evenly.
     strata: Callable[[Sequence[E]], Sequence[Hashable]] = lambda examples: [0] * len(examples)
-    link: Link | None = None  # If an answer follows from one row of logits, which can be calibrated.
+    link: Link | None = (
+        None  # If an answer follows from one row of logits, which can be calibrated.
+    )
     teacher: "type[Teacher] | None" = None
 
     @property

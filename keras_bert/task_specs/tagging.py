@@ -13,13 +13,19 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.batches import Batch
 from keras_bert.data.class_weights import label_weights
 from keras_bert.data.learnt_rows import key_of
-from keras_bert.data.readers.kinds import has_tagged_words
+from keras_bert.data.readers.inputs import has_tagged_words
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.sentences import Parts, Scheme, Sentence, gold_entities, labels_of
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
-from keras_bert.data.tags import Entity, split_tags
+from keras_bert.data.tables.sources import Source, TableOptions
+from keras_bert.data.tags import (
+    Entity,
+    Parts,
+    Scheme,
+    Sentence,
+    gold_entities,
+    labels_of,
+    split_tags,
+)
 from keras_bert.errors import InputError
 from keras_bert.evaluation.entities import score_entities
 from keras_bert.evaluation.report_spec import ReportSpec
@@ -87,7 +93,10 @@ def tag(model: Predictor, sentences: Sequence[Sentence]) -> list[Tagged]:
             yield parts, decoded["_logits"][own]
 
     labels, tagged = model.labels, []
-    scheme, answers = Scheme(labels), predict_with_details(model, [*map(_as_row, sentences)], details)
+    scheme, answers = (
+        Scheme(labels),
+        predict_with_details(model, [*map(_as_row, sentences)], details),
+    )
     for sentence, (result, (parts, logits)) in zip(sentences, answers, strict=True):
         part_tags = [labels[index] for index in logits.argmax(axis=-1)]
         tagged.append(Tagged(result, scheme.word_tags(sentence, parts, part_tags), parts, logits))
@@ -147,7 +156,7 @@ def _training_chunks(
 
 
 class _Teacher(Teacher):
-    loss = staticmethod(distillation.soft_cross_entropy)
+    loss = distillation.soft_cross_entropy
     points_at_words = needs_capitals = True
 
     def ask(self, rows: Sequence[Example]) -> Batch:

@@ -13,8 +13,7 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.batches import Batch
 from keras_bert.data.readers.inputs import read_inputs
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.pipelines.pipeline import Prepared
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.spec import Dataset, spec_of
@@ -24,7 +23,7 @@ class Teacher:
     """A subclass defines `ask` and `loss`."""
 
     # Takes the targets and the student's outputs, and returns the shape of the targets' weights.
-    loss: ClassVar[Callable[[tf.Tensor, Any], tf.Tensor]]
+    loss: ClassVar[Callable[..., tf.Tensor]]
     keeps_second: ClassVar[bool] = False  # Augmentation leaves the second text as it is.
     points_at_words: ClassVar[bool] = False  # So the student must be able to read those words.
     needs_capitals: ClassVar[bool] = False  # If the teacher is cased, so is its default student.

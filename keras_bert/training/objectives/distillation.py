@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_bert.models.base import PretrainedModel
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.text.tensors import Tensors
 from keras_bert.training.objectives.supervised import Objective, model_inputs
 
