@@ -17,7 +17,9 @@ from scipy import special
 import keras_bert
 from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.pipelines.embedding import EmbeddingPipeline
-from keras_bert.tasks.automatic import learners
+from keras_bert.auto.calibration import head_names
+from keras_bert.auto.linear_probe import LinearHead
+from keras_bert.auto.starting_model import embedder_of
 
 SEEDS = (1, 2, 3)
 DATA = sys.argv[1]
@@ -41,7 +43,8 @@ def trained(rows, seed, **options):
 
 def scores(folder, test=TEST):
     model = read_checkpoint(folder.name)
-    embedder, head = learners.embedder_of(model), learners.stored_head(model)
+    weight, bias = (model.tensors[name] for name in head_names(model))
+    embedder, head = embedder_of(model), LinearHead(weight.T, bias)
     found, other = (
         special.softmax(head.logits(embedder.embed(x)), 1) for x in (test.text, OFF_TOPIC)
     )

@@ -154,10 +154,7 @@ def _run_all_of_glue(options: ClassifierOptions) -> dict[str, float]:
             logging.info("%s has no training and dev data here, and is left out.", task.folder)
             continue
         logging.info("%s:", task.folder)
-        changes = {
-            "task_name": task.name,
-            "output_dir": files.join(options.output_dir, task.folder),
-        }
+        folder = files.join(options.output_dir, task.folder)
         metrics = _OnGlue(dataclasses.replace(options, task_name=task.name, output_dir=folder)).run()
         official = {
             key.removeprefix("eval_"): value

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import keras_bert
+from keras_bert.task_specs.job import supervised
 from keras_bert.layers.keras_internals import sublayers
 from tests.support import assert_same_results
 
@@ -104,7 +105,7 @@ def test_pretraining_logits_and_loss(theirs):
     for layer in sublayers(pipeline.model):  # The objective calls the model as in training.
         if isinstance(layer, keras.layers.Dropout):
             layer.rate = 0.0
-    assert_within(1e-3, pipeline.objective().loss(inputs | labels | weights), expected["loss"])
+    assert_within(1e-3, supervised(pipeline).loss(inputs | labels | weights), expected["loss"])
 
 
 @pytest.mark.hub

@@ -23,9 +23,10 @@ from keras_bert.data.readers.squad import has_unanswerable, read_questions
 from keras_bert.data.readers.tagged import read_sentences
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.data.tags import entities
-from keras_bert.evaluation.classification import regression_metrics, single_label_metrics
-from keras_bert.evaluation.entities import entity_metrics
-from keras_bert.evaluation.squad import squad_metrics
+from keras_bert.evaluation.squad import score_answers
+import seqeval.metrics
+from scipy import stats
+from sklearn import metrics
 
 PADDED = {"padding": True, "return_tensors": "pt"}
 
@@ -84,8 +85,15 @@ def glue(tokenizer, arguments):
     tensors = encode("dev")
     gold, [logits] = tensors["labels"].numpy(), np.array(infer(model, tensors, "logits"))
     if task.labels:
-        return single_label_metrics(gold, logits.argmax(axis=1), task.labels)
-    return regression_metrics(gold, logits)
+        predicted = logits.argmax(axis=1)
+        average = "binary" if len(task.labels) == 2 else "macro"
+        return {
+            "eval_accuracy": metrics.accuracy_score(gold, predicted),
+            "eval_f1": metrics.f1_score(gold, predicted, average=average),
+            "eval_matthews": metrics.matthews_corrcoef(gold, predicted),
+        }
+    pair = gold.ravel(), logits.ravel()
+    return {"eval_pearson": float(stats.pearsonr(*pair)[0]), "eval_spearman": float(stats.spearmanr(*pair)[0])}
 
 
 def squad(tokenizer, arguments):
@@ -138,7 +146,8 @@ def squad(tokenizer, arguments):
     answers = {
         id: "" if may_abstain and null[id] > score else text for id, (score, text) in best.items()
     }
-    return squad_metrics(questions, answers)
+    results = [{"answer": answers.get(x.id, ""), "score": 1, "start": 0, "end": 0} for x in questions]
+    return score_answers(questions, results).to_dict()
 
 
 def tagging(tokenizer, arguments):
@@ -162,8 +171,8 @@ def tagging(tokenizer, arguments):
     train(model, tensors, arguments)
     gold, tensors, firsts = encode(arguments.dev)
     rows = zip(*infer(model, tensors, "logits"), firsts, strict=True)
-    found = [entities([labels[i] for i in x[at].argmax(axis=1)]) for x, at in rows]
-    return entity_metrics(list(map(entities, gold)), found)
+    found = [[labels[i] for i in x[at].argmax(axis=1)] for x, at in rows]
+    return {"eval_f1": float(seqeval.metrics.f1_score(list(map(list, gold)), found))}
 
 
 def multiple_choice(tokenizer, arguments):

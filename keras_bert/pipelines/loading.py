@@ -21,6 +21,9 @@ class _Pipelines:  # STUB
     def __getitem__(self, task: str | None) -> type[Pipeline]:
         return task_specs.pipeline_class(str(task))
 
+    def values(self) -> list[type[Pipeline]]:
+        return list(map(task_specs.pipeline_class, task_specs.MODULES))
+
 
 PIPELINES = _Pipelines()  # STUB
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.batches import Batch
 from keras_bert.data.pretraining.for_fit import targets_and_weights
-from keras_bert.data.pretraining.masking import ExampleConfig as Recipe
+from keras_bert.data.pretraining.masking import ExampleConfig
 from keras_bert.data.pretraining.stream import PretrainingData
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import Source, TableOptions, parts
@@ -36,7 +36,7 @@ def _read(source: Source, options: TableOptions, settings: Settings) -> list[Cor
 def _answer(model: Predictor, corpora: Sequence[Corpus]) -> list[dict[str, float]]:
     """The masks are the same for every model."""
     [(paths, options)], graph = corpora, model.graph
-    recipe = Recipe(
+    recipe = ExampleConfig(
         max_seq_length=graph.max_length,
         max_predictions_per_seq=round(0.15 * graph.max_length) + 1,
         next_sentence=False,

@@ -189,14 +189,25 @@ class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions, CallbackOption
     )
     save_checkpoints_steps: int = option(250, "Steps between checkpoints.", low=1)
 
+    def loop_options(self) -> LoopOptions:
+        """Returns the flags that the training loop knows, but for those that are left to choose."""
+        names = {field.name for field in dataclasses.fields(LoopOptions)}
+        return LoopOptions(**{k: x for k, x in vars(self).items() if k in names and x is not None})
+
+    def decisive_flags(self) -> dict[str, object]:
+        """Beside the data and the starting model, these decide the outcome of a run."""
+        names = ["effort", "target_precision", "random_seed", "max_seq_length", "long_text"]
+        names += ["num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings"]
+        return {f"--{name}": getattr(self, name, None) for name in [*names, "num_texts"]}
+
 
 @dataclasses.dataclass(frozen=True)
 class TrainOptions(AutomaticOptions):
     train_file: Source = required("The training data: files, with commas.")
     output_dir: OutputPath = required("The folder for the model and its report.")
     _: dataclasses.KW_ONLY
-    task: Literal["classification", "tagging", "question_answering"] | None = option(
-        None, "What the data is for, if it doesn't show."
+    task: str | None = option(
+        None, "classification, tagging or question_answering, if the data doesn't show which."
     )
     problem_type: ProblemType | None = option(None, "The kind of label, if it doesn't show.")
     unlabelled_file: Source | None = option(

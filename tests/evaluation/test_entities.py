@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from keras_bert.data.tags import entities, split_tags
-from keras_bert.evaluation.entities import entity_metrics, entity_report, entity_scores
+from keras_bert.data.readers.texts import Example
+from keras_bert.evaluation.entities import score_entities
 
 SEQEVAL = """
 import json, sys
@@ -13,6 +14,16 @@ from seqeval import metrics
 results = [metrics.classification_report(*case, output_dict=True) for case in json.load(sys.stdin)]
 print(json.dumps(results, default=int))
 """
+
+
+def scored(gold, predicted, types=("X", "Y")):
+    rows = [Example("", None, None, None, 0)] * len(gold)
+    return score_entities(rows, gold, [dict.fromkeys(x, 1.0) for x in predicted], types)
+
+
+def entity_metrics(gold, predicted):
+    metrics = scored(gold, predicted).to_dict()
+    return {name: metrics[name] for name in ("eval_precision", "eval_recall", "eval_f1")}
 
 
 @pytest.mark.parametrize(
@@ -40,10 +51,9 @@ def test_only_whole_entities_count_and_none_spans_two_sentences():
     assert entity_metrics(gold, predicted) == pytest.approx(
         {"eval_precision": 1 / 2, "eval_recall": 1 / 3, "eval_f1": 0.4}
     )
-    assert [line.split() for line in entity_report(gold, predicted).splitlines()[1:]] == [
+    assert [line.split() for line in scored(gold, predicted).classification_report().splitlines()[1:]] == [
         ["X", "0.000", "0.000", "0.000", "1"],
         ["Y", "1.000", "0.500", "0.667", "2"],
-        ["all", "0.500", "0.333", "0.400", "3"],
     ]
 
 
@@ -59,5 +69,5 @@ def test_scores_equal_seqevals_on_random_tags(peer_python):
         case = [list(map(entities, side)) for side in tagged]
         expected = [*report["micro avg"].values()][:3]
         assert list(entity_metrics(*case).values()) == pytest.approx(expected)
-        for kind, scores in entity_scores(*case).items():
+        for kind, scores in scored(*case, ["X", "a-b"]).class_scores().items():
             assert list(scores.values()) == pytest.approx(list(report[kind].values()))

@@ -4,7 +4,14 @@ import random
 import pytest
 
 from keras_bert.data.readers.squad import Answer, Question, read_questions
-from keras_bert.evaluation.squad import best_null_threshold, squad_metrics
+from keras_bert.evaluation.squad import best_null_threshold, score_answers, with_answers
+
+
+def squad_metrics(questions, answers):
+    results = [{"answer": answers[x.id], "score": 1.0, "start": 0, "end": 0} for x in questions]
+    metrics = score_answers(questions, results).to_dict()
+    assert metrics.pop("eval_examples") == len(questions)
+    return metrics
 
 
 def question(name, *answers):
@@ -30,7 +37,7 @@ def test_unanswerable_questions_are_also_scored_apart():
 
 
 def test_questions_with_unknown_answers_are_not_scored():
-    assert squad_metrics([Question("q", "", "", (), False)], {"q": ""}) == {}
+    assert with_answers([Question("q", "", "", (), False), question("r")]) == [question("r")]
 
 
 @pytest.mark.parametrize("seed", range(20))

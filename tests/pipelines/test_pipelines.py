@@ -6,7 +6,7 @@ import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.engines.keras_model import KerasEngine
-from keras_bert.pipelines.loading import PIPELINES
+from keras_bert.task_specs import pipeline_class
 from keras_bert.text.vocabulary import Vocabulary
 from tests.support import TASKS, TOKENS, assert_same_results, requests
 
@@ -78,8 +78,8 @@ def scripted(task, tables, **settings):
         return {name: tf.gather(table, ids) for name, table in tables.items()}
 
     settings = Settings(task=task, max_seq_length=16, **settings)
-    engine = KerasEngine(None, forward, PIPELINES[task].id_inputs)
-    return PIPELINES[task](Vocabulary.from_tokens(TOKENS), settings, engine)
+    engine = KerasEngine(None, forward, pipeline_class(task).id_inputs)
+    return pipeline_class(task)(Vocabulary.from_tokens(TOKENS), settings, engine)
 
 
 def answerer(first, last, **settings):

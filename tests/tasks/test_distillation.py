@@ -5,8 +5,9 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.data.augmentation import changed
-from keras_bert.tasks.automatic import lessons
+from keras_bert.distill.augmentation import changed
+from keras_bert.auto.run_cache import RunCache
+from keras_bert.task_specs import TASKS
 from tests import support
 from tests.text import small_tokenizers
 
@@ -40,8 +41,8 @@ def trained(task, path, folders, tmp_path):
     return tmp_path / "teacher"
 
 
-def write_reviews(path, count):
-    return support.write_csv(path, ["text", "label"], support.reviews(count))
+def write_reviews(path, count, seed=0):
+    return support.write_csv(path, ["text", "label"], support.reviews(count, seed))
 
 
 @pytest.mark.parametrize(
@@ -57,8 +58,9 @@ def test_a_student_of_another_family_learns_its_teachers_answers(
 ):
     path = write(tmp_path / name, 200)
     teacher = trained(task, path, folders, tmp_path)
+    files = {"train_file": path, "eval_file": write(tmp_path / f"dev{name}", 40, seed=1)}
     figures = keras_bert.tasks.distillation.run(
-        teacher=teacher, train_file=path, output_dir=tmp_path / "out", **student
+        teacher=teacher, output_dir=tmp_path / "out", **files, **student
     )
     assert figures["agreement"] >= 0.85
     assert figures["student"]["score"] >= 0.85 * figures["teacher"]["score"] > 0
@@ -110,10 +112,10 @@ def test_a_stopped_run_asks_the_teacher_nothing_again(
     }
     options["train_file"] = [{"text": text} for text, _ in support.reviews(50)]
     with monkeypatch.context() as patch:
-        patch.setattr(lessons.Lesson, "note", lambda *_: 1 / 0)
+        patch.setattr(RunCache, "fine_tuned", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             keras_bert.tasks.distillation.run(**options)
-    monkeypatch.setattr(lessons.LESSONS["tagging"], "ask", None)
+    monkeypatch.setattr(TASKS["tagging"].teacher, "ask", lambda *_: 1 / 0)
     keras_bert.tasks.distillation.run(**options)
     assert "far below its teacher" in caplog.text
     assert not (tmp_path / "out/keras_bert_work").exists()

@@ -7,7 +7,8 @@ import pytest
 import keras_bert
 from keras_bert import tasks
 from keras_bert.data.readers.squad import Answer, Question
-from keras_bert.pipelines.answers import answer_positions
+from keras_bert.task_specs.question_answering import answer_positions
+from keras_bert.evaluation.squad import as_row
 from tests import support
 
 
@@ -73,7 +74,7 @@ def test_only_windows_with_the_whole_answer_are_labelled(folders):
     pipeline = keras_bert.load(folders("question_answering"), max_seq_length=8)
     pipeline.settings = pipeline.settings.replace(doc_stride=2)
     questions = [Question("q", "where", "a b x new rome it is a", (Answer("new rome", 6),), False)]
-    [(_, _, prepared)] = pipeline.prepared_chunks(pipeline.texts_of(questions))
+    [(_, _, prepared)] = pipeline.prepared_chunks(pipeline.tensors_of([*map(as_row, questions)]))
     # After "[CLS] where [SEP]" the windows are "a b x new", "x new rome it" and "rome it is a".
     assert answer_positions(prepared, questions).tolist() == [[0, 0], [4, 5], [0, 0]]
 

@@ -9,8 +9,7 @@ import tensorflow as tf
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.evaluation.retrieval import retrieval_metrics
-from keras_bert.pipelines import search
+from keras_bert.evaluation import retrieval as search
 from tests import support
 from tests.released.write_samples import stopping_at
 
@@ -154,9 +153,8 @@ def test_the_metrics_are_trec_evals_with_ties_and_grades(peer_python):
     order = sorted(ids, reverse=True)  # As `Search` lists its documents.
     matrix = np.float32([[row[x] for x in order] for row in scores.values()])
     found = search.nearest(np.eye(50, dtype="f"), matrix.T, 100, "dot")
-    ours = retrieval_metrics(
-        {q: [order[i] for i in x] for q, x in zip(grades, found, strict=True)}, grades
-    )
+    rankings = ([order[i] for i in row] for row in found)
+    ours = [list(x.values()) for x in map(search.query_metrics, rankings, grades.values())]
     code = (
         "import json, sys, pytrec_eval; grades, scores = json.load(sys.stdin);"
         "names = {'ndcg_cut.10', 'recall.100', 'recip_rank'};"
@@ -169,7 +167,7 @@ def test_the_metrics_are_trec_evals_with_ties_and_grades(peer_python):
         (x["ndcg_cut_10"], x["recip_rank"] * (x["recip_rank"] >= 0.1), x["recall_100"])
         for x in json.loads(output).values()
     ]
-    assert list(ours.values()) == pytest.approx(np.mean(theirs, axis=0), abs=1e-12)
+    np.testing.assert_allclose(ours, theirs, atol=1e-12)
 
 
 def test_faults_in_the_data_are_named_before_training(options, tmp_path, caplog):

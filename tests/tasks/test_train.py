@@ -9,9 +9,10 @@ import pytest
 import keras_bert
 from keras_bert import InputError
 from keras_bert.data.readers.texts import Example
-from keras_bert.tasks.automatic import choices
-from keras_bert.tasks.automatic.problem import read_problem
-from keras_bert.tasks.options.automatic import TrainOptions
+from keras_bert.auto import defaults
+from keras_bert.data.tables.sources import TableOptions
+from keras_bert.task_specs import TASKS
+from keras_bert.task_specs.spec import LabelHints
 from tests import support
 from tests.export.server_loader import ServedModel
 
@@ -24,6 +25,11 @@ def rows(count, topics=("praise", "blame"), seed=0):
         {"text": support.sentence(rng, " ".join(rng.choices(TOPICS[x], k=3)), 3), "label": x}
         for x in topics * count
     ]
+
+
+def read_as_train_does(table):
+    hints = LabelHints(detects_problem_type=True)
+    return TASKS["single_label"].read_training(table, TableOptions(), hints)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +59,7 @@ def test_the_same_call_finds_its_work_done_and_another_is_refused(first, quick, 
     folder, pipeline = first
     again = keras_bert.train(rows(60), folder, target_precision=0.9, **quick)
     assert again.report["eval_accuracy"] == pipeline.report["eval_accuracy"]
-    assert "The recipe: a head on the frozen encoder, as" in capsys.readouterr().err
+    assert "The recipe: a linear probe on the frozen encoder, as" in capsys.readouterr().err
     with pytest.raises(InputError, match="another training data"):
         keras_bert.train(rows(61), folder, target_precision=0.9, **quick)
 
@@ -155,7 +161,7 @@ def test_a_killed_run_goes_on_to_the_unbroken_runs_weights(folders, tmp_path):
     command = ["-m", "keras_bert", "train", *support.flags(options)]
     process = support.start_python(*command, f"--output_dir={tmp_path}/broken")
     support.wait_for(
-        (tmp_path / "broken/keras_bert_work/fine_tuned_1/checkpoints/step-10.json").exists
+        (tmp_path / "broken/keras_bert_work/plain_1/checkpoints/step-10.json").exists
     )
     process.send_signal(signal.SIGKILL)
     process.communicate()
@@ -191,7 +197,7 @@ def test_unlabelled_texts_are_tried_both_ways_and_judged(folders, tmp_path):
 )
 def test_the_kind_of_label_is_seen(labels, kind):
     table = [{"text": f"text {index}", "label": label} for index, label in enumerate(labels * 2)]
-    assert read_problem(TrainOptions(train_file=table, output_dir="unused")).kind == kind
+    assert read_as_train_does(table).spec.name == kind
 
 
 @pytest.mark.parametrize(
@@ -215,7 +221,7 @@ def test_bad_data_is_refused_before_anything_is_written(table, options, message,
 
 def test_lone_classes_and_contradictions_are_counted(caplog):
     table = [*rows(5), {"text": "rome", "label": "place"}, rows(5)[0] | {"label": "blame"}]
-    read_problem(TrainOptions(train_file=table, output_dir="unused"))
+    read_as_train_does(table)
     assert "1 classes have one row" in caplog.text
     assert "1 texts are there several times with different labels" in caplog.text
 
@@ -231,4 +237,4 @@ def test_lone_classes_and_contradictions_are_counted(caplog):
     ],
 )
 def test_english_is_told_from_other_languages(text, expected):
-    assert choices.is_english([Example(text, None, None, None, 1)]) == expected
+    assert defaults.is_english([Example(text, None, None, None, 1)]) == expected

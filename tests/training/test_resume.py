@@ -13,8 +13,7 @@ import tensorflow as tf
 import keras_bert
 from keras_bert import InputError
 from keras_bert.io import files
-from keras_bert.pipelines.classification import ClassificationPipeline
-from keras_bert.pipelines.pipeline import Evaluation
+from keras_bert.tasks.training_command import Evaluation, TrainingCommand
 from keras_bert.tasks import classification, pretraining
 from keras_bert.training.run_folder import RunFolder
 from keras_bert.training.step import StepRunner
@@ -129,11 +128,11 @@ def test_the_best_model_is_kept_across_a_restart_and_patience_ends_the_run(
 ):
     scores, seen = iter([0.5, 0.9, 0.7, 0.8, 0.0]), []
 
-    def score(pipeline, examples):
+    def score(command, pipeline, examples):
         seen.append(pipeline.model.head.dense.bias.numpy().tolist())
         return Evaluation({"eval_accuracy": next(scores)})
 
-    monkeypatch.setattr(ClassificationPipeline, "score", score)
+    monkeypatch.setattr(TrainingCommand, "score", score)
     recipe |= {"eval_steps": 2, "early_stopping_patience": 2, "keep_checkpoint_max": 1}
     before_step(7, raising(KeyboardInterrupt()))
     with pytest.raises(KeyboardInterrupt):
