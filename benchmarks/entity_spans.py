@@ -8,7 +8,7 @@ import tempfile
 
 import keras_bert
 from keras_bert.data.readers.tagged import read_sentences
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tags import entities
 
 RECIPE = {

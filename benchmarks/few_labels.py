@@ -15,11 +15,11 @@ import pandas as pd
 from scipy import special
 
 import keras_bert
-from keras_bert.checkpoints.sources import read_checkpoint
-from keras_bert.pipelines.embedding import EmbeddingPipeline
 from keras_bert.auto.calibration import head_names
 from keras_bert.auto.linear_probe import LinearHead
 from keras_bert.auto.starting_model import embedder_of
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.pipelines.embedding import EmbeddingPipeline
 
 SEEDS = (1, 2, 3)
 DATA = sys.argv[1]

@@ -1,5 +1,6 @@
 """Fine-tunes a classifier on a GLUE task or on the user's own tables."""
 
+import dataclasses
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import Result
 from keras_bert.task_specs.spec import Dataset, predict_rows
 
-from .options.fine_tuning import ClassifierOptions
+from .options.training import ClassifierOptions
 from .training_command import Evaluation, TrainingCommand, predictions_file
 
 __all__ = ["run"]
@@ -155,7 +156,9 @@ def _run_all_of_glue(options: ClassifierOptions) -> dict[str, float]:
             continue
         logging.info("%s:", task.folder)
         folder = files.join(options.output_dir, task.folder)
-        metrics = _OnGlue(dataclasses.replace(options, task_name=task.name, output_dir=folder)).run()
+        metrics = _OnGlue(
+            dataclasses.replace(options, task_name=task.name, output_dir=folder)
+        ).run()
         official = {
             key.removeprefix("eval_"): value
             for key, value in metrics.items()

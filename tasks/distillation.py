@@ -33,7 +33,7 @@ from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.job import fingerprint, learnt_by
 from keras_bert.task_specs.spec import Dataset, predict_rows, spec_of
 
-from .options.automatic import DistillOptions
+from .options.training import DistillOptions
 from .starting_point import stored_checkpoint
 
 __all__ = ["run"]

@@ -25,7 +25,7 @@ from keras_bert.training.loop import Plan
 from keras_bert.training.objectives.contrastive import CoSENT, InBatchNegatives
 from keras_bert.training.objectives.supervised import Objective
 
-from .options.search import EmbedderOptions
+from .options.training import EmbedderOptions
 from .search_command import SearchCommand
 from .training_command import Evaluation
 

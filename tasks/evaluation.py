@@ -14,7 +14,7 @@ from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs import embedding
 from keras_bert.task_specs.spec import Dataset, spec_of
 
-from .options.evaluation import EvaluateOptions
+from .options.inference import EvaluateOptions
 
 __all__ = ["run"]
 

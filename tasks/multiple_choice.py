@@ -8,7 +8,7 @@ from keras_bert.pipelines.multiple_choice import MultipleChoicePipeline
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.multiple_choice import answer
 
-from .options.fine_tuning import MultipleChoiceOptions
+from .options.training import MultipleChoiceOptions
 from .training_command import TrainingCommand, predictions_file
 
 __all__ = ["run"]

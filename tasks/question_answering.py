@@ -21,7 +21,7 @@ from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
 from keras_bert.task_specs.question_answering import Answers, answer, with_answers
 from keras_bert.task_specs.spec import Dataset
 
-from .options.fine_tuning import SquadOptions
+from .options.training import SquadOptions
 from .training_command import Evaluation, TrainingCommand
 
 __all__ = ["run"]

@@ -22,7 +22,7 @@ from keras_bert.task_specs.spec import Dataset
 from keras_bert.training.objectives.contrastive import Reranking
 from keras_bert.training.objectives.supervised import Objective
 
-from .options.search import RerankerOptions
+from .options.training import RerankerOptions
 from .search_command import SearchCommand
 from .training_command import Evaluation
 

@@ -26,7 +26,7 @@ from keras_bert.task_specs.spec import Dataset
 from keras_bert.training.devices import find_devices
 from keras_bert.training.loop import Plan
 
-from .options.search import SearchOptions
+from .options.training import SearchOptions
 from .training_command import Evaluation, TrainingCommand, predictions_file
 
 _TEXTS_A_MICRO_BATCH = 64  # On one replica.

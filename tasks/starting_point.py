@@ -23,9 +23,9 @@ from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.training.run_folder import RunFolder
 
-from .options.prediction import FeatureOptions
+from .options.inference import FeatureOptions
 from .options.pretraining import PretrainingOptions
-from .options.shared import ModelOptions, TrainerOptions
+from .options.training import ModelOptions, TrainerOptions
 
 
 def open_vocabulary(name: str, lowercase: bool | None) -> Vocabulary:

@@ -11,7 +11,7 @@ from keras_bert.pipelines.predictor import Result
 from keras_bert.pipelines.tagging import TaggingPipeline
 from keras_bert.task_specs.tagging import Tagged, tag
 
-from .options.fine_tuning import TaggerOptions
+from .options.training import TaggerOptions
 from .training_command import TrainingCommand, predictions_file
 
 __all__ = ["run"]

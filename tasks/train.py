@@ -34,7 +34,7 @@ from keras_bert.task_specs.spec import Dataset, LabelHints
 from keras_bert.training.options import DeviceOptions
 
 from . import pretraining
-from .options.automatic import TrainOptions
+from .options.training import TrainOptions
 from .starting_point import stored_checkpoint
 
 # Each of these asks for fine-tuning, as a linear probe has no use for it.

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import keras_bert
+from keras_bert.keras_compat.internals import sublayers
 from keras_bert.task_specs.job import supervised
-from keras_bert.layers.keras_internals import sublayers
 from tests.support import assert_same_results
 
 pytestmark = pytest.mark.peer

@@ -11,8 +11,11 @@ import itertools
 import time
 
 import numpy as np
+import seqeval.metrics
 import torch
 import transformers
+from scipy import stats
+from sklearn import metrics
 
 from benchmarks import workloads
 from benchmarks.peers.torch_recipe import DEVICE, optimize
@@ -21,12 +24,8 @@ from keras_bert.data.readers.choices import iter_choices
 from keras_bert.data.readers.glue import find_task, read_split
 from keras_bert.data.readers.squad import has_unanswerable, read_questions
 from keras_bert.data.readers.tagged import read_sentences
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tags import entities
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.evaluation.squad import score_answers
-import seqeval.metrics
-from scipy import stats
-from sklearn import metrics
 
 PADDED = {"padding": True, "return_tensors": "pt"}
 
@@ -93,7 +92,10 @@ def glue(tokenizer, arguments):
             "eval_matthews": metrics.matthews_corrcoef(gold, predicted),
         }
     pair = gold.ravel(), logits.ravel()
-    return {"eval_pearson": float(stats.pearsonr(*pair)[0]), "eval_spearman": float(stats.spearmanr(*pair)[0])}
+    return {
+        "eval_pearson": float(stats.pearsonr(*pair)[0]),
+        "eval_spearman": float(stats.spearmanr(*pair)[0]),
+    }
 
 
 def squad(tokenizer, arguments):
@@ -146,7 +148,9 @@ def squad(tokenizer, arguments):
     answers = {
         id: "" if may_abstain and null[id] > score else text for id, (score, text) in best.items()
     }
-    results = [{"answer": answers.get(x.id, ""), "score": 1, "start": 0, "end": 0} for x in questions]
+    results = [
+        {"answer": answers.get(x.id, ""), "score": 1, "start": 0, "end": 0} for x in questions
+    ]
     return score_answers(questions, results).to_dict()
 
 

@@ -33,7 +33,6 @@ from keras_bert.training.run_folder import WORK, RunFolder
 from keras_bert.training.trainer import Trainer
 
 _WARMUP_SHARE = 0.1
-_STAMP = "version_2"  # A file in the cache. Another release's cache is of no use.
 
 
 def digest(content: object) -> str:
@@ -67,20 +66,15 @@ class RunCache:
     @contextlib.contextmanager
     def claimed(self, identity: Mapping[str, Any], start: Checkpoint) -> Iterator[bool]:
         """Yields whether there is work left. If the block ends well, the run has finished."""
-        folder, work = self.folder, self.folder / WORK
-        is_stopped = folder.record().get("finished") is False
-        if is_stopped and files.list_folder(work) and not files.exists(self.path(_STAMP)):
-            logging.warning("An earlier release left this run unfinished, so it starts again.")
-            files.remove(work)
+        folder = self.folder
         with folder.claimed(identity, start.required_vocabulary().to_files().get("vocab.txt", b"")):
-            if is_open := not folder.has_model():
-                files.write_bytes(self.path(_STAMP), b"")
-            else:
+            is_open = not folder.has_model()
+            if not is_open:
                 logging.info("The run in %s has already finished.", folder.path)
             yield is_open
             if is_open:
                 folder.finish(0)
-            files.remove(work)
+            files.remove(folder / WORK)
 
     def path(self, name: str) -> str:
         return files.join(self.folder / WORK, name)

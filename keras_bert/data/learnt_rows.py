@@ -13,10 +13,10 @@ from typing import Self
 
 import numpy as np
 
+from keras_bert.errors import check_version
 from keras_bert.io import files
 from keras_bert.io.outputs import LEARNT_ROWS
 from keras_bert.io.text_files import read_json
-from keras_bert.io.versions import check_version
 
 FORMAT_VERSION = 1
 

@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-
-import tensorflow as tf
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import ClassVar
-from collections.abc import Callable
+
 import numpy as np
+import tensorflow as tf
 from absl import logging
 
 from keras_bert.checkpoints.settings import Settings

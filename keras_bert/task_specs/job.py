@@ -46,6 +46,8 @@ class TrainingJob:
             raise InputError(
                 f"--freeze_layers={freeze_layers} is over the model's {layers} layers."
             )
+        if 0 < freeze_layers < layers and start.config.num_blocks < layers:
+            raise InputError("This model's layers share their weights. Freeze all, or none.")
         pipeline_class = task_specs.pipeline_class(task)
         arguments = {**(arguments or {}), **{x: settings[x] for x in _OF_THE_HEAD if x in settings}}
         model = trainer.new_model(pipeline_class.model_class, start, **arguments)

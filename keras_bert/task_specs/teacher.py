@@ -4,7 +4,7 @@ Answers are tied to characters and not to tokens, so a student may have another 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf

@@ -69,7 +69,9 @@ def test_folds_keep_duplicates_together_and_spread_each_class():
 
 def test_the_best_of_many_guessers_scores_as_a_guesser_does():
     rows = [Example(str(index), None, "ab"[index % 2], None, 0) for index in range(40)]
-    validation = CrossValidation(Dataset(Settings(task="classification", labels=("a", "b")), rows), None)
+    validation = CrossValidation(
+        Dataset(Settings(task="classification", labels=("a", "b")), rows), None
+    )
     rng, flattered, honest = np.random.default_rng(0), [], []
     for _ in range(15):
         guesses = [OutOfFold(validation, np.arange(40), x) for x in rng.normal(size=(8, 40, 2))]

@@ -43,7 +43,10 @@ def class_report(*arguments):
 def test_single_label_scores_equal_scikit_learns(labels, average):
     gold, predicted = np.random.default_rng(0).integers(min(len(labels), 4), size=(2, 99))
     assert single(gold, predicted, labels).to_dict() == pytest.approx(
-        {"eval_examples": 99, "eval_macro_f1": metrics.f1_score(gold, predicted, average="macro"), "eval_loss": -np.log(np.where(gold == predicted, 0.6, 0.4 / (len(labels) - 1))).mean(),
+        {
+            "eval_examples": 99,
+            "eval_macro_f1": metrics.f1_score(gold, predicted, average="macro"),
+            "eval_loss": -np.log(np.where(gold == predicted, 0.6, 0.4 / (len(labels) - 1))).mean(),
             "eval_accuracy": metrics.accuracy_score(gold, predicted),
             "eval_f1": metrics.f1_score(gold, predicted, average=average),
             "eval_matthews": metrics.matthews_corrcoef(gold, predicted),
@@ -54,7 +57,9 @@ def test_single_label_scores_equal_scikit_learns(labels, average):
 def test_multi_label_scores_equal_scikit_learns():
     gold, predicted = np.random.default_rng(0).random((2, 99, 3)) < 0.3
     assert multi(gold, predicted).to_dict() == pytest.approx(
-        {"eval_examples": 99, "eval_loss": metrics.log_loss(gold.ravel(), np.where(predicted, 0.8, 0.2).ravel()),
+        {
+            "eval_examples": 99,
+            "eval_loss": metrics.log_loss(gold.ravel(), np.where(predicted, 0.8, 0.2).ravel()),
             "eval_accuracy": metrics.accuracy_score(gold, predicted),
             "eval_precision": metrics.precision_score(gold, predicted, average="micro"),
             "eval_recall": metrics.recall_score(gold, predicted, average="micro"),
@@ -67,7 +72,10 @@ def test_multi_label_scores_equal_scikit_learns():
 def test_correlations_with_ties_equal_scipys():
     gold, predicted = np.random.default_rng(0).normal(size=(2, 99)).round(1)
     assert numbers(gold, predicted).to_dict() == pytest.approx(
-        {"eval_examples": 99, "eval_loss": metrics.mean_squared_error(gold, predicted), "eval_mean_error": metrics.mean_absolute_error(gold, predicted),
+        {
+            "eval_examples": 99,
+            "eval_loss": metrics.mean_squared_error(gold, predicted),
+            "eval_mean_error": metrics.mean_absolute_error(gold, predicted),
             "eval_pearson": stats.pearsonr(gold, predicted)[0],
             "eval_spearman": stats.spearmanr(gold, predicted)[0],
         }

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from keras_bert.data.tags import entities, split_tags
 from keras_bert.data.readers.texts import Example
+from keras_bert.data.tags import entities, split_tags
 from keras_bert.evaluation.entities import score_entities
 
 SEQEVAL = """
@@ -51,7 +51,9 @@ def test_only_whole_entities_count_and_none_spans_two_sentences():
     assert entity_metrics(gold, predicted) == pytest.approx(
         {"eval_precision": 1 / 2, "eval_recall": 1 / 3, "eval_f1": 0.4}
     )
-    assert [line.split() for line in scored(gold, predicted).classification_report().splitlines()[1:]] == [
+    assert [
+        line.split() for line in scored(gold, predicted).classification_report().splitlines()[1:]
+    ] == [
         ["X", "0.000", "0.000", "0.000", "1"],
         ["Y", "1.000", "0.500", "0.667", "2"],
     ]

@@ -5,7 +5,7 @@ import tensorflow as tf
 import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.engines.keras_model import KerasEngine
+from keras_bert.engines.engine import KerasEngine
 from keras_bert.task_specs import pipeline_class
 from keras_bert.text.vocabulary import Vocabulary
 from tests.support import TASKS, TOKENS, assert_same_results, requests

@@ -6,9 +6,9 @@ import pytest
 import keras_bert
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.readers.squad import read_questions
-from keras_bert.task_specs.question_answering import answer_positions
 from keras_bert.evaluation.squad import as_row
 from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
+from keras_bert.task_specs.question_answering import answer_positions
 
 FILES = [
     "squad/dev-v1.1.json",
@@ -25,7 +25,9 @@ def test_gold_spans_come_back_from_their_windows(real_data, name):
     vocabulary = keras_bert.BertTokenizer.from_pretrained(model).vocabulary
     pipeline = QuestionAnsweringPipeline(vocabulary, Settings(max_answer_length=200), engine=None)
     questions, counts = read_questions(real_data / name, training=True), collections.Counter()
-    for rows, texts, prepared in pipeline.prepared_chunks(pipeline.tensors_of([*map(as_row, questions)])):
+    for rows, texts, prepared in pipeline.prepared_chunks(
+        pipeline.tensors_of([*map(as_row, questions)])
+    ):
         own = questions[rows]
         peaks = np.eye(prepared.inputs["token_ids"].shape[1], dtype="f")[
             answer_positions(prepared, own)

@@ -5,8 +5,8 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.distill.augmentation import changed
 from keras_bert.auto.run_cache import RunCache
+from keras_bert.distill.augmentation import changed
 from keras_bert.task_specs import TASKS
 from tests import support
 from tests.text import small_tokenizers

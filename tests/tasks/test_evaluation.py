@@ -7,7 +7,8 @@ from sklearn import metrics
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.tasks import evaluation, run_evaluate
+from keras_bert.__main__ import COMMANDS
+from keras_bert.tasks import evaluation
 from tests import support
 
 LABELS = ["no", "yes", "maybe"]
@@ -109,7 +110,7 @@ def test_an_export_is_compared_with_its_folder(name, folders, dev):
 
 def test_the_command_prints_no_text_and_writes_the_figures(folders, dev, capsys):
     flags = {"model": folders("classification"), "eval_file": dev, "output": "figures.json"}
-    evaluation.run(**run_evaluate.main.parse(support.flags(flags)))
+    evaluation.run(**COMMANDS["evaluate"].parse(support.flags(flags)))
     figures, printed = json.loads(Path("figures.json").read_text()), capsys.readouterr().out
     assert printed.startswith(f"Accuracy: {figures['eval_accuracy']:.1%} on 40 rows")
     assert figures["suspects"]

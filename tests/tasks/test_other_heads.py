@@ -7,8 +7,8 @@ import pytest
 import keras_bert
 from keras_bert import tasks
 from keras_bert.data.readers.squad import Answer, Question
-from keras_bert.task_specs.question_answering import answer_positions
 from keras_bert.evaluation.squad import as_row
+from keras_bert.task_specs.question_answering import answer_positions
 from tests import support
 
 

@@ -8,8 +8,8 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.data.readers.texts import Example
 from keras_bert.auto import defaults
+from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.task_specs import TASKS
 from keras_bert.task_specs.spec import LabelHints
@@ -160,9 +160,7 @@ def test_a_killed_run_goes_on_to_the_unbroken_runs_weights(folders, tmp_path):
     }
     command = ["-m", "keras_bert", "train", *support.flags(options)]
     process = support.start_python(*command, f"--output_dir={tmp_path}/broken")
-    support.wait_for(
-        (tmp_path / "broken/keras_bert_work/plain_1/checkpoints/step-10.json").exists
-    )
+    support.wait_for((tmp_path / "broken/keras_bert_work/plain_1/checkpoints/step-10.json").exists)
     process.send_signal(signal.SIGKILL)
     process.communicate()
     assert (

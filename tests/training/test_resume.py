@@ -13,8 +13,8 @@ import tensorflow as tf
 import keras_bert
 from keras_bert import InputError
 from keras_bert.io import files
-from keras_bert.tasks.training_command import Evaluation, TrainingCommand
 from keras_bert.tasks import classification, pretraining
+from keras_bert.tasks.training_command import Evaluation, TrainingCommand
 from keras_bert.training.run_folder import RunFolder
 from keras_bert.training.step import StepRunner
 from tests import support
