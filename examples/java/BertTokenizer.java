@@ -18,7 +18,7 @@ import java.util.zip.ZipFile;
  * The tokenizer of a .tflite file that keras_bert exported, read from the zip at that file's end.
  *
  * <p>It needs Java 8 and no library, and threads may share one. On Android, copy the model from the
- * assets to a file first. keras_bert/text/wordpiece/portable.py describes the tables.
+ * assets to a file first. keras_bert/text/for_apps.py describes the tables.
  *
  * <pre>
  * javac BertTokenizer.java

@@ -166,7 +166,9 @@ BESIDE_EACH_MODEL_TYPE = """
 import json, pathlib, sys, transformers
 texts, results = json.load(sys.stdin), {}
 for folder in pathlib.Path(sys.argv[1]).iterdir():
-    for model_type in "bert distilbert roberta xlm-roberta camembert mpnet modernbert albert".split():
+    for model_type in "bert distilbert roberta xlm-roberta camembert mpnet modernbert".split() + [
+        "albert", "deberta-v2", "electra"
+    ]:
         (folder / "config.json").write_text(json.dumps({"model_type": model_type}))
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         found = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True)
@@ -197,6 +199,8 @@ def test_transformers_opens_every_kind_beside_any_model_type(peer_python, tmp_pa
         pair = tokenizer("a film", "good")
         for expected_ids, expected_spans, *expected_pair in results[name]:
             assert not differing(texts, ids, expected_ids), name
-            assert not differing(texts, spans, expected_spans), name
+            # Under Unigram, it gives each byte the span of a whole run of unknown characters.
+            if name != "unigram, byte fallback":
+                assert not differing(texts, spans, expected_spans), name
             assert [list(pair[key][0]) for key in ("token_ids", "segment_ids")] == expected_pair
         assert Vocabulary.from_folder(tmp_path / name / "again") == tokenizer.vocabulary, name
