@@ -111,7 +111,7 @@ class Options:
         )
 
 
-def _describe_value(field: dataclasses.Field[Any]) -> str:
+def describe_value(field: dataclasses.Field[Any]) -> str:
     allowed = f"={'|'.join(choices(field.type))}" if choices(field.type) else ""
     if field.default is dataclasses.MISSING:
         return f"{allowed} (required)"
@@ -126,7 +126,7 @@ def describe(options: Any, prefix: str = "") -> str:
     for name in dict.fromkeys(name for group in groups for name in group if name in fields):
         if prefix and not fields[name].metadata["is_flag"]:
             continue
-        lines.append(f"  {prefix}{name}{_describe_value(fields[name])}")
+        lines.append(f"  {prefix}{name}{describe_value(fields[name])}")
         lines.append(textwrap.indent(textwrap.fill(fields[name].metadata["help"], 94), " " * 6))
     return "\n".join(lines)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from absl import logging
 
 from keras_bert.data.pretraining.blocks import (
     CopiedRows,
@@ -206,8 +207,8 @@ def text_format(path: str, start: bytes, encoding: str, text_column: str | None)
     return TextFormat(encoding, None)
 
 
-def json_text(line: str, field: str, path: str, number: int) -> str:
-    """Returns the document in one line of JSON Lines."""
+def json_text(line: str, field: str, path: str, number: int, seen: set[str]) -> str:
+    """Returns the document in one line of JSON Lines, and warns of fields not yet `seen`."""
     record = text_files.parse_json(line.rstrip(), path, number)
     if not isinstance(record, dict):
         raise InputError(f'{at(path, number)}: each line must be an object: {{"{field}": "..."}}.')
@@ -216,17 +217,20 @@ def json_text(line: str, field: str, path: str, number: int) -> str:
             f"{at(path, number)}: there is no text in a field {field!r}. "
             f"Name one of {list(record)[:20]} with --text_column."
         )
+    if unread := [key for key in record if key not in seen and key not in (field, "id")]:
+        seen.update(unread)
+        logging.warning("%s has fields that are not read: %s.", path, ", ".join(unread[:20]))
     return _valid(record[field] or "")
 
 
-def read_texts(path: str, encoding: str, text_column: str | None) -> Iterator[str]:
+def read_texts(path: str, encoding: str, text_column: str | None, seen: set[str]) -> Iterator[str]:
     """Returns one file's lines, rows or JSON documents that aren't blank. It needs no copy."""
     if _has_rows(path):
         return filter(None, map(str.strip, _row_texts(path, encoding, text_column)))
     with text_files.unpacking(path) as file:
         encoding, field = text_format(path, file.read(START_BYTES), encoding, text_column)
     lines = ((n, x) for n, x in text_files.read_lines(path, encoding=encoding) if x.strip())
-    texts = (json_text(line, field, path, number) if field else line for number, line in lines)
+    texts = (json_text(line, field, path, n, seen) if field else line for n, line in lines)
     return filter(None, map(str.strip, texts))
 
 
@@ -245,8 +249,9 @@ def iter_texts(
     """Yields the texts of a corpus, reading it once from start to end."""
     paths, is_empty = name_files(input_file), True
     require_text([path for path in paths if not path.startswith(_CATALOG_PREFIX)])
+    seen: set[str] = set()
     for path in paths:
-        for text in read_texts(path, encoding, text_column):
+        for text in read_texts(path, encoding, text_column, seen):
             is_empty = False
             yield text
     if is_empty:

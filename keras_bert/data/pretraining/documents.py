@@ -115,6 +115,7 @@ class LineBlocks(Blocks[Lines]):
         super().__init__(paths, count_byte_ranges(paths))
         self._encoding, self._text_column = encoding, text_column
         self._reach = BLOCK_BYTES // 2  # How far into the next block a document's end is sought.
+        self._fields: set[str] = set()  # Of JSON Lines, that a warning has named.
         self._formats: dict[str, corpus.TextFormat] = {}
 
     def read(self, file: RangeReader, block: int) -> Lines:
@@ -130,11 +131,13 @@ class LineBlocks(Blocks[Lines]):
         try:
             lines, is_continued = self._lines(file, block * BLOCK_BYTES, encoding)
             if field:
-                texts = (corpus.json_text(x, field, path, 1) for x in filter(str.strip, lines))
+                texts = (
+                    corpus.json_text(x, field, path, 1, self._fields) for x in lines if x.strip()
+                )
                 return Lines([_LINE_BREAK.split(text) for text in texts])
         except (InputError, UnicodeError) as error:
             # A block doesn't know its line numbers. Reading from the top meets the same fault.
-            collections.deque(corpus.read_texts(path, encoding, self._text_column), 0)
+            collections.deque(corpus.read_texts(path, encoding, self._text_column, self._fields), 0)
             raise InputError(f"{path}: {error}") from None
         runs = itertools.groupby(lines, lambda line: bool(line.strip()))
         documents = [list(run) for is_text, run in runs if is_text]
