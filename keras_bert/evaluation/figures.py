@@ -198,7 +198,7 @@ def calibration_error(results: EvaluationResults) -> Metric:
     rows, confidence, right = _confidences(results.decisions)
     tallies = np.zeros((len(results.rows), _CALIBRATION_BINS + 1))  # Each bin's gap, then a count.
     np.add.at(tallies, (rows, _bins(confidence)), confidence - right)
-    np.add.at(tallies, (rows, -1), 1)
+    tallies[:, -1] = np.bincount(rows, minlength=len(tallies))
     return Metric(
         tallies,
         lambda sums: abs(sums[..., :-1]).sum(axis=-1) / np.maximum(sums[..., -1], 1),

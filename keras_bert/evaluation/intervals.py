@@ -121,7 +121,7 @@ def mean(values: ArrayLike, most: float = 1) -> Metric:
     return Metric(tallies, _ratio, (0, most), higher_is_better=most != np.inf)
 
 
-def mean_ratio(tops: np.ndarray, bottoms: np.ndarray, classes: Sequence[str] = ()) -> Metric:
+def mean_ratio(tops: np.ndarray, bottoms: np.ndarray, classes: Sequence[str]) -> Metric:
     """Averages the ratios of the classes that occur, from counts [rows, classes]."""
     return Metric(np.hstack([tops, bottoms], dtype=np.int32), _mean_ratio, classes=classes)
 

@@ -83,7 +83,7 @@ def _rows(figures: Figures, rows: Sequence[Figures], shown: int, **captions: str
         return [_name(given, extra), missed and ["but missed ", _name(missed)]]
 
     def listed(row: Figures) -> Html:
-        facts = [
+        facts: list[Content] = [
             [f"{spec.label_caption} ", _name(row["label"])],
             *([f"{caption} ", answer(row, key)] for key, caption in captions.items()),
         ]
@@ -153,7 +153,7 @@ def classes(figures: Figures) -> Section | None:
     if not figures["classes"]:
         return None
     most = min(max(_CONFUSED_ROWS // max(len(figures["confusions"]), 1), 1), 50)
-    mistakes = defaultdict(list)
+    mistakes: defaultdict[str, list[Content]] = defaultdict(list)
     for x in figures["confusions"]:
         title = tag("h4", _fault(x, named=False), _times(x["count"]))
         mistakes[x["answer"] if x["label"] is None else x["label"]] += (
