@@ -7,7 +7,7 @@ import pytest
 
 from keras_bert.data.readers.choices import iter_choices
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
-from keras_bert.data.readers.texts import Example, check_labels, read_labelled
+from keras_bert.data.readers.texts import read_labelled
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
@@ -180,10 +180,10 @@ def test_ordinary_classes_raise_no_doubt(labels, caplog, cells):
     assert not caplog.text
 
 
-@pytest.mark.parametrize(("label", "known"), [("1.0", "1"), ("Yes", "yes"), ("True", "true")])
-def test_a_label_that_the_model_spells_otherwise_is_named(label, known):
+@pytest.mark.parametrize(("label", "known"), [("01", "1"), ("Yes.", "yes")])
+def test_a_label_that_only_looks_like_the_models_is_named(labels, label, known):
     with pytest.raises(InputError, match=f"line 2: .*If it means '{known}'"):
-        check_labels([Example("", None, label, None, 2)], ["0", known], "dev.csv")
+        labels([label], "single_label", model=["0", known])
 
 
 @pytest.mark.parametrize(

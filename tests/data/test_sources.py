@@ -8,7 +8,7 @@ import pytest
 from keras_bert.data.readers.choices import iter_choices
 from keras_bert.data.readers.squad import Answer, read_questions
 from keras_bert.data.readers.tagged import read_sentences
-from keras_bert.data.readers.texts import check_labels, iter_texts, read_labelled
+from keras_bert.data.readers.texts import iter_texts, read_labelled
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 from keras_bert.tasks.options.prediction import PredictOptions
@@ -93,7 +93,7 @@ def test_several_tables_are_joined_by_their_columns_names(tmp_path):
         assert labelled(source) == [("a", "1"), ("b", "1"), ("c", "2")]
     assert labelled([old, pd.DataFrame(ROWS)]) == [("a", "1"), ("good", "1"), ("bad", "0")]
     with pytest.raises(InputError, match=r"new.jsonl, line 2: the model has no label '2'"):
-        check_labels(read_labelled([old, new], FLAGS, problem_type=None), ["1"], "")
+        read_labelled([old, new], FLAGS, problem_type="single_label", model_labels=["1"])
 
 
 def test_a_column_that_only_a_later_table_has_is_not_dropped(tmp_path):

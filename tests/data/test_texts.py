@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from keras_bert.data.readers.texts import Example, check_labels, iter_texts, read_labelled
+from keras_bert.data.readers.texts import Example, iter_texts, read_labelled
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
@@ -146,11 +146,11 @@ def test_texts_come_before_the_rest_of_the_file_is_read(save):
         list(found)
 
 
-@pytest.mark.parametrize("label", ["c", ("a", "c")])
-def test_an_unseen_label_is_named_with_its_line(label):
-    examples = [Example("", None, "a", None, 2), Example("", None, label, None, 9)]
-    with pytest.raises(InputError, match=r"dev, line 9: .* 'c', only 'a', 'b'"):
-        check_labels(examples, ["a", "b"], "dev")
+@pytest.mark.parametrize(("cell", "problem_type"), [("c", "single_label"), ("a|c", "multi_label")])
+def test_an_unseen_label_is_named_with_its_line(save, cell, problem_type):
+    path = save(f"text,label\nx,a\ny,{cell}\n")
+    with pytest.raises(InputError, match=r"a.csv, line 3: .* 'c', only 'a', 'b'"):
+        read_labelled(path, TableOptions(), problem_type=problem_type, model_labels=["a", "b"])
 
 
 def test_the_readers_import_no_large_library():

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from absl import logging
 
+from keras_bert.config import ProblemType
 from keras_bert.data.readers.catalog import read_catalog
-from keras_bert.data.readers.texts import Example, check_labels
+from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.formats import unquote
-from keras_bert.data.tables.labels import read_labels
+from keras_bert.data.tables.labels import Label, read_labels
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.table import Table, listing, read_headerless, read_table
 from keras_bert.errors import InputError
@@ -178,18 +179,17 @@ def _from_file(task: GlueTask, split: str, path: str, encoding: str) -> list[Exa
     if skipped:
         message = "%s: skipped %d rows with a wrong number of cells, the first at line %d."
         logging.warning(message, path, len(skipped), skipped[0])
-    labels = (
-        read_labels(rows, label_columns, options, "single_label" if task.labels else "regression")
-        if labelled
-        else [None] * len(rows)
-    )
+    labels: Sequence[Label | None] = [None] * len(rows)
+    if labelled:
+        problem_type: ProblemType = "single_label" if task.labels else "regression"
+        labels = read_labels(rows, label_columns, options, problem_type, model_labels=task.labels)
     examples = [
         Example(
             row.text(texts[0]), row.text(texts[1]) if task.is_pair else None, label, None, row.line
         )
         for row, label in zip(rows, labels, strict=True)
+        if label is not None or not labelled
     ]
-    check_labels(examples, task.labels, path)
     _warn_if_resaved(examples, path)
     return examples
 

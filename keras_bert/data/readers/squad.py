@@ -220,14 +220,14 @@ def _questions(entries: Sequence[_Entry], source: str, training: bool) -> list[Q
 
 
 def read_questions(
-    source: Source, options: TableOptions | None = None, *, training: bool, encoding: str = "utf-8"
+    source: Source, options: TableOptions | None = None, *, training: bool
 ) -> list[Question]:
     """Reads questions. For training, each answer is at its start; otherwise none is left out.
 
     In a table, the text is the question, its pair is the context, and the label is the answer.
     """
     source = as_source(source)
-    entries = list(_entries(source, options or TableOptions(encoding=encoding)))
+    entries = list(_entries(source, options or TableOptions()))
     return _questions(entries, str(source), training)
 
 

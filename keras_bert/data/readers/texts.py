@@ -19,13 +19,7 @@ from keras_bert.data.tables.header import (
     fold,
 )
 from keras_bert.data.tables.labelling_tools import read_annotated, unannotated
-from keras_bert.data.tables.labels import (
-    Label,
-    RequestedType,
-    check_known,
-    label_columns,
-    read_labels,
-)
+from keras_bert.data.tables.labels import Label, RequestedType, label_columns, read_labels
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, is_table, listing, place_of, read_table
 from keras_bert.errors import InputError
@@ -236,13 +230,3 @@ def _lines(path: str, encoding: str) -> Iterator[Example]:
         if number == 1 and "\t" in line and set(map(fold, line.split("\t"))) & set(TEXT_NAMES):
             logging.warning("%s is read as a text a line. For a table, pass --text_column.", path)
         yield Example(line.rstrip("\r\n"), None, None, None, number, path)
-
-
-def check_labels(examples: Sequence[Example], labels: Sequence[str], path: Source) -> None:
-    """Raises at the first label that is not one of the model's."""
-    places: dict[str, str] = {}
-    for example in examples:
-        for label in example.label if isinstance(example.label, tuple) else [example.label]:
-            if isinstance(label, str) and label not in places:
-                places[label] = place_of(example.source or path, example.line, example.sheet_row)
-    check_known(places, labels)

@@ -100,7 +100,7 @@ def read_labels(
     elif not separator and any(row.items(column, ordered=False) is None for row in rows):
         _check_all_split(places, known)
     if model_labels:
-        check_known(places, model_labels)
+        _check_known(places, model_labels)
     spellings.warn_of_twins(places, known)
     if problem_type == "multi_label":
         return [tuple(dict.fromkeys(labels)) for labels in sets]
@@ -190,7 +190,7 @@ def _read_indicators(
     places = {column: str(rows[0].path) for labels in sets for column in labels}
     names = {x: x for x in places} | spellings.matched(places, known, spellings.caseless)
     if known:
-        check_known({names[column]: place for column, place in places.items()}, known)
+        _check_known({names[column]: place for column, place in places.items()}, known)
     return [tuple(names[column] for column in labels) for labels in sets]
 
 
@@ -359,7 +359,7 @@ def _check_single_labels(places: Mapping[str, str], known: Collection[str]) -> N
             )
 
 
-def check_known(places: Mapping[str, str], known: Collection[str]) -> None:
+def _check_known(places: Mapping[str, str], known: Collection[str]) -> None:
     """Raises at the first label that is not one of a model's. `places` says where each is used."""
     for label, place in places.items():
         if label not in known:

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
 
-from keras_bert.data.tables.names import fold
+from keras_bert.data.tables.header import fold
 
 Cells = Mapping[str, Any]
 
