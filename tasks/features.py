@@ -10,7 +10,7 @@ import tensorflow as tf
 from absl import logging
 
 from keras_bert.cli.options import keywords
-from keras_bert.engines.distributed import DistributedEngine
+from keras_bert.engines.engine import DistributedEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.text_files import read_lines

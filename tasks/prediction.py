@@ -22,13 +22,11 @@ from keras_bert.io import files
 from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
 from keras_bert.pipelines.opening import open_quickly
+from keras_bert.pipelines.predictor import Predictor, Result, columns_of
 
 from .options.inference import PredictOptions
 
 __all__ = ["run"]
-
-Pipeline = Any  # With TensorFlow or without.
-Result = dict[str, Any]
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _Answered = Iterator[tuple[Example, Result]]
@@ -77,7 +75,7 @@ def with_ids(examples: Iterable[Any], results: Iterable[Result]) -> Iterator[Res
         yield result if example.id is None else {"id": example.id} | result
 
 
-def _examples(pipeline: Pipeline, options: PredictOptions) -> Iterable[Example]:
+def _examples(pipeline: Predictor, options: PredictOptions) -> Iterable[Example]:
     if options.input_file:
         return read_inputs(options.input_file, options, pipeline.text_inputs, pipeline.pairs)
     second: Any = options.text_pair
@@ -86,7 +84,7 @@ def _examples(pipeline: Pipeline, options: PredictOptions) -> Iterable[Example]:
     return [Example(str(options.text), second, None, None, 1)]
 
 
-def _cells(pipeline: Pipeline, example: Example) -> dict[str, Any]:
+def _cells(pipeline: Predictor, example: Example) -> dict[str, Any]:
     """Returns an example's row, or makes one for a text that comes from no table."""
     if example.cells is not None:
         return example.cells
@@ -95,12 +93,9 @@ def _cells(pipeline: Pipeline, example: Example) -> dict[str, Any]:
     return {name: cell for name, cell in cells if cell is not None}
 
 
-def _answered(pipeline: Pipeline, examples: Iterable[Example], top_k: int | None) -> _Answered:
+def _answered(pipeline: Predictor, examples: Iterable[Example], top_k: int | None) -> _Answered:
     for chunk in in_chunks(examples, lambda example: (example.text, example.text_pair)):
-        pairs = [example.text_pair for example in chunk]
-        texts = [example.text for example in chunk]
-        results = pipeline.predict(texts, None if None in pairs else pairs, top_k=top_k)
-        yield from zip(chunk, results, strict=True)
+        yield from zip(chunk, pipeline.predict(*columns_of(chunk), top_k=top_k), strict=True)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Pre-trains BERT, from random weights or from a checkpoint (section 3.1 of the paper)."""
+"""Pre-training from scratch, and continued pre-training (section 3.1 of the paper)."""
 
 import dataclasses
 import functools
@@ -10,22 +10,25 @@ from typing import Any
 import numpy as np
 from absl import logging
 
-from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import given_keywords
+from keras_bert.config import BertConfig
 from keras_bert.data.pretraining import corpus
 from keras_bert.data.pretraining.masking import ExampleConfig
 from keras_bert.data.pretraining.stream import CorpusStatistics, PretrainingData
-from keras_bert.engines.distributed import DistributedEngine
+from keras_bert.engines.engine import DistributedEngine
 from keras_bert.errors import InputError
-from keras_bert.pipelines.fill_mask import FillMaskPipeline, score_pretraining
-from keras_bert.pipelines.pipeline import Evaluation, Pipeline
+from keras_bert.models.pretrainer import BertPretrainer
+from keras_bert.pipelines.fill_mask import FillMaskPipeline
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs import job
+from keras_bert.task_specs.fill_mask import pretraining_metrics
 from keras_bert.training.loop import Plan, seconds_a_step
 from keras_bert.training.trainer import Trainer
 
 from . import pretraining_recipes, starting_point
 from .options.pretraining import PretrainingOptions
-from .training_command import TrainingCommand
+from .training_command import Evaluation, TrainingCommand
 
 __all__ = ["run"]
 
@@ -46,6 +49,7 @@ class _Command(TrainingCommand):
 
     pipeline_class = FillMaskPipeline
     metric = "loss"
+    options: PretrainingOptions
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(options := PretrainingOptions(**given))
@@ -66,7 +70,7 @@ class _Command(TrainingCommand):
             length = starting_point.checked_length(options, start.config, self.default_length)
             self.options = pretraining_recipes.settled(options, given, start.config, length)
             self.trainer = Trainer(self.options)
-            self._start, self._fingerprint = [start], starting_point.fingerprint(start)
+            self.start, self._fingerprint = start, job.fingerprint(start)
 
     def missing_flags(self) -> dict[str, str | None]:
         options = self.options
@@ -84,9 +88,6 @@ class _Command(TrainingCommand):
             logging.info("With no --eval_file, the scores are those of the training text.")
         return self._files(self.options.eval_file or self.options.input_file)
 
-    def starting_checkpoint(self) -> Checkpoint:
-        return self._start.pop()  # Training needs the memory.
-
     def model_arguments(self) -> dict[str, Any]:
         """A model that is only evaluated has the next-sentence head that it was stored with."""
         arguments = {"masked_lm": self.options.masked_lm}
@@ -94,7 +95,7 @@ class _Command(TrainingCommand):
             arguments["next_sentence"] = self.options.next_sentence
         return arguments
 
-    def _masking(self, model: Any, is_held_out: bool = False) -> ExampleConfig:
+    def _masking(self, model: BertPretrainer, is_held_out: bool = False) -> ExampleConfig:
         """Held-out text is masked as in the paper, so that all recipes' scores compare."""
         options = self.options
         length = model.settings.max_seq_length or min(self.default_length, model.config.max_length)
@@ -120,14 +121,14 @@ class _Command(TrainingCommand):
         how = {"encoding": self.options.encoding, "text_column": self.options.text_column}
         return PretrainingData(paths, pipeline.tokenizer, recipe, **how)
 
-    def plan(self, pipeline: Any, examples: corpus.Found, dev: corpus.Found | None) -> Plan:
+    def plan(self, pipeline: Pipeline, examples: corpus.Found, dev: corpus.Found) -> Plan:
         options, model = self.options, pipeline.model
         if dev:
             self._scorer(pipeline, dev)  # Its faults show before the long work.
         data = self._corpus(pipeline, examples, self._masking(model))
         statistics = data.statistics()
         if options.recipe == "fast":
-            start_from_word_counts(model, statistics)
+            start_from_token_frequencies(model, statistics)
         steps, warmup = self._count_steps(pipeline, data), options.num_warmup_steps
         self._check_size(model.config, examples, statistics, steps)
         return Plan(
@@ -151,13 +152,13 @@ class _Command(TrainingCommand):
         }
         if timed.items() <= self._earlier.items():
             return self._earlier["number of steps"]
-        seconds = seconds_a_step(pipeline.objective(), data, options, devices)
+        seconds = seconds_a_step(job.supervised(pipeline), data, options, devices)
         steps = devices.from_chief(max(round(3600 * options.num_train_hours / seconds), 1))
         logging.info("A step takes %.3g s, so the run has %d steps.", seconds, steps)
         return steps
 
     def _check_size(
-        self, config: Any, paths: corpus.Found, statistics: CorpusStatistics, steps: int
+        self, config: BertConfig, paths: corpus.Found, statistics: CorpusStatistics, steps: int
     ) -> None:
         options = self.options
         epochs = steps * options.train_batch_size / max(statistics.examples, 1)
@@ -186,7 +187,7 @@ class _Command(TrainingCommand):
         flags |= {x: getattr(self.options, x) for x in ("recipe", "num_train_hours")}
         return {f"--{name}": value for name, value in flags.items()}
 
-    def score(self, pipeline: Pipeline, dev: Any) -> Evaluation:
+    def score(self, pipeline: Pipeline, dev: corpus.Found) -> Evaluation:
         return self._scorer(pipeline, dev)()
 
     def _new_scorer(self, pipeline: Pipeline, paths: corpus.Found) -> Callable[[], Evaluation]:
@@ -200,12 +201,12 @@ class _Command(TrainingCommand):
             size,
             recipe.max_seq_length,
         )
-        return lambda: score_pretraining(
-            engine, itertools.islice(data.evaluation_batches(size), most)
+        return lambda: Evaluation(
+            pretraining_metrics(engine, itertools.islice(data.evaluation_batches(size), most))
         )
 
 
-def start_from_word_counts(model: Any, statistics: CorpusStatistics) -> None:
+def start_from_token_frequencies(model: BertPretrainer, statistics: CorpusStatistics) -> None:
     """Gives a new head the tokens' frequencies, which it would spend hundreds of steps learning."""
     name = model.config.family.head_tensor("fill_mask")
     if model.load_report is None or name in model.load_report.new:

@@ -13,7 +13,8 @@ import pytest
 import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints import huggingface
-from keras_bert.checkpoints.sources import read_checkpoint, weight_format
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.checkpoints.sources import weight_format
 from keras_bert.io import atomic, files, outputs
 from keras_bert.tasks import classification, prediction, vocabulary
 from keras_bert.training.run_folder import RunFolder

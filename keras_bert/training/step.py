@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bert.data.batches import Batch
-from keras_bert.models.recompute import seed_states
+from keras_bert.keras_compat.layers import seed_states
 from keras_bert.text.tensors import Tensors
 from keras_bert.training.devices import Devices
 from keras_bert.training.objectives.supervised import Objective

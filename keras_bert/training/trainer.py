@@ -8,8 +8,8 @@ import keras
 from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.errors import InputError
-from keras_bert.models.base import PretrainedModel
 from keras_bert.training.checkpoints import checkpoint_files
 from keras_bert.training.devices import dtype_policy, find_devices
 from keras_bert.training.loop import Loop, Plan

@@ -3,8 +3,7 @@
 import dataclasses
 
 from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source
+from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.errors import InputError
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.training.options import DeviceOptions, Precision

@@ -6,8 +6,7 @@ from typing import Literal
 from keras_bert.checkpoints.settings import LongText
 from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 from keras_bert.config import Pooling, ProblemType
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source, SourceOptions
+from keras_bert.data.tables.sources import Source, SourceOptions, TableOptions
 from keras_bert.training.options import CallbackOptions, DeviceOptions, LoopOptions
 
 TABLE_LAYOUT = [field.name for field in TableOptions.flags() if field.name != "encoding"]

@@ -21,7 +21,7 @@ from keras_bert.data.pretraining.blocks import (
 )
 from keras_bert.data.readers import texts as text_tables
 from keras_bert.data.readers.catalog import open_catalog
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.table import JSON_EXTENSIONS, is_table
 from keras_bert.errors import InputError, at
 from keras_bert.io import files, text_files

@@ -24,7 +24,7 @@ from keras_bert.data.pretraining.blocks import (
     count_byte_ranges,
 )
 from keras_bert.errors import InputError
-from keras_bert.io.limits import MAX_TEXT_BYTES
+from keras_bert.io.text_files import MAX_TEXT_BYTES
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
 

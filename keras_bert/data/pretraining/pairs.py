@@ -14,7 +14,8 @@ import numpy as np
 
 from keras_bert.data.pretraining.documents import PARAGRAPH_TOKENS, Documents, concatenate
 from keras_bert.data.pretraining.masking import ExampleConfig
-from keras_bert.text.template import Spans, Template
+from keras_bert.text.template import Template
+from keras_bert.text.template import TextSlices as Spans
 from keras_bert.text.vocabulary import Vocabulary
 
 # A lone sentence below this length, such as a heading, makes no pair worth learning from.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from keras_bert.models.base import PretrainedModel
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from keras_bert.training.objectives.supervised import Objective, model_inputs
 
