@@ -82,12 +82,19 @@ def _layers(flag: str, count: int) -> list[int]:
 def _batches(options: FeatureOptions, tokenizer: BertTokenizer, length: int) -> Iterator[Tensors]:
     """A batch may mix single texts with pairs."""
     lines = (line.strip() for _, line in read_lines(options.input_file, encoding=options.encoding))
+    room, total, cut = tokenizer.vocabulary.template.room, 0, 0
     while batch := list(itertools.islice(lines, options.batch_size)):
         parts = [line.rsplit(" ||| ", 1) for line in batch]
         first, second = [part[0] for part in parts], ["".join(part[1:]) for part in parts]
+        sizes = sum(tokenizer.encode(texts).row_lengths().numpy() for texts in (first, second))
+        total += len(parts)
+        cut += np.count_nonzero(sizes > np.array([room(length, len(part)) for part in parts]))
         singles = tokenizer(first, max_length=length, padding="max_length")
         pairs = tokenizer(first, second, max_length=length, padding="max_length")
         is_pair = [[len(part) == 2] for part in parts]
         inputs = {name: tf.where(is_pair, pairs[name], singles[name]) for name in pairs}
         longest = tf.reduce_max(tf.reduce_sum(inputs["padding_mask"], axis=1))
         yield {name: tensor[:, :longest] for name, tensor in inputs.items()}
+    if cut:
+        message = "%d of %d texts are too long for the %d tokens of --max_seq_length, and are cut."
+        logging.warning(message, cut, total, length)

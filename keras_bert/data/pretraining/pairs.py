@@ -14,8 +14,7 @@ import numpy as np
 
 from keras_bert.data.pretraining.documents import PARAGRAPH_TOKENS, Documents, concatenate
 from keras_bert.data.pretraining.masking import ExampleConfig
-from keras_bert.text.template import Template
-from keras_bert.text.template import TextSlices as Spans
+from keras_bert.text.template import Template, TextSlices
 from keras_bert.text.vocabulary import Vocabulary
 
 # A lone sentence below this length, such as a heading, makes no pair worth learning from.
@@ -39,7 +38,7 @@ class SpanExamples:
 
     def __getitem__(self, rows: slice) -> dict[str, np.ndarray]:
         a_start, a_end, b_start, b_end, is_random = self.spans[rows].T[..., None]  # [batch, 1]
-        a, b = Spans(a_start, a_end - a_start), Spans(b_start, b_end - b_start)
+        a, b = TextSlices(a_start, a_end - a_start), TextSlices(b_start, b_end - b_start)
         positions = np.arange(self.config.max_seq_length)[None]
         batch = self.template.arrange(np, positions, *[a, b][: self.config.texts])
         batch["token_ids"] = self.ids[batch["token_ids"]]

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from keras_bert.checkpoints.pretrained import PretrainedModel
-from keras_bert.models import losses
+from keras_bert.keras_compat import losses
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 
 _MODEL_INPUTS = (*TOKEN_INPUTS, "mask_positions", "packed_tokens", "token_slots")
