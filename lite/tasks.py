@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import logging
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ import numpy as np
 from .errors import InputError
 from .model import Model, Outputs, Result, as_texts, softmax
 from .spans import Span, Spans
-from .tags import split_tags
-from .tokenizer import Sequence, best_places
+from .stored import Interpreter
+from .tags import UNSPACED_PATTERN, WORD_PATTERN, match_numbers, split_tags
+from .tokenizer import Sequence, Tokenizer, best_places
 
 _IMPOSSIBLE = np.float32(-1e9)
 _PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
@@ -29,10 +32,17 @@ class _WithSpans(Model):
     def _spans(self) -> Spans:
         return Spans(self._tokenizer)
 
+    def _run_each(
+        self, groups: Iterator[list[Sequence]]
+    ) -> Iterator[tuple[list[Sequence], list[Outputs]]]:
+        """Yields each text's windows together with their outputs."""
+        windows, same_windows = itertools.tee(groups)
+        return zip(windows, self._run(same_windows), strict=True)
+
 
 class Classifier(Model):
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
+    def __init__(self, settings: dict[str, Any], tokenizer: Tokenizer, run: Interpreter) -> None:
+        super().__init__(settings, tokenizer, run)
         self.pairs = self._settings["pairs"]
         self.text_inputs = ("text", "text_pair") if self.pairs else ("text",)
 
@@ -45,10 +55,8 @@ class Classifier(Model):
         return self._settings["problem_type"] != "regression"
 
     def _answer(self, texts: list[str], seconds: Any, top_k: int | None) -> list[Result]:
-        if seconds:
-            groups = [[sequence] for sequence in map(self._pair, texts, seconds)]
-        else:
-            groups = list(map(self._whole_text, texts))
+        pairs = ([sequence] for sequence in map(self._pair, texts, seconds or ()))
+        groups = pairs if seconds else map(self._whole_text, texts)
         return [self._result(_mean(outputs, "logits"), top_k) for outputs in self._run(groups)]
 
     def _result(self, logits: np.ndarray, top_k: int | None) -> Result:
@@ -82,25 +90,33 @@ class MultipleChoice(Model):
         return list(map(as_texts, rows))
 
     def _answer(self, texts: list[str], seconds: Any, top_k: int | None) -> list[Result]:
-        groups = [[self._pair(a, b) for b in row] for a, row in zip(texts, seconds, strict=True)]
+        groups = ([self._pair(a, b) for b in row] for a, row in zip(texts, seconds, strict=True))
         logits = (np.array([one["logits"].item() for one in row]) for row in self._run(groups))
         return [{"choice": int(x.argmax()), "scores": softmax(x).tolist()} for x in logits]
 
 
 class Embedder(Model):
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
+    def __init__(self, settings: dict[str, Any], tokenizer: Tokenizer, run: Interpreter) -> None:
+        super().__init__(settings, tokenizer, run)
         self._prompt_text(None)  # A wrong name is refused at once.
 
     def embed(self, texts: Any, *, prompt: str | None = None) -> np.ndarray:
         """Returns a float32 array, [texts, width]. `prompt` names one of the model's prompts."""
         texts, words = as_texts(texts), self._prompt_text(prompt)
-        groups = [self._whole_text(words + text) for text in texts or [""]]
-        if words and not self._settings.get("include_prompt", True):  # Segment 1 isn't pooled.
-            end = 1 + len(self._tokenizer.encode(words))
-            for first, *_ in groups:
-                first.segments[:end] = [1] * min(end, len(first.ids))
-        return np.array(list(map(self._vector, self._run(groups))), np.float32)[: len(texts)]
+        names = [name for name, text in (self._settings.get("prompts") or {}).items() if text]
+        if names and not (prompt or self._settings.get("prompt")):
+            message = "The model has prompts (%s), and none is used. Choose one, as in prompt=%r."
+            logging.getLogger(__name__).warning(message, ", ".join(names), names[0])
+        is_pooled = not words or self._settings.get("include_prompt", True)
+        end = 0 if is_pooled else 1 + len(self._tokenizer.encode(words))
+
+        def windows_of(text: str) -> list[Sequence]:
+            first, *_ = windows = self._whole_text(words + text)
+            first.segments[:end] = [1] * min(end, len(first.ids))  # Segment 1 isn't pooled.
+            return windows
+
+        outputs = self._run(map(windows_of, texts or [""]))
+        return np.array(list(map(self._vector, outputs)), np.float32)[: len(texts)]
 
     def _prompt_text(self, name: str | None) -> str:
         prompts, name = self._settings.get("prompts") or {}, name or self._settings.get("prompt")
@@ -124,38 +140,52 @@ class Embedder(Model):
 
 class Tagger(_WithSpans):
     def _answer(self, texts: list[str], seconds: Any, top_k: int | None) -> list[Result]:
-        ids = list(map(self._tokenizer.encode, texts))
-        groups = [self._tokenizer.windows(row, self._max_length) for row in ids]
-        spans = map(self._spans, texts, ids)
-        return list(map(self._result, texts, spans, groups, self._run(groups)))
+        ids, same_ids = itertools.tee(map(self._tokenizer.encode, texts))
+        groups = (self._tokenizer.windows(row, self._max_length) for row in ids)
+        answered = zip(
+            texts, map(self._spans, texts, same_ids), self._run_each(groups), strict=True
+        )
+        return [{"entities": self._entities(text, spans, *rest)} for text, spans, rest in answered]
 
     @functools.cached_property
     def _meanings(self) -> list[tuple[str, str]]:
         return split_tags(self.labels)
 
-    def _result(
+    def _first_pieces(self, text: str, spans: list[Span]) -> list[int]:
+        """Returns the index of the first piece of each unit that gets a tag."""
+        begins = [span.begins_word for span in spans]
+        if self._settings["tag_unit"] == "word":
+            words = match_numbers(text, WORD_PATTERN)
+            for index, (start, end, _) in enumerate(spans[1:], 1):
+                begins[index] &= not 0 < words[start] == words[end]
+        elif self._settings["tag_unit"] == "part":
+            unspaced = match_numbers(text, UNSPACED_PATTERN)
+            for index, (before, (start, end, _)) in enumerate(itertools.pairwise(spans), 1):
+                is_new = before.start < start and before.end <= start < end
+                begins[index] |= is_new and any(unspaced[start : start + 2])
+        return list(itertools.compress(itertools.count(), begins))
+
+    def _entities(
         self, text: str, spans: list[Span], windows: list[Sequence], outputs: list[Outputs]
-    ) -> Result:
-        firsts = [index for index, span in enumerate(spans) if span.begins_word]
+    ) -> list[Result]:
         places, before = best_places(windows), ("O", "")
         probabilities = [softmax(one["logits"]) for one in outputs]
-        found: list[tuple[str, int, list[int], list[float]]] = []
-        for first, following in itertools.pairwise([*firsts, len(spans)]):
-            window, position = places[first]
-            scores = probabilities[window][position]
-            place, kind = self._meanings[scores.argmax()]
-            if place != "O":
-                if not (place in "IE" and before[0] in "BI" and kind == before[1]):
-                    found.append((kind, spans[first].start, [], []))
-                found[-1][2].append(spans[following - 1].end)
-                found[-1][3].append(float(scores.max()))
-            before = place, kind
-        entities = [
+        entities: list[tuple[str, int, list[int], list[float]]] = []
+        for first, following in itertools.pairwise([*self._first_pieces(text, spans), len(spans)]):
+            window, index = places[first]
+            scores = probabilities[window][index]
+            position, kind = self._meanings[scores.argmax()]
+            if position != "O":
+                if not (position in "IE" and before[0] in "BI" and kind == before[1]):
+                    entities.append((kind, spans[first].start, [], []))
+                entities[-1][2].append(spans[following - 1].end)
+                entities[-1][3].append(float(scores.max()))
+            before = position, kind
+        return [
             {"label": kind, "text": text[start : max(ends)], "start": start, "end": max(ends)}
             | {"score": sum(scores) / len(scores)}
-            for kind, start, ends, scores in found
+            for kind, start, ends, scores in entities
         ]
-        return {"entities": entities}
 
 
 class QuestionAnswerer(_WithSpans):
@@ -164,27 +194,33 @@ class QuestionAnswerer(_WithSpans):
     def _answer(self, texts: list[str], seconds: Any, top_k: int | None) -> list[Result]:
         tokenizer, length, settings = self._tokenizer, self._max_length, self._settings
         budget = min(settings["max_query_length"], 3 * tokenizer.room(length, 2) // 4)
-        ids = {context: tokenizer.encode(context) for context in seconds}
-        spans = {context: self._spans(context, row) for context, row in ids.items()}
-        groups = [
-            tokenizer.windows(ids[context], length, settings["doc_stride"], question[:budget])
-            for question, context in zip(map(tokenizer.encode, texts), seconds, strict=True)
-        ]
-        answered = zip(seconds, groups, self._run(groups), strict=True)
-        return [self._result(context, spans[context], *rest) for context, *rest in answered]
+        encode = functools.lru_cache(tokenizer.encode)  # Several questions often share a context.
+        spans_of = functools.lru_cache(lambda context: self._spans(context, encode(context)))
 
-    def _result(self, context: str, spans: list[Span], windows: Any, outputs: Any) -> Result:
+        def windows_of(question: str, context: str) -> list[Sequence]:
+            ids = tokenizer.encode(question)
+            windows = tokenizer.windows(
+                encode(context), length, settings["doc_stride"], ids[:budget]
+            )
+            return [window._replace(is_cut=len(ids) > budget) for window in windows]
+
+        answered = zip(seconds, self._run_each(map(windows_of, texts, seconds)), strict=True)
+        return [self._result(context, spans_of(context), *rest) for context, rest in answered]
+
+    def _result(
+        self, context: str, spans: list[Span], windows: list[Sequence], outputs: list[Outputs]
+    ) -> Result:
         places = np.array(best_places(windows), int).reshape(-1, 2)
         longest, bests, nulls = self._settings["max_answer_length"], [], []
         for number, (window, logits) in enumerate(zip(windows, outputs, strict=True)):
             starts, ends = logits["start_logits"], logits["end_logits"]
-            own = np.arange(window.start, window.start + window.length)
-            total = sum(np.logaddexp.reduce(x[[0, *own]]) for x in (starts, ends))
+            inside = np.arange(window.start, window.start + window.length)
+            total = sum(np.logaddexp.reduce(x[[0, *inside]]) for x in (starts, ends))
             nulls.append((starts[0] + ends[0], total))
             if len(firsts := places[places[:, 0] == number, 1]):
                 lasts = firsts[:, None] + np.arange(longest)
-                scores = starts[firsts, None] + ends[lasts.clip(max=own[-1])]
-                scores[lasts > own[-1]] = _IMPOSSIBLE
+                scores = starts[firsts, None] + ends[lasts.clip(max=inside[-1])]
+                scores[lasts > inside[-1]] = _IMPOSSIBLE
                 row, size = divmod(int(scores.argmax()), longest)
                 first = window.skipped + firsts[row] - window.start
                 bests.append((scores.max(), total, spans[first].start, spans[first + size].end))
@@ -194,8 +230,8 @@ class QuestionAnswerer(_WithSpans):
         threshold = self._settings["null_threshold"]
         is_answered = threshold is None or null[0] - best[0] <= threshold
         score, total, start, end = best if is_answered else null
-        found = {"answer": context[start:end], "start": start, "end": end}
-        return found | {"score": float(np.exp(score - total))}
+        answer = {"answer": context[start:end], "start": start, "end": end}
+        return answer | {"score": float(np.exp(score - total))}
 
 
 class MaskFiller(_WithSpans):
@@ -206,7 +242,7 @@ class MaskFiller(_WithSpans):
         return [{"masks": self._masks(text, top_k or 5)} for text in texts]
 
     def _masks(self, text: str, count: int) -> list[list[Result]]:
-        tokenizer, found = self._tokenizer, []
+        tokenizer, fills = self._tokenizer, []
         ids = tokenizer.encode(text.replace("[MASK]", tokenizer.tokens[tokenizer.mask]))
         windows = tokenizer.windows(ids, self._max_length)
         masks = itertools.compress(best_places(windows), (id == tokenizer.mask for id in ids))
@@ -215,8 +251,8 @@ class MaskFiller(_WithSpans):
             inputs = self._inputs([windows[number]]) | {"mask_positions": positions}
             for scores in softmax(self._interpreter(inputs)["logits"][0]):
                 best = np.argsort(-scores[: max(tokenizer.tokens) + 1], kind="stable")[:count]
-                found.append([{"token": self._shown(x), "score": float(scores[x])} for x in best])
-        return found
+                fills.append([{"token": self._shown(x), "score": float(scores[x])} for x in best])
+        return fills
 
     def _shown(self, id: int) -> str:
         if self._tokenizer.content["model"]["type"] == "WordPiece":
