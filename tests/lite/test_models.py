@@ -111,3 +111,23 @@ def test_each_task_on_a_thousand_real_texts_in_several_scripts(task, real_data, 
     }.get(task, (texts,))
     expected = keras_bert.load(folder).predict(*request)
     support.assert_same_results(lite.load(path).predict(*request), expected)
+
+
+def test_cut_texts_are_counted_in_one_warning_a_call(exported, caplog):
+    texts = ["good " * 99, *["good"] * 2100, "bad " * 99]
+    lite.load(exported("classification")).predict(texts)
+    lite.load(exported("question_answering")).predict(["where " * 99, "where"], ["in rome"] * 2)
+    assert [(x.levelname, x.getMessage()[:9]) for x in caplog.records if "cut" in x.message] == [
+        ("WARNING", "2 of 2102"),
+        ("WARNING", "1 of 2 te"),
+    ]
+
+
+def test_an_embedder_warns_if_it_has_prompts_and_none_is_chosen(exported, caplog):
+    model = lite.load(exported("embedding"))
+    model.embed(["good"])
+    model._settings["prompts"] = {"query": "where ", "document": ""}
+    model.embed(["good"], prompt="document")
+    assert "prompt" not in caplog.text
+    model.predict(["good", "bad"])
+    assert caplog.text.count("has prompts (query), and none is used") == 1
