@@ -97,17 +97,19 @@ def span_tags(labels: frozenset[str]) -> _Matches:
     return matches and fits[_BARE] | matches
 
 
-def split_tags(labels: Iterable[str]) -> list[tuple[str, str]]:
+def split_tags(labels: Iterable[str], tag_unit: str = "part") -> list[tuple[str, str]]:
     """Returns each label's position (B, I, E, S or O) and type: `B-PER` is `("B", "PER")`.
 
     So are `PER-B`, `PER_B` and `B:PER`. It takes the whole set to tell a span scheme from plain
     tags: `L` ends a span beside `B`, and is a part of speech beside `N` and `V`. Plain tags beside
-    `O` are the IO scheme, where `PER` is `I-PER`. Any other plain tag, such as `NUM`, is a span of
-    one word, which only `##NUM` continues.
+    `O` are the IO scheme, where `PER` is `I-PER`, except in release 1.1's models. Any other plain
+    tag, such as `NUM`, is a span of one word, which only `##NUM` continues.
     """
     labels = list(labels)
     known = frozenset(labels)
     matches = span_tags(known)
+    has_nouns = bool(known & {"NN", "NOUN"}) or known >= {"N", "V"}  # Some POS sets have an `O`.
+    is_io = "O" in known and not (matches or has_nouns or tag_unit == "spaced_part")
 
     def split(label: str) -> tuple[str, str]:
         if match := matches.get(label):
@@ -116,7 +118,7 @@ def split_tags(labels: Iterable[str]) -> list[tuple[str, str]]:
             return "O", ""
         if label.startswith(CONTINUED) and label != CONTINUED:
             return "I", label.removeprefix(CONTINUED)
-        if "O" in known and not matches:
+        if is_io:
             return "I", label
         return "B" if CONTINUED + label in known else "S", label
 

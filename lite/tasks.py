@@ -149,7 +149,7 @@ class Tagger(_WithSpans):
 
     @functools.cached_property
     def _meanings(self) -> list[tuple[str, str]]:
-        return split_tags(self.labels)
+        return split_tags(self.labels, self._settings["tag_unit"])
 
     def _first_pieces(self, text: str, spans: list[Span]) -> list[int]:
         """Returns the index of the first piece of each unit that gets a tag."""

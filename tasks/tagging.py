@@ -9,7 +9,7 @@ from keras_bert.data.tags import Sentence
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import Result
 from keras_bert.pipelines.tagging import TaggingPipeline
-from keras_bert.task_specs.tagging import Tagged, tag
+from keras_bert.task_specs.tagging import Tagged, spaced_for, tag
 
 from .options.training import TaggerOptions
 from .training_command import TrainingCommand, predictions_file
@@ -28,10 +28,12 @@ class _Command(TrainingCommand):
     metric = "eval_f1"
 
     def recipe(self, pipeline: Pipeline) -> dict[str, Any]:
+        """A run's record has held this since release 1.1, and a stopped run must match it."""
         return {"way of labelling": "every part of a word"}
 
     def read_test_data(self, settings: Settings) -> list[Sentence]:
-        return read_sentences(self.options.predict_file, self.options, tagged=False)
+        sentences = read_sentences(self.options.predict_file, self.options, tagged=False)
+        return spaced_for(settings, sentences)
 
     def result_files(self, pipeline: Pipeline, test: list[Sentence]) -> dict[str, str]:
         """Words get tags, and texts get entities. Either can be corrected and trained on."""

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
 from keras_bert.config import ProblemType
-from keras_bert.errors import InputError
+from keras_bert.errors import InputError, check_version
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
-from keras_bert.io.versions import check_version
 
 # Of the settings in a model folder, a SavedModel and a TFLite file.
 FORMAT_VERSION = 3

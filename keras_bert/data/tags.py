@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from keras_bert.data.tables.sources import Source
-from keras_bert.errors import at
+from keras_bert.data.tables.table import place_of
 from keras_bert.lite.tags import CONTINUED, UNSPACED_PATTERN, position_of, span_tags, split_tags
 
 _UNSPACED = re.compile(UNSPACED_PATTERN)
@@ -38,11 +38,12 @@ class Sentence:
     id: str | None = None
     source: Source = dataclasses.field(default="", compare=False)  # The one table that holds it.
     original: str | None = None  # The text that the words come from, if the data has it.
+    sheet_row: int | None = dataclasses.field(default=None, compare=False)
     always_spaced: bool = False  # For a model that learnt every language with spaces.
 
     @property
     def place(self) -> str:
-        return at(self.source, self.line)
+        return place_of(self.source, self.line, self.sheet_row)
 
     @property
     def text(self) -> str:

@@ -1,29 +1,78 @@
-"""Entities in a text, and tags for given words."""
+"""Named-entity recognition (NER) and other token classification: from text to entities."""
+
+import re
 
 import tensorflow as tf
 
+from keras_bert.checkpoints.settings import TagUnit
 from keras_bert.data.tags import split_tags
 from keras_bert.engines.batching import by_row, resized
+from keras_bert.lite.tags import UNSPACED_PATTERN, WORD_PATTERN
 from keras_bert.models.fine_tuning import BertTagger
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
 from keras_bert.text import strings
 from keras_bert.text.sequences import best_places, sliding_windows
-from keras_bert.text.tensors import Tensors
+from keras_bert.text.tensors import Tensors, Tokens
 
+_MARK = "\x01"
 _FIELDS = ("label", "text", "start", "end", "score")
 OF_PARTS = ("rows", "starts", "ends")
 
 
+def _match_numbers(texts: tf.Tensor, pattern: str) -> tuple[tf.Tensor, tf.Tensor]:
+    """Does what `lite.tags.match_numbers` does, for all texts in a row. Also returns their starts.
+
+    RE2 gives no offsets, so each match is put between two marks, and the marks are counted:
+
+        text    a   U . N .   b
+        marks   0 0 1 1 1 1 2 2     an odd count is inside a match
+    """
+    unmarked = tf.strings.regex_replace(strings.valid_utf8(texts), _MARK, "\x02")
+    groups = [rf"\{number}" for number in range(1, re.compile(pattern).groups + 1)]
+    rewrite = _MARK + "".join(groups[::2]) + _MARK + "".join(groups[1::2])
+    codes, _ = strings.code_points(tf.strings.regex_replace(unmarked, pattern, rewrite))
+    is_mark = tf.equal(codes, ord(_MARK))
+    counts = tf.cumsum(tf.cast(is_mark, tf.int32))[~is_mark]  # [characters]
+    return tf.pad(counts * (counts % 2), [[1, 1]]), strings.code_points(texts)[1]
+
+
+def _begins_unit(texts: tf.Tensor, tokens: Tokens, unit: TagUnit) -> tf.Tensor:
+    """Returns whether each piece is the first of a unit that gets a tag, as `lite.tags` defines."""
+    begins = tokens.begins_word.values  # [pieces]
+    if unit == "spaced_part":
+        return begins
+    matches, text_starts = _match_numbers(
+        texts, WORD_PATTERN if unit == "word" else UNSPACED_PATTERN
+    )
+    rows = tf.cast(tokens.ids.value_rowids(), tf.int32)
+    starts, ends = (x.values + tf.gather(text_starts, rows) for x in (tokens.starts, tokens.ends))
+    at_previous = tf.gather(matches, starts)  # The match that has the character before the piece.
+    if unit == "word":
+        is_inside = (at_previous > 0) & tf.equal(at_previous, tf.gather(matches, ends))
+        return begins & ~(is_inside & tf.equal(rows + 1, _shifted(rows + 1)))
+    # Byte-level BPE may spell one character in several pieces, of which only the first is new.
+    is_new = (_shifted(starts) < starts) & (_shifted(ends) <= starts) & (starts < ends)
+    return begins | (is_new & (at_previous + tf.gather(matches, starts + 1) > 0))
+
+
+def _shifted(values: tf.Tensor) -> tf.Tensor:
+    """Returns the value before each one, with zero for the first."""
+    return tf.concat([tf.zeros([1], values.dtype), values], 0)[:-1]
+
+
 class TaggingPipeline(Pipeline):
-    """A part's tag is its first piece's, in the window that gives that piece the most context."""
+    """Cuts a text into the parts that `tag_unit` defines, and joins their tags into entities.
+
+    A part's tag is its first piece's, in the window that gives that piece the most context.
+    """
 
     model_class = BertTagger
 
     def prepare(self, texts: Tensors) -> Prepared:
         tokens = self.tokenizer.tokenize(texts["text"])
         windows = sliding_windows(self.vocabulary, tokens.ids, self.max_length)
-        firsts = tf.where(tokens.begins_word.values)[:, 0]  # [parts]
+        firsts = tf.where(_begins_unit(texts["text"], tokens, self.settings.tag_unit))[:, 0]
         lasts = tf.concat([firsts, [tf.size(tokens.ids.values, tf.int64)]], 0)[1:] - 1
         parts = {
             "places": tf.gather(best_places(windows), firsts),
@@ -41,19 +90,15 @@ class TaggingPipeline(Pipeline):
         logits = tf.gather_nd(outputs["logits"], parts["places"])
         probabilities = tf.nn.softmax(logits)
         tags = tf.argmax(probabilities, axis=-1)  # [parts]
-        prefixes, types = (
-            tf.gather(column, tags) for column in zip(*split_tags(self.labels), strict=True)
-        )
+        meanings = split_tags(self.labels, self.settings.tag_unit)
+        prefixes, types = (tf.gather(column, tags) for column in zip(*meanings, strict=True))
 
-        # As in `data.tags`, an entity goes on with I- or E- after B- or I- of its type.
-        def before(values: tf.Tensor) -> tf.Tensor:
-            return tf.concat([tf.zeros([1], values.dtype), values], 0)[:-1]
-
+        # As in `data.tags`, an entity continues with I- or E- after B- or I- of its type.
         continues = (
             (tf.equal(prefixes, "I") | tf.equal(prefixes, "E"))
-            & before(tf.equal(prefixes, "B") | tf.equal(prefixes, "I"))
-            & tf.equal(types, before(types))
-            & tf.equal(parts["rows"], before(parts["rows"]))
+            & _shifted(tf.equal(prefixes, "B") | tf.equal(prefixes, "I"))
+            & tf.equal(types, _shifted(types))
+            & tf.equal(parts["rows"], _shifted(parts["rows"]))
         )
         is_inside = tf.not_equal(prefixes, "O")
         is_first = is_inside & ~continues
@@ -63,7 +108,7 @@ class TaggingPipeline(Pipeline):
         rows, starts = tf.gather(parts["rows"], firsts), tf.gather(parts["starts"], firsts)
         ends = tf.math.unsorted_segment_max(parts["ends"], entity, tf.size(firsts))
         scores = tf.reduce_max(probabilities, axis=-1)
-        found = {
+        entities = {
             "label": tf.gather(types, firsts),
             "text": strings.substrings(texts["text"], rows, starts, ends),
             "start": starts,
@@ -71,7 +116,7 @@ class TaggingPipeline(Pipeline):
             "score": tf.math.unsorted_segment_mean(scores, entity, tf.size(firsts)),
         }
         unserved = {f"_{name}": parts[name] for name in OF_PARTS} | {"_logits": logits}
-        return by_row(found, rows, tf.size(texts["text"])) | unserved
+        return by_row(entities, rows, tf.size(texts["text"])) | unserved
 
     def to_results(self, decoded: Arrays) -> list[Result]:
         def entity(label: bytes, text: bytes, *numbers: float) -> Result:

@@ -3,16 +3,17 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from absl import logging
+from numpy.typing import ArrayLike
 from scipy import special
 
-from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.settings import Settings, TagUnit
 from keras_bert.data.batches import Batch
 from keras_bert.data.class_weights import label_weights
-from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.learnt_rows import Key, key_of
 from keras_bert.data.readers.inputs import has_tagged_words
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
 from keras_bert.data.readers.texts import Example
@@ -24,12 +25,14 @@ from keras_bert.data.tags import (
     Sentence,
     gold_entities,
     labels_of,
+    spans,
     split_tags,
 )
 from keras_bert.errors import InputError
 from keras_bert.evaluation.entities import score_entities
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.lite.tags import UNSPACED_PATTERN, WORD_PATTERN, match_numbers
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Predictor, Result
 from keras_bert.pipelines.tagging import OF_PARTS, TaggingPipeline
@@ -46,6 +49,14 @@ from keras_bert.task_specs.teacher import Teacher
 from keras_bert.text.tensors import Tensors
 from keras_bert.training.objectives import distillation
 
+# Reading a published tagger by parts costs it about 4 points of F1, until it has learnt them.
+_MOST_ENTITIES_INSIDE_WORDS = 0.04
+
+
+@dataclasses.dataclass(frozen=True)
+class _Row(Example):
+    spaced_text: str = ""  # It identifies a sentence, however a model joins its words.
+
 
 class Tagged(NamedTuple):
     """What the model makes of one sentence."""
@@ -56,6 +67,20 @@ class Tagged(NamedTuple):
     logits: np.ndarray  # [parts, labels]
 
 
+def spaced_for(settings: Settings, sentences: list[Sentence]) -> list[Sentence]:
+    """Keeps spaces between all words, unless the model has learnt languages without them."""
+    if settings.tag_unit == "part":
+        return sentences
+    spaced = [dataclasses.replace(sentence, always_spaced=True) for sentence in sentences]
+    if places := [a.place for a, b in zip(sentences, spaced, strict=True) if a.text != b.text]:
+        logging.warning(
+            "%s: the model reads these words with spaces between them, and may miss entities in "
+            "text that has none. Fine-tune it on this language to change that.",
+            places[0],
+        )
+    return spaced
+
+
 def _read(source: Source, options: TableOptions, settings: Settings) -> list[Sentence]:
     """Unknown tags count as misses, as in seqeval and conlleval: a rare I- tag may be new."""
     labels = settings.labels
@@ -63,25 +88,48 @@ def _read(source: Source, options: TableOptions, settings: Settings) -> list[Sen
     if unknown := [(s.place, tag) for s in sentences for tag in s.tags or () if tag not in labels]:
         message = "%s: the model has no tag %r. %d such tags count as misses."
         logging.warning(message, *unknown[0], len(unknown))
-    return sentences
+    return spaced_for(settings, sentences)
+
+
+def _tag_unit(sentences: Sequence[Sentence], labels: Sequence[str], start: Settings) -> TagUnit:
+    """A head that learnt whole words keeps to them, if the entities can be told in words."""
+    keeps_head = start.task == "tagging" and (set(start.labels) & set(labels)) - {"O"}
+    if not keeps_head or start.tag_unit != "word":
+        return "part"
+    meanings, is_inside = dict(zip(labels, split_tags(labels), strict=True)), []
+    for sentence in sentences:
+        words = list(sentence.word_spans())
+        matches = [match_numbers(sentence.text, x) for x in (WORD_PATTERN, UNSPACED_PATTERN)]
+        for _, first, stop in spans(meanings[tag] for tag in sentence.tags or ()):
+            ends = words[first][0], words[stop - 1][1]
+            is_inside.append(any(0 < x[end] == x[end + 1] for x in matches for end in ends))
+    return "part" if sum(is_inside) > _MOST_ENTITIES_INSIDE_WORDS * len(is_inside) else "word"
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Sentence]:
     sentences = read_sentences(source, options, tagged=True)
     if len(tags := sorted({tag for sentence in sentences for tag in sentence.tags or ()})) < 2:
         raise InputError(f"{source} has too few tags to tell apart: {tags}. Add others.")
-    settings = Settings(task="tagging", labels=labels_of(sentences), tag_unit="part")
-    return Dataset(settings, sentences)
+    labels = labels_of(sentences)
+    unit = _tag_unit(sentences, labels, hints.start)
+    settings = Settings(task="tagging", labels=labels, tag_unit=unit)
+    return Dataset(settings, spaced_for(settings, sentences))
 
 
 def _as_row(sentence: Sentence) -> Example:
-    return Example(sentence.text, None, None, sentence.id, sentence.line, sentence.source)
+    place = sentence.id, sentence.line, sentence.source
+    spaced = dataclasses.replace(sentence, always_spaced=True).text
+    return _Row(sentence.text, None, None, *place, sheet_row=sentence.sheet_row, spaced_text=spaced)
 
 
-def _parts_by_text(count: int, *columns: Any) -> Iterator[tuple[slice, Parts]]:
+def _key(row: Example) -> Key:
+    return key_of(row.spaced_text if isinstance(row, _Row) else row.text)
+
+
+def _parts_by_text(count: int, *columns: ArrayLike) -> Iterator[tuple[slice, Parts]]:
     rows, starts, ends = map(np.asarray, columns)
-    for own in itertools.starmap(slice, itertools.pairwise(rows.searchsorted(range(count + 1)))):
-        yield own, Parts(starts[own].tolist(), ends[own].tolist())
+    for cut in itertools.starmap(slice, itertools.pairwise(rows.searchsorted(range(count + 1)))):
+        yield cut, Parts(starts[cut].tolist(), ends[cut].tolist())
 
 
 def tag(model: Predictor, sentences: Sequence[Sentence]) -> list[Tagged]:
@@ -89,14 +137,11 @@ def tag(model: Predictor, sentences: Sequence[Sentence]) -> list[Tagged]:
 
     def details(decoded: Arrays) -> Iterator[tuple[Parts, np.ndarray]]:
         columns = (decoded[f"_{name}"] for name in OF_PARTS)
-        for own, parts in _parts_by_text(len(decoded["count"]), *columns):
-            yield parts, decoded["_logits"][own]
+        for cut, parts in _parts_by_text(len(decoded["count"]), *columns):
+            yield parts, decoded["_logits"][cut]
 
-    labels, tagged = model.labels, []
-    scheme, answers = (
-        Scheme(labels),
-        predict_with_details(model, [*map(_as_row, sentences)], details),
-    )
+    labels, scheme, tagged = model.labels, Scheme(model.labels), []
+    answers = predict_with_details(model, list(map(_as_row, sentences)), details)
     for sentence, (result, (parts, logits)) in zip(sentences, answers, strict=True):
         part_tags = [labels[index] for index in logits.argmax(axis=-1)]
         tagged.append(Tagged(result, scheme.word_tags(sentence, parts, part_tags), parts, logits))
@@ -113,8 +158,8 @@ def _score(
 ) -> EvaluationResults:
     """Entities are compared by their characters. Accuracy counts words, and the loss parts."""
     tags = list({*settings.labels, *(tag for one in sentences for tag in one.tags or ())})
-    meanings, scheme = dict(zip(tags, split_tags(tags), strict=True)), Scheme(settings.labels)
-    pairs = list(zip(sentences, tagged, strict=True))
+    meanings = dict(zip(tags, split_tags(tags, settings.tag_unit), strict=True))
+    scheme, pairs = Scheme(settings.labels), list(zip(sentences, tagged, strict=True))
     results = score_entities(
         list(map(_as_row, sentences)),
         [gold_entities(sentence, one.parts, meanings) for sentence, one in pairs],
@@ -122,7 +167,7 @@ def _score(
             {Entity(x["label"], x["start"], x["end"]): x["score"] for x in one.result["entities"]}
             for one in tagged
         ],
-        sorted({kind for place, kind in split_tags(settings.labels) if place != "O"}),
+        sorted({kind for position, kind in split_tags(settings.labels) if position != "O"}),
     )
     right = [x == y for s, one in pairs for x, y in zip(s.tags or (), one.tags, strict=True)]
     targets = np.array([x for s, one in pairs for x in _targets(scheme, s, one.parts)], int)
@@ -169,7 +214,7 @@ class _Teacher(Teacher):
         return {"places": np.concatenate(places), "targets": targets}
 
     def targets(self, answers: Batch, first: int, prepared: Prepared) -> Batch:
-        """A part of a word at which none of the teacher's starts is left out."""
+        """The student learns only those of its parts that start where one of the teacher's does."""
         parts = {name: x.numpy() for name, x in prepared.for_decoding.items()}
         starts = _places(first + parts["rows"], parts["starts"])
         _, ours, theirs = np.intersect1d(starts, answers["places"], return_indices=True)
@@ -190,7 +235,7 @@ TAGGING = TaskSpec[Sentence](
     read=_read,
     has_labels=lambda source, options, _: has_tagged_words(source, options),
     as_row=_as_row,
-    key=lambda row: key_of(row.text),
+    key=_key,
     answer=tag,
     score=_score,
     report=ReportSpec(

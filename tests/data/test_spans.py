@@ -5,9 +5,9 @@ import json
 import pandas as pd
 import pytest
 
-from keras_bert.data.readers.kinds import kind_of
+from keras_bert.data.readers.inputs import kind_of
 from keras_bert.data.readers.tagged import read_sentences
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
 TEXT, PLAIN = "Ada  King, in Paris.", "No one."

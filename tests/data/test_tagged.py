@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bert.data.readers.tagged import read_sentences
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 
 SENTENCES = [(("Ada", '"'), ("B-PER", "O")), (("#",), ("O",))]

@@ -28,7 +28,9 @@ def units(tokenizer, unit, texts):
     pipeline = TaggingPipeline(tokenizer.vocabulary, settings, None)
     parts = pipeline.prepare(pipeline.to_tensors(texts, None)).for_decoding
     cuts = [[] for _ in texts]
-    for row, start, end in zip(*(parts[x].numpy() for x in ("rows", "starts", "ends")), strict=True):
+    for row, start, end in zip(
+        *(parts[x].numpy() for x in ("rows", "starts", "ends")), strict=True
+    ):
         cuts[row].append((start, end))
 
     small = Tokenizer(files_for_apps(tokenizer))
@@ -59,7 +61,9 @@ def test_initials_numbers_and_joined_letters_are_one_word():
     [("part", "U . N . ト ム は iPad は 北 京"), ("spaced_part", "U . N . トムはiPadは 北 京")],
 )
 def test_only_new_taggers_cut_unspaced_text_at_every_piece(unit, expected):
-    assert units(keras_bert.BertTokenizer(TOKENS), unit, ["U.N. トムはiPadは北京"]) == [expected.split()]
+    assert units(keras_bert.BertTokenizer(TOKENS), unit, ["U.N. トムはiPadは北京"]) == [
+        expected.split()
+    ]
 
 
 @pytest.mark.parametrize("unit", ["word", "part"])
@@ -77,7 +81,7 @@ def test_a_tagger_always_stores_its_unit_so_older_releases_refuse_it():
     stored = Settings(task="tagging").to_dict()
     assert (stored["format_version"], stored["tag_unit"]) == (3, "word")
     assert Settings(task="classification").to_dict()["format_version"] == 1
-    with pytest.raises(keras_bert.InputError, match="'words'. Choose from"):
+    with pytest.raises(keras_bert.InputError, match="tag_unit 'words'"):
         Settings.from_dict(stored | {"tag_unit": "words"}, "config.json")
 
 
@@ -118,7 +122,11 @@ def test_a_published_tagger_returns_whole_names():
     expected = {
         "The U.N. thanked Jean-Luc Moreau.": ["U.N.", "Jean-Luc Moreau"],
         "1. J. Mbeki of AT&T saw O'Brien's team.": ["J. Mbeki", "AT&T", "O'Brien"],
-        "Boutros Boutros-Ghali flew to Lagos, Nigeria.": ["Boutros Boutros-Ghali", "Lagos", "Nigeria"],
+        "Boutros Boutros-Ghali flew to Lagos, Nigeria.": [
+            "Boutros Boutros-Ghali",
+            "Lagos",
+            "Nigeria",
+        ],
     }
     results = keras_bert.load("dslim/bert-base-NER").predict(list(expected))
     assert [[x["text"] for x in result["entities"]] for result in results] == [*expected.values()]

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from absl import logging
 
-from keras_bert.data.tables.delimited import unquote
-from keras_bert.data.tables.header import HEADER_LINES
-from keras_bert.data.tables.names import TAG_NAMES, WORD_NAMES, fold
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.formats import unquote
+from keras_bert.data.tables.header import HEADER_LINES, TAG_NAMES, WORD_NAMES, fold
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.table import as_text
 from keras_bert.data.tags import split_tags
 from keras_bert.errors import InputError, at

@@ -3,6 +3,7 @@
 import ast
 import collections
 import contextlib
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,10 @@ from typing import NamedTuple
 
 from absl import logging
 
+from keras_bert.data.tables.header import TEXT_NAMES
 from keras_bert.data.tables.labelling_tools import annotated, unannotated
-from keras_bert.data.tables.lists import parse_list
-from keras_bert.data.tables.names import TEXT_NAMES
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.table import Row, Table, as_text, listing
+from keras_bert.data.tables.sources import TableOptions
+from keras_bert.data.tables.table import Row, Table, as_text, listing, parse_list
 from keras_bert.data.tags import Sentence, is_one_part
 from keras_bert.errors import InputError
 
@@ -201,14 +201,17 @@ def read_spans(table: Table, options: TableOptions, tagged: bool) -> Iterator[Se
     rows = list(table.rows)
     texts = [row.text(text_column) for row in rows]
     warnings: _Warnings = collections.defaultdict(list)
-    spans: Iterator[list[_Span]] = itertools.repeat([])
-    if tagged:
-        column = _span_column(table, rows, options.label_column)
-        spans = _in_characters(rows, texts, column, warnings)
+    columns = [_span_column(table, rows, options.label_column)] if tagged else _span_columns(rows)
+    # Prodigy repeats the text as `tokens`, and Doccano adds `Comments`.
+    used = (text_column, id_column, *columns, "entities", "tokens", "Comments")
+    rows = list(dataclasses.replace(table, rows=iter(rows)).rows_using(*used))
+    spans = _in_characters(rows, texts, columns[0], warnings) if tagged else itertools.repeat([])
     for row, text in zip(rows, texts, strict=True):
         pairs = _tag(text, next(spans), row.place, warnings)
         words, tags = (tuple(pair[index] for pair in pairs) for index in (0, 1))
         name = row.text(id_column) if id_column else None
-        yield Sentence(words, tags if tagged else None, row.line, name, row.path, text)
+        yield Sentence(
+            words, tags if tagged else None, row.line, name, row.path, text, row.sheet_row
+        )
     for warning, places in warnings.items():
         logging.warning("%d %s. The first is in %s.", len(places), warning, places[0])

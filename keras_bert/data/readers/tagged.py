@@ -11,12 +11,9 @@ from absl import logging
 from keras_bert.data.readers.conll import SENTENCE_ID_NAMES, read_columns
 from keras_bert.data.readers.spans import SPAN_TEXT_NAMES, read_spans
 from keras_bert.data.tables import spellings
-from keras_bert.data.tables.header import SAMPLE_LINES
-from keras_bert.data.tables.lists import parse_list, read_list
-from keras_bert.data.tables.names import TAG_NAMES, WORD_NAMES
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.data.tables.sources import Source, as_source, parts
-from keras_bert.data.tables.table import Row, Table, is_table, read_table
+from keras_bert.data.tables.header import SAMPLE_LINES, TAG_NAMES, WORD_NAMES
+from keras_bert.data.tables.sources import Source, TableOptions, as_source, parts
+from keras_bert.data.tables.table import Row, Table, is_table, parse_list, read_table
 from keras_bert.data.tags import Sentence, spans, split_tags
 from keras_bert.errors import InputError
 from keras_bert.io.text_files import extension, is_workbook, read_lines, read_sheet
@@ -26,7 +23,7 @@ _LIST = re.compile(r"""\s*(\w*\()?[\[(]\s*([\[(]\s*\d+,|(\{\s*|np\.str_\()?['"].
 
 
 def _items(row: Row, column: str) -> tuple[str, ...]:
-    if (items := read_list(row, column)) is None:
+    if (items := row.items(column)) is None:
         raise InputError(
             f'{row.place}: {column!r} is not a list such as ["Ada", "wrote"]. Give a sentence a '
             "row, or give a word a row and add a column 'sentence_id'."
@@ -74,10 +71,10 @@ def _grouped(rows: Iterable[Row], id_column: str) -> list[list[Row]]:
 
 
 def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[Sentence]:
-    table = read_table(path, options, (*WORD_NAMES, *SPAN_TEXT_NAMES))
-    if (first := next(table.rows, None)) is None:
+    head, table = read_table(path, options, (*WORD_NAMES, *SPAN_TEXT_NAMES)).peek(1)
+    if not head:
         return
-    table = dataclasses.replace(table, rows=itertools.chain([first], table.rows))
+    [first] = head
     has_texts = options.text_column or any(map(table.find, (*SPAN_TEXT_NAMES, "entities")))
     if has_texts and not has_words(table, first, options, tagged):
         yield from read_spans(table, options, tagged)
@@ -90,7 +87,9 @@ def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[S
     def items(rows: list[Row], column: str) -> tuple[str, ...]:
         return tuple(x.text(column) for x in rows) if group_column else _items(rows[0], column)
 
-    for rows in _grouped(table.rows, group_column) if group_column else ([x] for x in table.rows):
+    used = (word_column, tag_column, id_column, group_column)
+    remaining = table.rows_using(*used, *([] if tagged else [options.label_column, *TAG_NAMES]))
+    for rows in _grouped(remaining, group_column) if group_column else ([x] for x in remaining):
         row, words = rows[0], items(rows, word_column)
         tags = tuple(tag.strip() for tag in items(rows, tag_column)) if tag_column else None
         if tags is not None and not len(words) == len(tags) == sum(map(bool, tags)):
@@ -98,7 +97,8 @@ def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[S
                 f"{row.place}: {len(words)} words have {sum(map(bool, tags))} tags. Give each "
                 "word one tag."
             )
-        yield Sentence(words, tags, row.line, row.text(id_column) if id_column else None, path)
+        name = row.text(id_column) if id_column else None
+        yield Sentence(words, tags, row.line, name, path, sheet_row=row.sheet_row)
 
 
 def has_a_sentence_a_row(path: Source, options: TableOptions) -> bool:
