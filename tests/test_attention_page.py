@@ -58,6 +58,13 @@ def test_the_page_holds_the_models_own_weights(encoder):
     np.testing.assert_allclose((levels / 255) ** 2, np.ravel(expected), atol=0.004)
 
 
+def test_cutting_a_text_is_warned_about(encoder, caplog):
+    keras_bert.show_attention(encoder, "cat " * 126)
+    assert "cut" not in caplog.text
+    keras_bert.show_attention(encoder, "cat " * 127)
+    assert "The text is cut: the page shows 128 of its 129 tokens." in caplog.text
+
+
 def test_a_long_pair_is_cut_to_128_tokens(encoder):
     data = data_of(keras_bert.show_attention(encoder, "cat " * 300, text_pair="sat").html)
     assert (len(data["tokens"]), data["uncutLength"]) == (128, 304)

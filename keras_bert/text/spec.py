@@ -216,7 +216,7 @@ class TokenizerSpec:
         lowers, strips = "Lowercase" in kinds, "StripAccents" in kinds
         if lowercase not in (None, lowers) or strip_accents not in (None, strips):
             raise InputError(
-                f"{self.source} says itself how texts are normalized: it "
+                f"{self.source} says itself how texts are normalised: it "
                 f"{'lower-cases them' if lowers else 'keeps their case'} and "
                 f"{'strips' if strips else 'keeps'} their accents. Leave out --do_lower_case, "
                 "`lowercase` and `strip_accents`."

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bert.errors import InputError
-from keras_bert.io.limits import MAX_TEXT_BYTES
+from keras_bert.io.text_files import MAX_TEXT_BYTES
 from keras_bert.text.tensors import running_total
 
 # One text, or a list, array, series or tensor of texts.

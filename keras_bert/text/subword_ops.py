@@ -20,6 +20,7 @@ from keras_bert.text.subwords import (
     ByteFallbackBpe,
     ByteLevelBpe,
     Unigram,
+    last_merges,
 )
 from keras_bert.text.tensors import Tokenize, Tokens, first_of_each_row, running_total
 from keras_bert.text.vocabulary import Vocabulary
@@ -214,7 +215,7 @@ def _unigram_pieces(vocabulary: Vocabulary, model: Unigram) -> Pieces:
 
 def _bpe_pieces(vocabulary: Vocabulary, model: Bpe, alphabet: Iterable[str]) -> Pieces:
     """The op makes the merge with the highest score first."""
-    ranks = dict.fromkeys(alphabet, 0) | model.last_merges()
+    ranks = dict.fromkeys(alphabet, 0) | last_merges(model.merges)
     return {token: (vocabulary.ids[token], -rank) for token, rank in sorted(ranks.items())}
 
 

@@ -4,12 +4,15 @@ These records need no TensorFlow. `subword_ops.py` turns each into graph code.
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Collection, Sequence
 from typing import Self
 
 from keras_bert.text import tokenizer_json
 from keras_bert.text.tokenizer_json import Json, Unsupported, read_normalizers, require, steps
+
+Merges = tuple[tuple[str, str], ...]
 
 # Byte-level BPE spells each byte as a printable character: itself, or one from U+0100 on.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -73,7 +76,7 @@ def _require_bytes(tokens: Collection[str], spellings: dict[str, int]) -> None:
             raise Unsupported(f"a vocabulary with no token for the byte {byte:#04x}")
 
 
-def _read_merges(model: Json) -> tuple[tuple[str, str], ...]:
+def _read_merges(model: Json) -> Merges:
     require(model, dropout=0, continuing_subword_prefix="", end_of_word_suffix="")
     require(model, ignore_merges=False)
     pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
@@ -81,6 +84,32 @@ def _read_merges(model: Json) -> tuple[tuple[str, str], ...]:
     if missing := {left + right for left, right in merges} - model["vocab"].keys():
         raise ValueError(f"a merge makes {min(missing)!r}, which is no token")
     return merges
+
+
+@functools.lru_cache(maxsize=2)  # It takes seconds for mmBERT's 256,000 tokens.
+def last_merges(merges: Merges) -> dict[str, int]:
+    """Returns each token that merging can make, with the rank of the merge that completes it.
+
+    SentencePiece joins any two neighbours that spell a token, and BPE only a listed pair. But
+    neighbours have merged just as their letters would alone. So with these tokens and ranks,
+    the two agree on every text. Here "abc" is left out, since "a" and "b" join first:
+
+    >>> last_merges((("a", "b"), ("b", "c"), ("a", "bc")))
+    {'ab': 0, 'bc': 1}
+    """
+    ranks = {pair: rank for rank, pair in enumerate(merges)}
+    never, last = len(merges), {}
+    for token in dict.fromkeys(left + right for left, right in merges):
+        parts, rank = list(token), never
+        while len(parts) > 1:
+            pair_ranks = [ranks.get(pair, never) for pair in itertools.pairwise(parts)]
+            if (rank := min(pair_ranks)) == never:
+                break
+            place = pair_ranks.index(rank)
+            parts[place : place + 2] = [parts[place] + parts[place + 1]]
+        if rank < never:
+            last[token] = rank
+    return last
 
 
 class _SentencePieceSpelling:
@@ -113,36 +142,12 @@ class Bpe:
         normalizers: the steps before it, as `tokenizer.json` has them.
     """
 
-    merges: tuple[tuple[str, str], ...] = dataclasses.field(repr=False)
+    merges: Merges = dataclasses.field(repr=False)
     normalizers: tuple[Json, ...] = dataclasses.field(default=(), repr=False, hash=False)
 
     def model_json(self, tokens: Sequence[str]) -> Json:
         vocab = {token: index for index, token in enumerate(tokens) if token}
         return {"type": "BPE", "vocab": vocab, "merges": self.merges}
-
-    def last_merges(self) -> dict[str, int]:
-        """Returns each token that merging can make, with the rank of the merge that completes it.
-
-        SentencePiece joins any two neighbours that spell a token, and BPE only a listed pair. But
-        neighbours have merged just as their letters would alone. So with these tokens and ranks,
-        the two agree on every text. Here "abc" is left out, since "a" and "b" join first:
-
-        >>> Bpe(merges=(("a", "b"), ("b", "c"), ("a", "bc"))).last_merges()
-        {'ab': 0, 'bc': 1}
-        """
-        ranks = {pair: rank for rank, pair in enumerate(self.merges)}
-        never, last = len(self.merges), {}
-        for token in dict.fromkeys(left + right for left, right in self.merges):
-            parts, rank = list(token), never
-            while len(parts) > 1:
-                pair_ranks = [ranks.get(pair, never) for pair in itertools.pairwise(parts)]
-                if (rank := min(pair_ranks)) == never:
-                    break
-                place = pair_ranks.index(rank)
-                parts[place : place + 2] = [parts[place] + parts[place + 1]]
-            if rank < never:
-                last[token] = rank
-        return last
 
 
 @dataclasses.dataclass(frozen=True)

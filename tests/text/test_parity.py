@@ -33,7 +33,6 @@ MODELS = [
     "answerdotai/ModernBERT-base",
     "FacebookAI/xlm-roberta-base",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "albert/albert-base-v2",
 ]
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
 
@@ -96,8 +95,6 @@ def test_real_and_random_texts_give_the_offsets_of_tokenizers(real_data, peer_py
     dropped = CONTROLS if isinstance(tokenizer.vocabulary.subwords, Unigram) else {}
     # Stripping accents sorts this mark before others, and `tokenizers` then swaps their offsets.
     dropped = {0x1BF3: None} if tokenizer.vocabulary.strip_accents else dropped
-    if "albert" in model:  # `tokenizers` gives a pair of quotes the span of the second alone.
-        real = [text for text in real if "``" not in text and "''" not in text]
     texts = [*real, *(text.translate(dropped) for text in noise())]
     path = huggingface_hub.hf_hub_download(model, "tokenizer.json")
     ours = list(zip(*with_spans(tokenizer, texts), strict=True))
@@ -106,6 +103,28 @@ def test_real_and_random_texts_give_the_offsets_of_tokenizers(real_data, peer_py
     rows = [row for row in range(len(texts)) if row < len(real) or ours[row][0] == theirs[row][0]]
     assert len(texts) - len(rows) < 150
     assert not differing(*([values[row] for row in rows] for values in (texts, ours, theirs)))
+
+
+@pytest.mark.hub
+@pytest.mark.peer
+@pytest.mark.real_data
+def test_albert_differs_from_transformers_only_in_ties_and_in_the_span_of_a_quote(
+    real_data, peer_python, tmp_path
+):
+    model = "albert/albert-base-v2"
+    tokenizer, texts = BertTokenizer.from_pretrained(model), real_texts(real_data)[::20]
+    scores, ties = tokenizer.vocabulary.subwords.scores, 0
+    theirs = ask_peer(peer_python, TRANSFORMERS, texts, model, tmp_path)
+    for text, ids, spans, *expected in zip(
+        texts, *with_spans(tokenizer, texts), *theirs, strict=True
+    ):
+        if ids != expected[0]:
+            ties += 1
+            total = sum(scores[index] for index in expected[0])
+            assert sum(scores[index] for index in ids) == pytest.approx(total, abs=1e-4), text
+        elif "``" not in text and "''" not in text:
+            assert spans == expected[1], text
+    assert ties < len(texts) / 200
 
 
 @pytest.mark.slow

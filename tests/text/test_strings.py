@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from keras_bert.errors import InputError
-from keras_bert.io.limits import MAX_TEXT_BYTES
+from keras_bert.io.text_files import MAX_TEXT_BYTES
 from keras_bert.text import strings
 
 

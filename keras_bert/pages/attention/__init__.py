@@ -12,11 +12,12 @@ from importlib import resources
 
 import keras
 import numpy as np
+from absl import logging
 
-from keras_bert.checkpoints.sources import read_checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.errors import InputError
 from keras_bert.io import files
-from keras_bert.models.base import PretrainedModel
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.text import sequences
 from keras_bert.text.tokenizer import BertTokenizer
@@ -84,7 +85,7 @@ def show_attention(
     """Returns a page that displays in a notebook, and has `html` and `save(path)`.
 
     `model` is whatever `from_pretrained` takes, or a model of this library. "[MASK]" in a text is
-    the mask token. Texts are cut to 128 tokens in all, and the page then says so.
+    the mask token. Texts are cut to 128 tokens in all, with a warning and a note on the page.
     """
     texts = [text] if text_pair is None else [text, text_pair]
     if not all(isinstance(part, str) for part in texts):
@@ -124,6 +125,12 @@ def show_attention(
         uncut_length=template.length(*ids.row_lengths().numpy().tolist()),
         weights=np.concatenate([keras.ops.convert_to_numpy(layer) for layer in scores]),
     )
+    if attention.uncut_length > len(labels):
+        logging.warning(
+            "The text is cut: the page shows %d of its %d tokens.",
+            len(labels),
+            attention.uncut_length,
+        )
     return render(attention)
 
 
