@@ -27,8 +27,17 @@ class _Command(TrainingCommand):
     pipeline_class = TaggingPipeline
     metric = "eval_f1"
 
+    def read_training_data(self) -> tuple[Any, dict[str, Any]]:
+        """A run that began on parts, as all of release 1.1's did, resumes on parts."""
+        data, decided = super().read_training_data()
+        record = {} if self.options.overwrite else self.trainer.folder.record()
+        if record and "tag_unit" not in record["identity"]:
+            decided |= {"tag_unit": "part"}
+        return data, decided
+
     def recipe(self, pipeline: Pipeline) -> dict[str, Any]:
-        """A run's record has held this since release 1.1, and a stopped run must match it."""
+        if pipeline.settings.tag_unit == "word":
+            return {"way of labelling": "whole words", "tag_unit": "word"}
         return {"way of labelling": "every part of a word"}
 
     def read_test_data(self, settings: Settings) -> list[Sentence]:
