@@ -11,7 +11,10 @@ from keras_bert.io.quiet import import_quietly
 from keras_bert.keras_compat.registry import announce_classes
 
 if TYPE_CHECKING:
+    from keras_bert import export as export
     from keras_bert import layers
+    from keras_bert import sklearn as sklearn
+    from keras_bert import tasks as tasks
     from keras_bert.config import BertConfig
     from keras_bert.data.pretraining.for_fit import pretraining_dataset
     from keras_bert.models.embedder import BertEmbedder
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
     from keras_bert.tasks.train import train
     from keras_bert.text.tokenizer import BertTokenizer
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 __all__ = [
     "BertClassifier",
@@ -49,14 +52,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "BertClassifier": "models.classifier",
+    "BertClassifier": "models.fine_tuning",
     "BertConfig": "config",
     "BertEmbedder": "models.embedder",
     "BertEncoder": "models.encoder",
-    "BertMultipleChoice": "models.multiple_choice",
+    "BertMultipleChoice": "models.fine_tuning",
     "BertPretrainer": "models.pretrainer",
-    "BertQuestionAnswerer": "models.question_answerer",
-    "BertTagger": "models.tagger",
+    "BertQuestionAnswerer": "models.fine_tuning",
+    "BertTagger": "models.fine_tuning",
     "BertTokenizer": "text.tokenizer",
     "load": "pipelines.opening",
     "pretraining_dataset": "data.pretraining.for_fit",
@@ -76,10 +79,10 @@ announce_classes()
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_quietly(f"{__name__}.{_HOMES[name]}"), name)
-    if name in ("layers", "tasks", "export"):
+    if name in ("layers", "tasks", "export", "sklearn"):
         return import_quietly(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "export", "tasks"]
+    return [*__all__, "export", "sklearn", "tasks"]

@@ -1,4 +1,4 @@
-"""A new task and a new objective, trained and exported with no change to the library."""
+"""A new task and a new objective, with no change to the library."""
 
 import random
 
@@ -10,11 +10,16 @@ import tensorflow as tf
 import keras_bert
 from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.data.batches import Examples
-from keras_bert.export import saved_model, tflite
-from keras_bert.export.options import SavedModelOptions, TFLiteOptions
+from keras_bert import task_specs
+from keras_bert.data.readers.texts import Example, read_labelled
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.evaluation import classification
+from keras_bert.evaluation.report_spec import ReportSpec
+from keras_bert.task_specs.spec import Dataset, DefaultCheckpoints, TaskSpec
+from keras_bert.task_specs.teacher import Teacher
+from keras_bert.training.objectives.distillation import squared_error
 from keras_bert.layers import BertPooling, ClassificationHead
 from keras_bert.models.with_head import SequenceModel
-from keras_bert.pipelines import whole_texts
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.training.loop import Plan
 from keras_bert.training.objective import Objective, model_inputs
@@ -43,7 +48,7 @@ class CountingPipeline(Pipeline):
     model_class = WordCounter
 
     def prepare(self, texts):
-        return whole_texts.prepare_single(self, texts["text"])
+        return self.prepare_single(texts["text"])
 
     def decode(self, texts, prepared, outputs):
         return {"words": outputs["logits"][:, 0]}
@@ -51,10 +56,42 @@ class CountingPipeline(Pipeline):
     def to_results(self, decoded):
         return [{"words": count} for count in decoded["words"].tolist()]
 
-    def training_chunks(self, examples, class_weights):
-        for rows, _, prepared in self.prepared_chunks(self.to_tensors(examples, None)):
-            counts = np.float32([[len(text.split())] for text in examples[rows]])
-            yield prepared.inputs, {"labels": counts, "weights": np.ones_like(counts)}
+
+def read_counts(source, options, settings):
+    return read_labelled(source, options, problem_type="regression", pair=False)
+
+
+def training_chunks(pipeline, examples, class_weights):
+    for rows, _, prepared in pipeline.prepared_chunks(pipeline.tensors_of(examples)):
+        counts = np.float32([[example.label] for example in examples[rows]])
+        yield prepared.inputs, {"labels": counts, "weights": np.ones_like(counts)}
+
+
+class CountingTeacher(Teacher):
+    loss = squared_error
+
+    def ask(self, rows):
+        results = self.model.predict([row.text for row in rows])
+        return {"targets": np.float32([[result["words"]] for result in results])}
+
+
+COUNTING = TaskSpec[Example](
+    name="counting",
+    pipeline=CountingPipeline,
+    read=read_counts,
+    has_labels=lambda *_: True,
+    as_row=lambda example: example,
+    score=lambda _, examples, results: classification.regression(
+        examples, [{"score": result["words"]} for result in results]
+    ),
+    report=ReportSpec(
+        pipeline_tag="text-classification", purpose="counts words", sections=("scatter", "worst")
+    ),
+    read_training=lambda source, options, _: Dataset.read(source, options, Settings(task="counting")),
+    training_chunks=training_chunks,
+    checkpoints=lambda _: DefaultCheckpoints(("google/bert_uncased_L-2_H-128_A-2",) * 3),
+    teacher=CountingTeacher,
+)
 
 
 @pytest.fixture
@@ -67,19 +104,40 @@ def start(folders):
     return read_checkpoint(folders(**support.NO_DROPOUT))
 
 
-def test_a_new_task_trains_and_goes_into_both_exports(trainer, start, tmp_path):
-    rng = random.Random(0)
-    texts = [" ".join(rng.choices(support.FILLER, k=rng.randint(1, 4))) for _ in range(200)]
-    pipeline = CountingPipeline.of_model(trainer.new_model(WordCounter, start))
-    trainer.train(pipeline.objective(), Plan(data=pipeline.training_data(texts), steps=150))
+def counted(count, seed):
+    rng = random.Random(seed)
+    sizes = [rng.randint(2, 6) for _ in range(count)]
+    return [{"text": " ".join(rng.choices(support.FILLER, k=x)), "label": x} for x in sizes]
 
-    stored = CountingPipeline.of_model(WordCounter.from_pretrained(tmp_path / "out"))
-    saved_model.export(stored, SavedModelOptions(model="out", output=tmp_path / "1"))
-    served = ServedModel(tmp_path / "1").predict({"text": ["it", "it is a film"]})
-    np.testing.assert_allclose(served["words"], [1, 4], atol=0.4)
-    assert (
-        tflite.export(stored, TFLiteOptions(model="out", output=tmp_path / "a.tflite")).error < 1e-4
+
+@pytest.mark.slow
+def test_one_record_takes_a_new_task_through_every_command(folders, tmp_path, monkeypatch):
+    monkeypatch.setitem(task_specs.TASKS, "counting", COUNTING)
+    monkeypatch.chdir(tmp_path)
+    flags = {"init_checkpoint": folders(**support.NO_DROPOUT), "learning_rate": 0.01}
+    flags |= {"train_file": counted(200, 0), "eval_file": counted(40, 1), "num_train_epochs": 25}
+    assert keras_bert.train(**flags, output_dir="model", task="counting").report["eval_pearson"] > 0.9
+
+    report = keras_bert.tasks.evaluation.run(model="model", eval_file=counted(40, 2))
+    assert report["kind"] == "counting"
+    assert report["eval_mean_error"] < 0.5
+    assert "counts words" in (tmp_path / "model/README.md").read_text()
+    assert "Pearson" in (tmp_path / "report.html").read_text()
+
+    figures = keras_bert.tasks.distillation.run(
+        **flags, teacher="model", output_dir="student", num_texts=300
     )
+    assert figures["student"]["score"] > 0.9
+
+    texts = ["it is", "it is a very film"]
+    expected = keras_bert.load("student").predict(texts)
+    np.testing.assert_allclose([x["words"] for x in expected], [2, 5], atol=0.7)
+    keras_bert.export.to_saved_model("student", "served")
+    keras_bert.export.to_tflite("student", "student.tflite")
+    served = ServedModel(tmp_path / "served").predict({"text": texts})["words"]
+    support.assert_same_results([{"words": x} for x in served.tolist()], expected)
+    for export in ("served", "student.tflite"):
+        support.assert_same_results(keras_bert.load(export).predict(texts), expected)
 
 
 class TwoTowers(Objective):

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from keras_bert.__main__ import COMMANDS, binary
+from keras_bert.__main__ import COMMANDS
 from keras_bert.cli.options import describe_value
 from tests import support
 
@@ -24,7 +24,7 @@ def test_commands_have_real_flags_and_links_lead_somewhere(page):
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
         if line.startswith("keras-bert "):
             _, command, *arguments = shlex.split(line)
-            binary(command).parse(arguments)
+            COMMANDS[command].parse(arguments)
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
 
@@ -46,7 +46,7 @@ def flag_tables():
     """A table for each set of commands that share flags."""
     takers = {}
     for command in COMMANDS:
-        for field in dataclasses.fields(binary(command).options):
+        for field in COMMANDS[command].options.flags():
             flag = f"--{field.name}{describe_value(field)}".replace("|", r"\|")
             name, _, note = flag.partition(" ")
             row = f"| `{name}` {note} | {field.metadata['help'].replace('|', chr(92) + '|')} |"

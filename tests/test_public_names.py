@@ -8,9 +8,9 @@ import inspect
 from pathlib import Path
 
 import keras_bert
-from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.predictor import Predictor
 
-PACKAGES = ["keras_bert", "keras_bert.layers", "keras_bert.export", "keras_bert.tasks"]
+PACKAGES = ["keras_bert", "keras_bert.layers", "keras_bert.export", "keras_bert.tasks", "keras_bert.sklearn"]
 METHODS = """call __call__ from_pretrained save_pretrained encode encode_with_offsets decode
     from_size from_dict from_json_file to_dict""".split()  # noqa: SIM905
 
@@ -39,7 +39,7 @@ def snapshot():
     lines = [line for name in PACKAGES for line in surface(importlib.import_module(name))]
     return [
         *lines,
-        *(described(f"pipeline.{f.__name__}", f) for f in (Pipeline.predict, Pipeline.evaluate)),
+        *(described(f"pipeline.{f.__name__}", f) for f in (Predictor.predict, Predictor.predict_table, Predictor.embed, Predictor.evaluate)),
     ]
 
 
@@ -48,7 +48,7 @@ def test_public_names_and_signatures_are_those_on_record():
 
 
 def test_every_public_class_is_announced_to_keras():
-    from keras_bert.models import registry
+    from keras_bert.keras_compat import registry
 
     layers = {
         name for name in keras_bert.__all__ if hasattr(getattr(keras_bert, name), "get_config")

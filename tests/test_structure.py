@@ -6,13 +6,15 @@ import re
 import pytest
 import tensorflow as tf
 
+from keras_bert import task_specs
 from keras_bert.pipelines.direct_calls import traced_once
-from tests.support import ROOT, TASKS, run_python
+from tests.support import ROOT, run_python
 
 # A folder imports only those before it.
 ORDER = [
-    *("lite", "errors", "io", "families", "config", "cli", "layers", "text", "checkpoints", "data"),
-    *("evaluation", "models", "training", "engines", "pipelines", "pages", "export", "tasks"),
+    *("lite", "errors", "io", "config", "cli", "keras_compat", "layers", "families", "text"),
+    *("checkpoints", "data", "evaluation", "models", "training", "engines", "pipelines", "pages"),
+    *("task_specs", "auto", "distill", "export", "tasks", "sklearn"),
 ]
 SOURCES = {
     path.relative_to(ROOT).as_posix(): path.read_text()
@@ -25,13 +27,16 @@ FENCES = {
     r"tensorflow\.python\b": None,
     r"numpy\._core|np\._core": None,
     r"_is_gcs_disabled": "keras_bert/data/readers/catalog.py",
-    r"register_post_import_hook": "keras_bert/models/registry.py",
+    r"register_post_import_hook": "keras_bert/keras_compat/registry.py",
+    r"_get_source": "keras_bert/io/workbooks.py",
     r"call_flat": "keras_bert/pipelines/direct_calls.py",
-    r"_keras_mask|keras\.src": "keras_bert/layers/keras_internals.py",
+    r"_keras_mask|keras\.src": "keras_bert/keras_compat/internals.py",
 }
 
 
 def imported_folders(source):
+    """Leaves out what only type checkers import, and the table of tasks, which imports on use."""
+    source = re.sub(r"if TYPE_CHECKING:\n(    .*\n|\n)+|from keras_bert import task_specs", "", source)
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and not node.level:
             names = [f"{node.module}.{alias.name}" for alias in node.names]
@@ -82,12 +87,39 @@ def test_tensor_names_stand_in_the_families_alone():
     assert all(name.startswith("keras_bert/families/") for name in users)
 
 
-def test_only_other_peoples_formats_branch_on_a_tasks_name():
-    pattern = rf"task (==|!=|(not )?in) .*\"({'|'.join(TASKS)})\""
-    users = [name for name, source in SOURCES.items() if re.search(pattern, source)]
-    assert all(
-        re.match(r"keras_bert/checkpoints/(huggingface|keras_hub|sentence)", x) for x in users
-    ), users
+def test_no_code_outside_a_tasks_own_modules_asks_which_task_it_has():
+    names = "|".join({*task_specs.MODULES, *task_specs.TASKS})
+    asks = rf"(task|kind|spec\.name) (==|!=|(not )?in) .*\"({names})\"|isinstance\(.*Pipeline\)"
+    users = [name for name, source in SOURCES.items() if re.search(asks, source)]
+    # Other people's formats have their own ideas of a head.
+    own = rf"keras_bert/checkpoints/|(keras_bert/task_specs|tasks)/({names})\.py"
+    assert [name for name in users if not re.match(own, name)] == []
+
+
+def test_opening_a_model_imports_no_code_that_trains_or_scores(folders):
+    code = (
+        f"import sys, keras_bert; keras_bert.load({folders('classification')!r}).predict(['a']);"
+        "print(*(x for x in sys.modules if x.startswith('keras_bert.')))"
+    )
+    modules = run_python("-c", code)[1].split()
+    unwanted = r"keras_bert\.(training|evaluation|auto|distill|tasks|task_specs\.|data\.pretraining)"
+    assert "keras_bert.pipelines.classification" in modules
+    assert [name for name in modules if re.match(unwanted, name)] == []
+    paths = [f"{name.replace('.', '/').replace('keras_bert/lite', 'lite')}.py" for name in modules]
+    assert [x for x in paths if re.search(r"(from|import) sklearn", SOURCES.get(x, ""))] == []
+
+
+@pytest.mark.slow
+def test_mypy_knows_the_public_functions(tmp_path):
+    (tmp_path / "program.py").write_text(
+        "import keras_bert\n"
+        "keras_bert.load('model').embed(['a']).shape\n"
+        "keras_bert.train('rows.csv', 'out', effort='quick').predict(['a'])\n"
+        "keras_bert.train('rows.csv', 'out', efort='quick')\n"
+        "keras_bert.load('model', max_seq_length='long')\n"
+    )
+    output = run_python("-m", "mypy", "--follow-imports=silent", tmp_path / "program.py")[1]
+    assert re.findall(r"program.py:(\d+): error", output) == ["4", "5"], output
 
 
 def test_python_use_shows_none_of_tensorflows_chatter(folders):

@@ -1,6 +1,7 @@
 """`load`, which imports TensorFlow only for a model that needs it."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.cli.options import accepts
+from keras_bert.cli.options import InputModel, keywords, required
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly, silenced
@@ -23,14 +24,19 @@ if TYPE_CHECKING:
     from keras_bert.pipelines.pipeline import Pipeline
 
 
-@accepts(PipelineOptions)
-def load(path: files.Path, **options: Any) -> Predictor:
+@dataclasses.dataclass(frozen=True)
+class _LoadOptions(PipelineOptions):
+    path: InputModel = required("The model.")
+
+
+@keywords(_LoadOptions)
+def load(options: _LoadOptions) -> Predictor:
     """Opens a hub name, a model folder, a `.keras` file, a SavedModel or a `.tflite` file.
 
-    The result has `predict(texts, text_pairs=None)` and `evaluate(path)`. The keywords, such as
-    `task` and `max_seq_length`, override what the model stores.
+    The result has `predict`, `predict_table`, `embed` and `evaluate`, and can be pickled. The
+    keywords, such as `task` and `max_seq_length`, override what the model stores.
     """
-    return open_quickly(path, PipelineOptions(**options))
+    return open_quickly(options.path, options)
 
 
 def open_quickly(path: files.Path, options: PipelineOptions) -> Predictor:
@@ -54,8 +60,8 @@ def lite_errors() -> Iterator[None]:
 class LitePipeline(Predictor):
     """A `.tflite` file as `lite` serves it, without TensorFlow."""
 
-    def __init__(self, path: str, options: PipelineOptions) -> None:
-        self._options, content = options, files.read_bytes(path)
+    def __init__(self, path: str, options: PipelineOptions, content: bytes | None = None) -> None:
+        self._options, self._content = options, (content := content or files.read_bytes(path))
         with lite_errors(), silenced():  # LiteRT announces its delegate.
             appended = stored.read_files(content, path)
             exported = Settings.from_dict(stored.read_settings(appended, path), path)
@@ -68,6 +74,9 @@ class LitePipeline(Predictor):
             )
         self.text_inputs = self._model.text_inputs
         self.gives_vectors = isinstance(self._model, lite_tasks.Embedder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LitePipeline, (self.source, self._options, self._content)
 
     @property
     def pairs(self) -> bool | None:

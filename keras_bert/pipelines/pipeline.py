@@ -18,6 +18,8 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.engines.batching import in_sorted_batches
 from keras_bert.engines.engine import Devices, DistributedEngine, Engine, KerasEngine
 from keras_bert.errors import InputError
+from keras_bert.io.quiet import import_quietly
+from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.direct_calls import traced_once
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
 from keras_bert.text import sequences, strings
@@ -93,6 +95,23 @@ class Pipeline(Predictor):
         else:
             engine = KerasEngine(model, forward, cls.id_inputs, batch_size)
         return cls(vocabulary, model.settings.replace(max_seq_length=length), engine, source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the weights, so that it opens on another machine. A SavedModel goes by path."""
+        if self.model is None:
+            return self._reopened, (self.source, self.settings)
+        checkpoint = self.model.to_checkpoint().replace(settings=self.settings, vocabulary=None)
+        return self._rebuilt, (checkpoint, self.vocabulary.to_files(), self.source)
+
+    @classmethod
+    def _rebuilt(cls, checkpoint: Checkpoint, files: dict[str, bytes], source: str | None) -> Self:
+        model = cls.trained_model(checkpoint.replace(vocabulary=Vocabulary.from_files(files)))
+        return cls.of_model(model, source=source)
+
+    @classmethod
+    def _reopened(cls, source: str, settings: Settings) -> Self:
+        export = import_quietly("keras_bert.pipelines.loading").open_export(source, PipelineOptions())
+        return cls(export.vocabulary, settings, export.engine, source)
 
     @property
     def graph(self) -> Self:

@@ -1,14 +1,16 @@
 """What `load` returns, whatever runs the model. This module loads no TensorFlow."""
 
 import functools
+import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from keras_bert import task_specs
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.sources import Source, TableOptions, as_source
+from keras_bert.data.tables.writing import with_results
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 # One text, or a list, array, tensor or column of them. Multiple choice has lists of endings.
 Texts = str | bytes | Iterable[Any]
 Result = dict[str, Any]
+TableT = TypeVar("TableT", bound=Iterable[Any])
 
 
 class Predictor:
@@ -69,6 +72,22 @@ class Predictor:
         `top_k` keeps that many of a classifier's scores or of a mask's tokens, the best first.
         """
         raise NotImplementedError
+
+    def predict_table(
+        self, table: TableT, *, top_k: int | None = None, **table_options: str | None
+    ) -> TableT:
+        """Returns a DataFrame, an Arrow table or a list of dicts, with the results as new columns.
+
+        They are the columns of `keras-bert predict`'s CSV files. The keywords are the flags for
+        tables, such as `text_column`.
+        """
+        if isinstance(table, str | os.PathLike):
+            raise InputError(f"{table} is a path. Pass a table, or use `keras-bert predict`.")
+        options = TableOptions(**table_options)  # type: ignore[arg-type]
+        inputs = import_quietly("keras_bert.data.readers.inputs")
+        rows = list(inputs.read_inputs(as_source(table), options, self.text_inputs, self.pairs))
+        results = self.predict(*columns_of(rows), top_k=top_k) if rows else []
+        return with_results(table, results, ranked=top_k is not None)
 
     def embed(self, texts: Texts, *, prompt: str | None = None) -> np.ndarray:
         """Returns an embedder's vectors as a float32 array, [texts, width].
