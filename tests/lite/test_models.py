@@ -115,8 +115,12 @@ def test_each_task_on_a_thousand_real_texts_in_several_scripts(task, real_data, 
 
 def test_cut_texts_are_counted_in_one_warning_a_call(exported, caplog):
     texts = ["good " * 99, *["good"] * 2100, "bad " * 99]
-    lite.load(exported("classification")).predict(texts)
-    lite.load(exported("question_answering")).predict(["where " * 99, "where"], ["in rome"] * 2)
+    classifier, answerer = (
+        lite.load(exported(x)) for x in ("classification", "question_answering")
+    )
+    caplog.clear()
+    classifier.predict(texts)
+    answerer.predict(["where " * 99, "where"], ["in rome"] * 2)
     assert [(x.levelname, x.getMessage()[:9]) for x in caplog.records if "cut" in x.message] == [
         ("WARNING", "2 of 2102"),
         ("WARNING", "1 of 2 te"),
