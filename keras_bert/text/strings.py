@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -12,7 +13,7 @@ from keras_bert.io.text_files import MAX_TEXT_BYTES
 from keras_bert.text.tensors import running_total
 
 # One text, or a list, array, series or tensor of texts.
-Texts = str | bytes | Iterable[object] | tf.Tensor
+Texts: TypeAlias = str | bytes | Iterable[object] | tf.Tensor
 
 # No UTF-8 text holds this byte, so it can mark the places where one is to be split.
 SEPARATOR = b"\xff"
@@ -21,9 +22,10 @@ SEPARATOR = b"\xff"
 def _to_bytes(text: object, index: int) -> bytes:
     if isinstance(text, str):
         try:
-            text = text.encode()
-        except UnicodeEncodeError:
-            text = re.sub("[\ud800-\udfff]", "\ufffd", text).encode()
+            encoded = text.encode()
+        except UnicodeEncodeError:  # It holds a lone surrogate.
+            encoded = re.sub("[\ud800-\udfff]", "\ufffd", text).encode()
+        text = encoded
     if not isinstance(text, bytes):
         raise InputError(
             f"The text at index {index} is {text!r:.40}, not a string. Pass a flat list of "
@@ -72,25 +74,26 @@ def to_tensor(texts: Texts) -> tf.Tensor:
     if keras.backend.is_keras_tensor(texts):
         raise InputError("Of all ways to tokenize, only tokenizer(texts) takes a keras.Input.")
     _refuse_other_collections(texts)
-    if tf.is_tensor(texts):
-        if texts.dtype != tf.string:
-            raise InputError(f"The texts are a tensor of {texts.dtype.name}. Pass strings.")
-        if tf.is_symbolic_tensor(texts) or not tf.executing_eagerly():
-            if (texts.shape.rank or 0) > 1 and texts.shape[1:].num_elements() != 1:
-                raise _table_of_texts(texts.shape)
-            return tf.reshape(texts, [-1])
-        texts = texts.numpy()
-    if getattr(texts, "ndim", 1) > 1:
-        if texts.shape[1:] != (1,):
-            raise _table_of_texts(texts.shape)
-        texts = np.ravel(texts)
-    if hasattr(texts, "to_pylist"):  # An Arrow column.
-        texts = texts.to_pylist()
-    if isinstance(texts, np.ndarray):
-        texts = texts.tolist()
-    if isinstance(texts, str | bytes) or not np.iterable(texts):
-        texts = [texts]
-    encoded = [_to_bytes(text, index) for index, text in enumerate(texts)]
+    batch: Any = texts  # Arrays, series and tensors are told apart by their attributes.
+    if tf.is_tensor(batch):
+        if batch.dtype != tf.string:
+            raise InputError(f"The texts are a tensor of {batch.dtype.name}. Pass strings.")
+        if tf.is_symbolic_tensor(batch) or not tf.executing_eagerly():
+            if (batch.shape.rank or 0) > 1 and batch.shape[1:].num_elements() != 1:
+                raise _table_of_texts(batch.shape)
+            return tf.reshape(batch, [-1])
+        batch = batch.numpy()
+    if getattr(batch, "ndim", 1) > 1:
+        if batch.shape[1:] != (1,):
+            raise _table_of_texts(batch.shape)
+        batch = np.ravel(batch)
+    if hasattr(batch, "to_pylist"):  # An Arrow column.
+        batch = batch.to_pylist()
+    if isinstance(batch, np.ndarray):
+        batch = batch.tolist()
+    if isinstance(batch, str | bytes) or not np.iterable(batch):
+        batch = [batch]
+    encoded = [_to_bytes(text, index) for index, text in enumerate(batch)]
     return tf.constant(np.array(encoded, object), tf.string)
 
 

@@ -88,6 +88,3 @@ class Template:
             ),
             "padding_mask": library.where(is_real, 1, 0),
         }
-
-
-Spans = TextSlices  # STUB

@@ -184,18 +184,18 @@ class BertTokenizer:
         length = max_length if padding == "max_length" else None
         lengths = tf.constant(max_length, tf.int32), tf.constant(length or 0, tf.int32)
 
-        texts = strings.to_tensor(texts)
+        first = strings.to_tensor(texts)
         if text_pairs is None:
-            inputs = self._single_inputs(*lengths, texts)
+            inputs = self._single_inputs(*lengths, first)
         else:
-            text_pairs = strings.to_tensor(text_pairs)
-            if not texts.shape.is_compatible_with(text_pairs.shape):
+            second = strings.to_tensor(text_pairs)
+            if not first.shape.is_compatible_with(second.shape):
                 raise InputError(
-                    f"There are {texts.shape[0]} texts and {text_pairs.shape[0]} text pairs. "
+                    f"There are {first.shape[0]} texts and {second.shape[0]} text pairs. "
                     "Give one second text for each text."
                 )
-            inputs = self._pair_inputs(*lengths, texts, text_pairs)
-        shape = [texts.shape[0], length]
+            inputs = self._pair_inputs(*lengths, first, second)
+        shape = [first.shape[0], length]
         return {name: tf.ensure_shape(tensor, shape) for name, tensor in inputs.items()}
 
     def _inputs(self, max_length: tf.Tensor, min_length: tf.Tensor, *texts: tf.Tensor) -> Tensors:
@@ -235,7 +235,9 @@ class TokenizerLayer(keras.Layer):
     def call(self, texts: Texts, text_pairs: Texts | None = None) -> Tensors:
         return self.tokenizer(texts, text_pairs, max_length=self.max_length, padding=self.padding)
 
-    def compute_output_spec(self, texts: Texts, text_pairs: Texts | None = None) -> dict[str, Any]:
+    def compute_output_spec(
+        self, texts: keras.KerasTensor, text_pairs: keras.KerasTensor | None = None
+    ) -> dict[str, keras.KerasTensor]:
         for tensor in [texts] if text_pairs is None else [texts, text_pairs]:
             is_symbolic = keras.backend.is_keras_tensor(tensor)
             if not is_symbolic or tensor.dtype != "string" or tensor.shape[1:] not in [(), (1,)]:
