@@ -84,7 +84,9 @@ class TextClassifier(ClassifierMixin, _Trained):
             marks = np.asarray(y, bool)
             self.classes_ = np.arange(marks.shape[1])
             self._names = list(map(str, self.classes_))
-            return self._fit(X, [list(map(str, np.flatnonzero(row))) for row in marks], "multi_label")
+            return self._fit(
+                X, [list(map(str, np.flatnonzero(row))) for row in marks], "multi_label"
+            )
         self.classes_, ids = np.unique(column_or_1d(y), return_inverse=True)
         # A name such as `card arrival` helps the model. Any other class goes by its place.
         self._names = [
@@ -94,7 +96,9 @@ class TextClassifier(ClassifierMixin, _Trained):
         return self._fit(X, [self._names[index] for index in ids], "single_label")
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        return np.array([[x["scores"].get(name, 0) for name in self._names] for x in self._results(X)])
+        return np.array(
+            [[x["scores"].get(name, 0) for name in self._names] for x in self._results(X)]
+        )
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         results = self._results(X)

@@ -198,7 +198,9 @@ class _Command:
             raise InputError("This model can't learn with --num_train_epochs=0. Leave that out.")
         if options.num_train_epochs == 0 and asked[1:]:
             raise InputError(f"With --num_train_epochs=0, --{asked[1]} has no use. Leave one out.")
-        is_embedder = task_specs.pipeline_class(stored.task).gives_vectors and stored.settings.max_seq_length
+        is_embedder = (
+            task_specs.pipeline_class(stored.task).gives_vectors and stored.settings.max_seq_length
+        )
         has_good_vectors = is_embedder or stored.settings.head_reads_embedding
         reasons = {
             "you asked": options.num_train_epochs == 0,
@@ -221,7 +223,7 @@ class _Command:
         files.write_text(corpus, "".join(json.dumps({"text": x}) + "\n" for x in self.unlabelled))
         epochs = self.choices.by_effort(1, 3, 10)
         shared = [field.name for field in dataclasses.fields(DeviceOptions)]
-        shared += ["vocab_file", "bert_config_file", "do_lower_case", "random_seed"]
+        shared += ["vocab_file", "bert_config_file", "do_lower_case", "random_seed", "callback"]
         pretraining.run(
             recipe="fast",
             init_checkpoint=self.source,

@@ -8,21 +8,20 @@ import pytest
 import tensorflow as tf
 
 import keras_bert
-from keras_bert.checkpoints.sources import read_checkpoint
-from keras_bert.data.batches import Examples
 from keras_bert import task_specs
-from keras_bert.data.readers.texts import Example, read_labelled
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
+from keras_bert.data.batches import Examples
+from keras_bert.data.readers.texts import Example, read_labelled
 from keras_bert.evaluation import classification
 from keras_bert.evaluation.report_spec import ReportSpec
-from keras_bert.task_specs.spec import Dataset, DefaultCheckpoints, TaskSpec
-from keras_bert.task_specs.teacher import Teacher
-from keras_bert.training.objectives.distillation import squared_error
 from keras_bert.layers import BertPooling, ClassificationHead
 from keras_bert.models.with_head import SequenceModel
 from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs.spec import Dataset, DefaultCheckpoints, TaskSpec, Teacher
 from keras_bert.training.loop import Plan
-from keras_bert.training.objective import Objective, model_inputs
+from keras_bert.training.objectives.distillation import squared_error
+from keras_bert.training.objectives.supervised import Objective, model_inputs
 from keras_bert.training.options import LoopOptions
 from keras_bert.training.trainer import Trainer
 from tests import support
@@ -87,7 +86,9 @@ COUNTING = TaskSpec[Example](
     report=ReportSpec(
         pipeline_tag="text-classification", purpose="counts words", sections=("scatter", "worst")
     ),
-    read_training=lambda source, options, _: Dataset.read(source, options, Settings(task="counting")),
+    read_training=lambda source, options, _: Dataset.read(
+        source, options, Settings(task="counting")
+    ),
     training_chunks=training_chunks,
     checkpoints=lambda _: DefaultCheckpoints(("google/bert_uncased_L-2_H-128_A-2",) * 3),
     teacher=CountingTeacher,
@@ -116,7 +117,9 @@ def test_one_record_takes_a_new_task_through_every_command(folders, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     flags = {"init_checkpoint": folders(**support.NO_DROPOUT), "learning_rate": 0.01}
     flags |= {"train_file": counted(200, 0), "eval_file": counted(40, 1), "num_train_epochs": 25}
-    assert keras_bert.train(**flags, output_dir="model", task="counting").report["eval_pearson"] > 0.9
+    assert (
+        keras_bert.train(**flags, output_dir="model", task="counting").report["eval_pearson"] > 0.9
+    )
 
     report = keras_bert.tasks.evaluation.run(model="model", eval_file=counted(40, 2))
     assert report["kind"] == "counting"

@@ -1,6 +1,5 @@
 """The manual's examples work. After a change of flags: `python -m tests.test_manual`."""
 
-import dataclasses
 import re
 import shlex
 import shutil

@@ -10,7 +10,13 @@ from pathlib import Path
 import keras_bert
 from keras_bert.pipelines.predictor import Predictor
 
-PACKAGES = ["keras_bert", "keras_bert.layers", "keras_bert.export", "keras_bert.tasks", "keras_bert.sklearn"]
+PACKAGES = [
+    "keras_bert",
+    "keras_bert.layers",
+    "keras_bert.export",
+    "keras_bert.tasks",
+    "keras_bert.sklearn",
+]
 METHODS = """call __call__ from_pretrained save_pretrained encode encode_with_offsets decode
     from_size from_dict from_json_file to_dict""".split()  # noqa: SIM905
 
@@ -39,7 +45,15 @@ def snapshot():
     lines = [line for name in PACKAGES for line in surface(importlib.import_module(name))]
     return [
         *lines,
-        *(described(f"pipeline.{f.__name__}", f) for f in (Predictor.predict, Predictor.predict_table, Predictor.embed, Predictor.evaluate)),
+        *(
+            described(f"pipeline.{f.__name__}", f)
+            for f in (
+                Predictor.predict,
+                Predictor.predict_table,
+                Predictor.embed,
+                Predictor.evaluate,
+            )
+        ),
     ]
 
 

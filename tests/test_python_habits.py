@@ -55,7 +55,10 @@ def test_an_embedder_is_a_step_of_a_pipeline(quick):
 
 @pytest.mark.parametrize("task", support.TASKS)
 def test_a_pipeline_that_has_answered_pickles_without_its_folder(task, folders, tmp_path):
-    model, arguments = keras_bert.load(shutil.copytree(folders(task), tmp_path / "a")), support.requests(task)
+    model, arguments = (
+        keras_bert.load(shutil.copytree(folders(task), tmp_path / "a")),
+        support.requests(task),
+    )
     expected, content = model.predict(*arguments), pickle.dumps(model)
     shutil.rmtree(tmp_path / "a")
     assert pickle.loads(content).predict(*arguments) == expected
@@ -82,4 +85,6 @@ def test_predict_table_returns_the_kind_of_table_that_it_got(pipelines):
     assert answered.score.tolist() == [max(x["scores"].values()) for x in results]
     records = frame.to_dict("records")
     assert model.predict_table(records) == answered.to_dict("records")
-    assert model.predict_table(pa.Table.from_pylist(records)).to_pylist() == answered.to_dict("records")
+    assert model.predict_table(pa.Table.from_pylist(records)).to_pylist() == answered.to_dict(
+        "records"
+    )

@@ -36,7 +36,9 @@ FENCES = {
 
 def imported_folders(source):
     """Leaves out what only type checkers import, and the table of tasks, which imports on use."""
-    source = re.sub(r"if TYPE_CHECKING:\n(    .*\n|\n)+|from keras_bert import task_specs", "", source)
+    source = re.sub(
+        r"if TYPE_CHECKING:\n(    .*\n|\n)+|from keras_bert import task_specs", "", source
+    )
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and not node.level:
             names = [f"{node.module}.{alias.name}" for alias in node.names]
@@ -102,7 +104,9 @@ def test_opening_a_model_imports_no_code_that_trains_or_scores(folders):
         "print(*(x for x in sys.modules if x.startswith('keras_bert.')))"
     )
     modules = run_python("-c", code)[1].split()
-    unwanted = r"keras_bert\.(training|evaluation|auto|distill|tasks|task_specs\.|data\.pretraining)"
+    unwanted = (
+        r"keras_bert\.(training|evaluation|auto|distill|tasks|task_specs\.|data\.pretraining)"
+    )
     assert "keras_bert.pipelines.classification" in modules
     assert [name for name in modules if re.match(unwanted, name)] == []
     paths = [f"{name.replace('.', '/').replace('keras_bert/lite', 'lite')}.py" for name in modules]

@@ -26,10 +26,10 @@ from keras_bert.task_specs.spec import (
     DISTILROBERTA,
     MINILM,
     MULTILINGUAL_MINILM,
+    Teacher,
     predict_rows,
     spec_of,
 )
-from keras_bert.task_specs.teacher import Teacher
 from keras_bert.text.tensors import Tensors
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.training.objectives.distillation import Distillation

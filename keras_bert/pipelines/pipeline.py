@@ -19,8 +19,8 @@ from keras_bert.engines.batching import in_sorted_batches
 from keras_bert.engines.engine import Devices, DistributedEngine, Engine, KerasEngine
 from keras_bert.errors import InputError
 from keras_bert.io.quiet import import_quietly
-from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.direct_calls import traced_once
+from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
 from keras_bert.text import sequences, strings
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
@@ -110,7 +110,9 @@ class Pipeline(Predictor):
 
     @classmethod
     def _reopened(cls, source: str, settings: Settings) -> Self:
-        export = import_quietly("keras_bert.pipelines.loading").open_export(source, PipelineOptions())
+        export = import_quietly("keras_bert.pipelines.loading").open_export(
+            source, PipelineOptions()
+        )
         return cls(export.vocabulary, settings, export.engine, source)
 
     @property

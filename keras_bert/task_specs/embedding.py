@@ -24,8 +24,7 @@ from keras_bert.io.progress import progress_bar
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.embedding import EmbeddingPipeline, prompt_text
 from keras_bert.pipelines.predictor import Predictor, Result
-from keras_bert.task_specs.spec import Dataset, TaskSpec
-from keras_bert.task_specs.teacher import Teacher
+from keras_bert.task_specs.spec import Dataset, TaskSpec, Teacher
 from keras_bert.training.objectives import distillation
 
 _RERANKED_AT_ONCE = 2048

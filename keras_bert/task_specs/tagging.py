@@ -43,9 +43,9 @@ from keras_bert.task_specs.spec import (
     DefaultCheckpoints,
     LabelHints,
     TaskSpec,
+    Teacher,
     predict_with_details,
 )
-from keras_bert.task_specs.teacher import Teacher
 from keras_bert.text.tensors import Tensors
 from keras_bert.training.objectives import distillation
 

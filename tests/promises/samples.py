@@ -119,7 +119,9 @@ def question_row(rng):
 
 def question_answering(model, rows):
     results = model.predict(column(rows, "question"), column(rows, "context"))
-    pairs = [(x["answers"]["text"], y["answer"].split()) for x, y in zip(rows, results, strict=True)]
+    pairs = [
+        (x["answers"]["text"], y["answer"].split()) for x, y in zip(rows, results, strict=True)
+    ]
     shared = [(Counter(a) & Counter(b)).total() / len(a + b) for a, b in pairs]
     return {"f1": 200 * np.mean(shared), "exact_match": 100 * np.mean([a == b for a, b in pairs])}
 
@@ -182,8 +184,9 @@ SAMPLES = {
         "run_squad",
     ),
     "multiple_choice": Sample(
-        lambda rng: {x: text(rng) for x in ("context", "ending0", "ending1")}
-        | {"label": rng.randrange(2)},
+        lambda rng: (
+            {x: text(rng) for x in ("context", "ending0", "ending1")} | {"label": rng.randrange(2)}
+        ),
         lambda: support.tiny_model("multiple_choice"),
         multiple_choice,
         "run_multiple_choice",

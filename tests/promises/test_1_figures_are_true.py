@@ -28,7 +28,9 @@ def assert_true_of(saved, name, rows, figures):
     expected = SAMPLES[name].recompute(keras_bert.load(saved), rows)
     assert figures.get("intervals", {}).keys() <= expected.keys()
     names = figures.get("intervals") or expected
-    assert {x: figures[x] for x in names} == pytest.approx({x: expected[x] for x in names}, abs=1e-4)
+    assert {x: figures[x] for x in names} == pytest.approx(
+        {x: expected[x] for x in names}, abs=1e-4
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +41,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def test_every_task_and_command_is_walked():
     assert list(SAMPLES) == SCORED
     walked = {"evaluate", "train", "distill", "export", "run_reranker"}
-    assert COMMANDS.keys() == walked | {x.command for x in SAMPLES.values()} | WITHOUT_SCORES_OF_ROWS
+    assert (
+        COMMANDS.keys() == walked | {x.command for x in SAMPLES.values()} | WITHOUT_SCORES_OF_ROWS
+    )
 
 
 @pytest.mark.parametrize("name", SCORED)

@@ -1,4 +1,4 @@
-"""No score counts a row that a model, or one that it came from, was trained on, unless it says so."""
+"""No score counts a row that a model or its ancestor was trained on, unless it says so."""
 
 import json
 import shutil
