@@ -39,6 +39,25 @@ def write_results(
         writer.writerow(map(_cell, columns))
 
 
+def with_results(table: Any, results: Sequence[Cells], *, ranked: bool = False) -> Any:
+    """Returns a copy of a pandas, Polars or Arrow table, or a list of dicts, with more columns."""
+    rows = [_result_cells(result, ranked) for result in results]
+    if not hasattr(table, "columns"):
+        return [
+            {**given, **{_free(name, list(given)): x for name, x in row.items()}}
+            for given, row in zip(table, rows, strict=True)
+        ]
+    taken = list(map(str, getattr(table, "column_names", table.columns)))
+    columns = {_free(name, taken): [row[name] for row in rows] for name in next(iter(rows), ())}
+    if hasattr(table, "append_column"):
+        for name, cells in columns.items():
+            table = table.append_column(name, [cells])
+        return table
+    if hasattr(table, "hstack"):
+        return table.hstack(type(table)(columns))
+    return table.assign(**columns)
+
+
 def _result_cells(result: Cells, ranked: bool) -> dict[str, Any]:
     """Gives the answer, its score and whatever else the result says a column each."""
     rest = dict(result)
