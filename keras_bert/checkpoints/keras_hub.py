@@ -1,4 +1,4 @@
-"""KerasHub presets: a `BertBackbone`, its tokenizer, and perhaps a `BertTextClassifier`."""
+"""KerasHub presets: a backbone, its tokenizer, and perhaps a text classifier or an embedder."""
 
 import dataclasses
 import tempfile
@@ -6,25 +6,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
-import numpy as np
 from absl import logging
 
-from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_labels
-from keras_bert.checkpoints.keras_hub_models import (
-    POOLER,
-    SIZES,
-    assign,
-    build_backbone,
-    gather,
-    named_weights,
-    warn_of_other_arithmetic,
-)
+from keras_bert.checkpoints import keras_hub_models as models
+from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_head
 from keras_bert.checkpoints.plain_bert import require_plain_bert
 from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.tensor_files import Tensors
 from keras_bert.config import TANH_GELUS, BertConfig
 from keras_bert.errors import InputError
+from keras_bert.families import bert
 from keras_bert.io import files, presets
 from keras_bert.io.text_files import write_json
+
+[_POOLER] = bert.FAMILY.encoder_scopes("pooler")
 
 
 def recognises(source: Source) -> bool:
@@ -32,67 +27,74 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Checkpoint:
-    folder, config, vocabulary = source.folder, source.config, source.read_vocabulary()
+    folder = source.folder
     with presets.reporting_damage(folder):
-        arguments, extras = presets.backbone_arguments(folder), presets.read_extras(folder)
-        task = _classifier_arguments(folder)
-        if extras:
-            stored = BertConfig.from_dict(extras["config"])
-            settings = Settings.from_dict(extras["settings"], files.join(folder, presets.EXTRAS))
-        else:
-            stored = BertConfig(
-                **{ours: arguments[theirs] for ours, theirs in SIZES.items()},
-                hidden_act="gelu_new",
-                attention_probs_dropout_prob=arguments["dropout"],
-                classifier_dropout=task.get("dropout"),
+        kind, arguments = presets.stored_object(folder, "config.json")
+        if kind not in models.BACKBONES:
+            raise InputError(
+                f"{folder} is a preset of {kind}. Choose one of {', '.join(models.BACKBONES)}."
             )
-            settings = _classifier_settings(task, stored) if task else Settings()
-        tensors = _read_tensors(folder, stored, task.get("num_classes"))
-        if not extras.get("has_pooler", True):
-            tensors = {name: x for name, x in tensors.items() if not name.startswith(POOLER)}
+        try:
+            config = models.config_of(kind, arguments)
+        except InputError as error:
+            raise InputError(f"{files.join(folder, 'config.json')}: {error}") from None
+        settings, head = _read_task(folder, config)
+        tensors = _read_tensors(folder, config, models.build_backbone(kind, arguments), head)
+        if extras := presets.read_extras(folder):
+            config = BertConfig.from_dict(extras["config"])
+            settings = Settings.from_dict(extras["settings"], files.join(folder, presets.EXTRAS))
+        elif "dropout" in head:
+            config = dataclasses.replace(config, classifier_dropout=head["dropout"])
+    if not extras.get("has_pooler", True):
+        tensors = {name: x for name, x in tensors.items() if not name.startswith(_POOLER)}
+    is_narrow = head.get("hidden_dim") not in (None, config.hidden_size)
+    why = "has a classifier whose hidden_dim is not its backbone's, which can't be read"
     return Checkpoint(
         source=folder,
-        config=config or stored,
+        config=source.config or config,
         tensors=tensors,
-        vocabulary=vocabulary,
+        vocabulary=source.read_vocabulary(),
         settings=settings,
+        unread_head=why if is_narrow else None,
     )
 
 
-def _classifier_arguments(folder: str) -> dict[str, Any]:
-    kind, arguments = presets.stored_object(folder, "task.json")
-    if not files.exists(files.join(folder, "task.weights.h5")):
-        return {}
-    if kind not in ("BertTextClassifier", "BertClassifier"):  # The second is its former name.
+def _read_task(folder: str, config: BertConfig) -> tuple[Settings, dict[str, Any]]:
+    """Returns the task's settings, and the arguments of its head if that is a classifier."""
+    kind, task = presets.stored_object(folder, "task.json")
+    has_weights = files.exists(files.join(folder, "task.weights.h5"))
+    preprocessor = (task.get("preprocessor") or {}).get("config", {})
+    length = min(preprocessor.get("sequence_length") or 0, config.max_length) or None
+    if kind.endswith("TextEmbedder"):
+        vectors = {"pooling": task["pooling_mode"], "normalize": task["normalize"]}
+        return Settings(task="embedding", max_seq_length=length, **vectors), {}
+    if kind.endswith("Classifier") and has_weights:
+        settings = unnamed_head(task["num_classes"], "classification")
+        if task.get("activation") == "sigmoid":
+            settings = settings.replace(problem_type="multi_label")
+        head = {
+            name: task[name] for name in ("num_classes", "hidden_dim", "dropout") if name in task
+        }
+        return settings.replace(max_seq_length=length), head
+    if has_weights:
         logging.warning("%s: the head of its %s is left out.", folder, kind)
-        return {}
-    return arguments
+    return Settings(), {}
 
 
-def _classifier_settings(task: Mapping[str, Any], config: BertConfig) -> Settings:
-    count = task["num_classes"]
-    settings = Settings(task="classification", labels=unnamed_labels(count))
-    if task.get("preprocessor"):
-        length = task["preprocessor"]["config"]["sequence_length"]
-        settings = settings.replace(max_seq_length=min(length, config.max_position_embeddings))
-    if task.get("activation") == "sigmoid":
-        return settings.replace(problem_type="multi_label")
-    return settings.replace(problem_type="regression" if count == 1 else "single_label")
-
-
-def _read_tensors(folder: str, config: BertConfig, classes: int | None) -> dict[str, np.ndarray]:
+def _read_tensors(
+    folder: str, config: BertConfig, backbone: keras.Model, head: Mapping[str, Any]
+) -> Tensors:
     import keras_hub
 
-    backbone, classifier = build_backbone(config), None
+    classifier = None
     with files.local_copy(folder) as local:
-        shards = files.join(local, "model.weights.json")
-        backbone.load_weights(
-            shards if files.exists(shards) else files.join(local, "model.weights.h5")
-        )
-        if classes:
-            classifier = keras_hub.models.BertTextClassifier(backbone, classes, compile=False)
+        shards, whole = (files.join(local, f"model.weights.{end}") for end in ("json", "h5"))
+        backbone.load_weights(shards if files.exists(shards) else whole)
+        if head:
+            kind = type(backbone).__name__.replace("Backbone", "TextClassifier")
+            classifier = getattr(keras_hub.models, kind)(backbone, **head, compile=False)
             classifier.load_task_weights(files.join(local, "task.weights.h5"))
-    return gather(named_weights(backbone, classifier))
+    return models.gather(models.named_weights(config.family, backbone, classifier), config)
 
 
 def write(checkpoint: Checkpoint, folder: files.Path) -> None:
@@ -107,7 +109,10 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
             "only GELU. Choose another format."
         )
     preprocessor = _preprocessor(checkpoint)
-    backbone, classifier = build_backbone(config), None
+    backbone, classifier = (
+        models.build_backbone("BertBackbone", models.bert_arguments(config)),
+        None,
+    )
     if checkpoint.settings.task in (None, "classification") and (
         classes := checkpoint.count_outputs("classification")
     ):
@@ -118,21 +123,21 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
             preprocessor=preprocessor,
             dropout=config.hidden_dropout_prob if dropout is None else dropout,
         )
-    weights = named_weights(backbone, classifier)
+    weights = models.named_weights(config.family, backbone, classifier)
     has_pooler = checkpoint.has_pooler
     if not has_pooler:
         logging.warning("%s has no pooler, so the preset's pooled_output is untrained.", source)
-        weights = {name: x for name, x in weights.items() if not name.startswith(POOLER)}
+        weights = {name: x for name, x in weights.items() if not name.startswith(_POOLER)}
     if left_out := sorted(checkpoint.tensors.keys() - weights.keys()):
         logging.warning("A preset has no place for %s: left out.", ", ".join(left_out))
-    assign(weights, checkpoint)
+    models.assign(weights, checkpoint)
 
     files.make_folder(folder)
     with tempfile.TemporaryFile(dir=folder) as room:  # On a full disk, HDF5 prints tracebacks.
         room.write(bytes(4 * backbone.count_params() + 2**21))
     for part in [backbone, preprocessor] if classifier is None else [classifier]:
         part.save_to_preset(str(folder))
-    warn_of_other_arithmetic(backbone, preprocessor, checkpoint)
+    models.warn_of_other_arithmetic(backbone, preprocessor, checkpoint)
     keeps_task = classifier is not None or checkpoint.task == "embedding"
     kept = checkpoint if keeps_task else dataclasses.replace(checkpoint, settings=Settings())
     _write_extras(kept, folder, has_pooler)

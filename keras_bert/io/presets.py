@@ -47,13 +47,6 @@ def stored_object(folder: str, name: str) -> tuple[str, dict[str, Any]]:
     return kind, stored["config"]
 
 
-def backbone_arguments(folder: str) -> dict[str, Any]:
-    kind, arguments = stored_object(folder, "config.json")
-    if kind != "BertBackbone":
-        raise InputError(f"{folder} is a preset of {kind}. Choose one of BertBackbone.")
-    return arguments
-
-
 def date_saved(folder: files.Path) -> str | None:
     return read_json(files.join(folder, "metadata.json")).get("date_saved")
 

@@ -1,6 +1,8 @@
 """The vocabulary of a stored model, in whichever format that is."""
 
 import contextlib
+import dataclasses
+import json
 
 from keras_bert.errors import InputError
 from keras_bert.io import files, presets
@@ -9,6 +11,19 @@ from keras_bert.text.hugging_face import reading
 from keras_bert.text.hugging_face.reading import read_tokens
 from keras_bert.text.template import SpecialTokens
 from keras_bert.text.vocabulary import Vocabulary, has_vocabulary
+
+_PRESET_WORDPIECES = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer")
+# For KerasHub's other tokenizers: the class in `transformers`, and which asset each file is.
+_SENTENCEPIECE = {"vocabulary.spm": "vocabulary.spm"}
+_PRESET_SUBWORDS = {
+    "RobertaTokenizer": (
+        "RobertaTokenizer",
+        {"vocab.json": "vocabulary.json", "merges.txt": "merges.txt"},
+    ),
+    "XLMRobertaTokenizer": ("XLMRobertaTokenizer", _SENTENCEPIECE),
+    "AlbertTokenizer": ("AlbertTokenizer", _SENTENCEPIECE),
+    "DebertaV3Tokenizer": ("DebertaV2Tokenizer", _SENTENCEPIECE),
+}
 
 
 def read_vocabulary(name: files.Path, *, lowercase: bool | None = None) -> Vocabulary:
@@ -58,26 +73,34 @@ def _of_tf_hub(folder: str, lowercase: bool | None) -> Vocabulary | None:
 
 def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
     """Reads the tokenizer of a KerasHub preset, if it has one."""
+    assets = files.join(folder, "assets/tokenizer")
     with presets.reporting_damage(folder):
-        presets.backbone_arguments(folder)  # Another architecture is refused as such.
         kind, stored = presets.stored_object(folder, "tokenizer.json")
         if not kind:
             return None
-        if kind != "BertTokenizer" or stored.get("suffix_indicator", "##") != "##":
-            raise InputError(
-                f"{folder}: its {kind} is not BERT's WordPiece, whose pieces start with ##. "
-                "Choose a model with BERT's tokenizer."
+        if kind in _PRESET_SUBWORDS:
+            class_name, names = _PRESET_SUBWORDS[kind]
+            contents = {k: files.read_bytes(files.join(assets, x)) for k, x in names.items()}
+            config = {"tokenizer_class": class_name} | {
+                key: stored[key] for key in stored.keys() & {"add_prefix_space"}
+            }
+            contents["tokenizer_config.json"] = json.dumps(config).encode()
+            vocabulary = dataclasses.replace(Vocabulary.from_files(contents), source=assets)
+        elif kind in _PRESET_WORDPIECES and stored.get("suffix_indicator", "##") == "##":
+            ours = presets.read_extras(folder).get("vocabulary", {})
+            vocabulary = Vocabulary(
+                read_tokens(path := files.join(assets, "vocabulary.txt")),
+                lowercase=stored["lowercase"],
+                strip_accents=stored["strip_accents"],
+                split_chinese=ours.get("split_chinese", True),
+                added_tokens=tuple(ours.get("added_tokens", ())),
+                special_tokens=SpecialTokens(unk=stored["oov_token"]),
+                source=path,
             )
-        path = files.join(folder, "assets/tokenizer/vocabulary.txt")
-        ours = presets.read_extras(folder).get("vocabulary", {})
-        vocabulary = Vocabulary(
-            read_tokens(path),
-            lowercase=stored["lowercase"],
-            strip_accents=stored["strip_accents"],
-            split_chinese=ours.get("split_chinese", True),
-            added_tokens=tuple(ours.get("added_tokens", ())),
-            special_tokens=SpecialTokens(unk=stored["oov_token"]),
-            source=path,
-        )
+        else:
+            raise InputError(
+                f"{folder}: its {kind} is not the standard tokenizer of a family that keras-bert "
+                "has. Choose another model."
+            )
     is_as_stored = lowercase in (None, vocabulary.lowercase)
     return vocabulary if is_as_stored else vocabulary.with_casing(lowercase)

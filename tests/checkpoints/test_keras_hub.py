@@ -1,4 +1,5 @@
 import dataclasses
+import io
 import json
 import re
 import shutil
@@ -6,6 +7,7 @@ import shutil
 import keras_hub
 import numpy as np
 import pytest
+import sentencepiece
 
 import keras_bert
 from keras_bert import BertClassifier, BertConfig, BertEncoder, BertTokenizer, InputError
@@ -127,6 +129,100 @@ def test_a_classifier_saved_by_keras_hub_predicts_the_same_here(tmp_path):
     assert pipeline.settings.max_seq_length == 10
 
 
+def sentencepiece_model(**special_ids):
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TEXTS + PAIRS),
+        model_writer=(model := io.BytesIO()),
+        vocab_size=30,
+        hard_vocab_limit=False,
+        minloglevel=2,
+        **special_ids,
+    )
+    return model.getvalue()
+
+
+def tokenizer_arguments(name):
+    markers = {"bos_piece": "[CLS]", "eos_piece": "[SEP]", "pad_id": 0}
+    if name == "Albert":
+        ids = {"unk_id": 1, "bos_id": 2, "eos_id": 3, "control_symbols": "[MASK]"}
+        return {"proto": sentencepiece_model(**markers, **ids)}
+    if name == "DebertaV3":
+        pieces = {"unk_id": 3, "unk_piece": "[UNK]", "pad_piece": "[PAD]"}
+        return {"proto": sentencepiece_model(**markers, **pieces)}
+    if name == "XLMRoberta":
+        return {"proto": sentencepiece_model()}
+    return {"vocabulary": TOKENS, "lowercase": True}
+
+
+def their_parts(name, **changes):
+    """Returns a tokenizer and a backbone of KerasHub's, for the classes that start with `name`."""
+    tokenizer = getattr(keras_hub.models, f"{name}Tokenizer")(**tokenizer_arguments(name))
+    sizes = {"num_layers": 2, "num_heads": 2, "hidden_dim": 8, "intermediate_dim": 12}
+    backbone = getattr(keras_hub.models, f"{name}Backbone")(
+        tokenizer.vocabulary_size(), **sizes, max_sequence_length=32, **changes
+    )
+    return tokenizer, backbone
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("DistilBert", {}),
+        ("XLMRoberta", {}),
+        ("Albert", {"embedding_dim": 4}),
+        ("DebertaV3", {"bucket_size": 8}),
+    ],
+)
+def test_each_familys_classifier_gives_the_same_ids_and_logits(tmp_path, name, changes):
+    tokenizer, backbone = their_parts(name, **changes)
+    preprocessor = getattr(keras_hub.models, f"{name}TextClassifierPreprocessor")(tokenizer, 32)
+    theirs = getattr(keras_hub.models, f"{name}TextClassifier")(backbone, 3, preprocessor)
+    scramble(theirs).save_to_preset(str(tmp_path))
+    their_inputs = preprocessor(x=(TEXTS, PAIRS))
+    inputs = BertTokenizer.from_pretrained(tmp_path)(
+        TEXTS, PAIRS, max_length=32, padding="max_length"
+    )
+    np.testing.assert_array_equal(inputs["token_ids"], their_inputs["token_ids"])
+    ours = keras_bert.load(tmp_path).model
+    np.testing.assert_allclose(ours(inputs), theirs(their_inputs), rtol=0, atol=2e-5)
+
+
+def test_robertas_classifier_gives_the_recorded_ids_and_logits(samples, assert_as_recorded):
+    assert_as_recorded("preset-roberta")
+    recorded = json.loads((samples / "preset-roberta/tokens.json").read_text())
+    tokenizer = BertTokenizer.from_pretrained(samples / "preset-roberta")
+    inputs = tokenizer(*recorded["texts"], max_length=32, padding="max_length")
+    assert inputs["token_ids"].numpy().tolist() == recorded["token_ids"]
+
+
+@pytest.mark.parametrize("embedding_dim", [4, 8])
+def test_electras_backbone_gives_the_same_vectors(tmp_path, inputs, embedding_dim):
+    tokenizer, backbone = their_parts("Electra", embedding_dim=embedding_dim)
+    for part in (tokenizer, scramble(backbone)):
+        part.save_to_preset(str(tmp_path))
+    encoder = BertEncoder.from_pretrained(tmp_path)
+    assert list(encoder.vocabulary.tokens) == TOKENS
+    assert largest_difference(backbone, encoder, inputs) < 2e-5
+
+
+def test_an_embedder_keeps_its_pooling_and_its_norm(tmp_path):
+    tokenizer, backbone = their_parts("Bert")
+    preprocessor = keras_hub.models.BertTextEmbedderPreprocessor(tokenizer, 10)
+    theirs = keras_hub.models.BertTextEmbedder(backbone, preprocessor, pooling_mode="max")
+    scramble(theirs).save_to_preset(str(tmp_path))
+    vectors = keras_bert.load(tmp_path).embed(TEXTS)
+    np.testing.assert_allclose(vectors, theirs(preprocessor(TEXTS)), rtol=0, atol=2e-5)
+
+
+def test_a_classifier_of_another_width_is_refused_as_such(tmp_path):
+    _, backbone = their_parts("DistilBert")
+    keras_hub.models.DistilBertTextClassifier(backbone, 2, hidden_dim=5).save_to_preset(
+        str(tmp_path)
+    )
+    with pytest.raises(InputError, match="hidden_dim is not its backbone's"):
+        read_checkpoint(tmp_path).require_whole_model()
+
+
 def test_a_bare_backbone_is_read_with_the_tanh_gelu(tmp_path, inputs):
     backbone = scramble(keras_hub.models.BertBackbone(len(TOKENS), 1, 2, 8, 12))
     backbone.save_to_preset(str(tmp_path))
@@ -180,7 +276,7 @@ def test_a_model_that_no_preset_can_hold_is_refused(checkpoint, tmp_path, change
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("config.json", {"registered_name": "keras_hub>RobertaBackbone"}, "of RobertaBackbone"),
+        ("config.json", {"registered_name": "keras_hub>GPT2Backbone"}, "of GPT2Backbone"),
         ("config.json", {"config": []}, "damaged"),
         ("tokenizer.json", {"registered_name": "keras_hub>ByteTokenizer"}, "ByteTokenizer"),
         ("keras_bert.json", {"format_version": 2}, "version 2"),

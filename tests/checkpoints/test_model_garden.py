@@ -1,15 +1,18 @@
 """Model Garden's TF2 checkpoints compute what its models did."""
 
 import json
+import re
 import shutil
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints.formats import read_checkpoint
-from tests.checkpoints.samples.write_samples import SIZES
+from tests.checkpoints.samples.write_samples import INPUTS, SIZES
+from tests.support import ROOT
 
 
 @pytest.fixture
@@ -64,3 +67,20 @@ def test_a_truncated_or_missing_data_file_is_named(folder):
     data.unlink()
     with pytest.raises(InputError, match=r"ckpt-1\.index lacks its \.data files"):
         read_checkpoint(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("classifier", "logits"), ("encoder", "sequence_output")]
+)
+def test_the_manuals_comparison_passes_only_on_the_same_answers(samples, tmp_path, name, key):
+    page, model = (ROOT / "docs/migrating.md").read_text(), samples / f"garden-{name}"
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], defined := {})
+    output = np.array(json.loads((model / "expected.json").read_text())["outputs"][key][:1])
+
+    def compare(output):
+        np.savez(tmp_path / "old.npz", **{k: x[:1] for k, x in INPUTS.items()}, output=output)
+        defined["compare"](model, ["the ferry"], ["left."], tmp_path / "old.npz")
+
+    compare(output)
+    with pytest.raises(AssertionError):
+        compare(output + 1e-3)

@@ -3,6 +3,7 @@
     python write_samples.py torch       # Needs torch and transformers.
     python write_samples.py tensorflow  # Needs tensorflow 2.20, tf-keras, transformers 4 and
                                         # tf-models-official 2.20.
+    python write_samples.py keras_hub   # Needs keras-hub, and tokenizers before 1.0.
 
 Each command replaces one archive beside this file. In it, a model's folder has an `expected.json`
 with the model's task and its outputs for `INPUTS`. Every weight is random, biases and norms too.
@@ -233,10 +234,33 @@ def write_model_garden(root):
             record(root / name, "embedding", encoded(model(inputs)))
 
 
-WRITERS = {"torch": [write_torch], "tensorflow": [write_model_garden, write_h5]}
+def write_roberta_preset(root):
+    """The tests build other presets themselves. This one's tokenizer fails on tokenizers 1.0."""
+    from keras_hub import models
+
+    characters = map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)])  # The bytes.
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *characters, "he", "Ġf", "Ġfe", "<mask>"]
+    ids = {token: index for index, token in enumerate(tokens)}
+    tokenizer = models.RobertaTokenizer(ids, ["h e", "Ġ f", "Ġf e"])
+    preprocessor = models.RobertaTextClassifierPreprocessor(tokenizer, 32)
+    backbone = models.RobertaBackbone(len(tokens), 2, 2, 8, 12, max_sequence_length=32)
+    scramble(model := models.RobertaTextClassifier(backbone, 3, preprocessor))
+    model.save_to_preset(str(folder := root / "preset-roberta"))
+    inputs = {name: INPUTS[name] for name in ("token_ids", "padding_mask")}
+    record(folder, "classification", {"logits": model(inputs)})
+    texts = (["The ferry left.", "Cafés"], ["The café", "left the ferrys."])
+    token_ids = np.asarray(preprocessor(x=texts)["token_ids"]).tolist()
+    (folder / "tokens.json").write_text(json.dumps({"texts": texts, "token_ids": token_ids}))
+
+
+WRITERS = {
+    "torch": [write_torch],
+    "keras_hub": [write_roberta_preset],
+    "tensorflow": [write_model_garden, write_h5],
+}
 
 if __name__ == "__main__":
-    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    os.environ["TF_USE_LEGACY_KERAS"] = "1" if sys.argv[1] == "tensorflow" else "0"
     with tempfile.TemporaryDirectory() as scratch:
         for write in WRITERS[sys.argv[1]]:
             write(Path(scratch))
