@@ -170,7 +170,7 @@ def _read_single_labels(
         sets.append([] if is_unlabelled else [read_label(row, column)])
     # A data frame that is saved as CSV prints its lists of one as `['a']`.
     labels = {label for labels in sets for label in labels}
-    printed = {x: parse_list(x) or () for x in labels if x[0] == "[" and x not in known}
+    printed = {x: parse_list(x) or [] for x in labels if x[0] == "[" and x not in known}
     if len(printed) == len(labels) and all(len(items) == 1 for items in printed.values()):
         return [[tidy(str(printed[label][0])) for label in labels] for labels in sets]
     return sets

@@ -29,11 +29,11 @@ def write_results(
     file.write(codecs.BOM_UTF8)  # Without it, Excel reads the computer's own code page.
     writer = csv.writer(codecs.getwriter("utf-8")(file, "replace"), delimiter=delimiter)
     is_first = True
-    for given, result in rows:
-        found = _result_cells(result, ranked)
+    for cells, result in rows:
+        answer = _result_cells(result, ranked)
         if is_first:
-            writer.writerow(map(_cell, [*columns, *(_free(name, columns) for name in found)]))
-        writer.writerow(map(_cell, [*map(given.get, columns), *found.values()]))
+            writer.writerow(map(_cell, [*columns, *(_free(name, columns) for name in answer)]))
+        writer.writerow(map(_cell, [*map(cells.get, columns), *answer.values()]))
         is_first = False
     if is_first:
         writer.writerow(map(_cell, columns))
@@ -44,14 +44,14 @@ def with_results(table: Any, results: Sequence[Cells], *, ranked: bool = False) 
     rows = [_result_cells(result, ranked) for result in results]
     if not hasattr(table, "columns"):
         return [
-            {**given, **{_free(name, list(given)): x for name, x in row.items()}}
-            for given, row in zip(table, rows, strict=True)
+            {**cells, **{_free(name, list(cells)): x for name, x in row.items()}}
+            for cells, row in zip(table, rows, strict=True)
         ]
     taken = list(map(str, getattr(table, "column_names", table.columns)))
     columns = {_free(name, taken): [row[name] for row in rows] for name in next(iter(rows), ())}
     if hasattr(table, "append_column"):
-        for name, cells in columns.items():
-            table = table.append_column(name, [cells])
+        for name, column in columns.items():
+            table = table.append_column(name, [column])
         return table
     if hasattr(table, "hstack"):
         return table.hstack(type(table)(columns))
