@@ -123,7 +123,7 @@ def _with_transformer(checkpoint: Checkpoint, folder: str) -> Checkpoint:
     vocabulary, settings = checkpoint.vocabulary, checkpoint.settings
     if length := stored.get("max_seq_length") or (vocabulary and vocabulary.max_length):
         settings = settings.replace(max_seq_length=min(int(length), checkpoint.config.max_length))
-    if vocabulary is not None and stored.get("do_lower_case"):
+    if vocabulary is not None and stored.get("do_lower_case") and not vocabulary.lowercase:
         if vocabulary.subwords:
             raise InputError(
                 f"{folder}/{names[0]} sets do_lower_case, which this release follows for WordPiece "
