@@ -1,13 +1,15 @@
-# Each target makes the environment that it needs.
+# Each target makes the environment that it needs. CONTRIBUTING.md describes them.
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
 LITE ?= .venv-lite
 OLD ?= .venv-tf2.20
+LOCK = requirements_lock.txt
 PYTEST = -m pytest -n 2 --dist loadfile
 SERVED = $(shell grep -rl --include='test_*.py' server_loader tests)
 
-.PHONY: demo install test test-all test-lite test-tf2.20 test-tpu lint benchmark
+.PHONY: demo install test test-slow test-tagger test-all test-wheels test-bazel test-lite \
+	test-tf2.20 test-tpu lint docs lock benchmark
 
 demo: install
 	$(VENV)/bin/python examples/demo.py
@@ -17,9 +19,22 @@ install: $(VENV)/installed
 test: install
 	$(VENV)/bin/python $(PYTEST)
 
-# Adds the slow tests, and those that need the hub, the peers, or public data sets in BERT_DATA.
+test-slow: install
+	$(VENV)/bin/python $(PYTEST) -m "slow and not peer and not real_data" --durations=20
+
+# Downloads dslim/bert-base-NER, and checks that it returns whole names.
+test-tagger: install
+	$(VENV)/bin/python -m pytest -m hub tests/pipelines/test_tag_units.py
+
+# Runs every test, with those that need the hub, the peers, or public data sets in BERT_DATA.
 test-all: install $(PEERS)/installed
 	PEER_PYTHON=$(abspath $(PEERS))/bin/python $(VENV)/bin/python $(PYTEST) -m ""
+
+test-wheels: install
+	.ci/wheels $(VENV)
+
+test-bazel: install
+	unshare --map-root-user --net .ci/bazel $(VENV)
 
 # Runs the Beam example where only `lite/` and Beam are installed.
 test-lite: install
@@ -42,18 +57,32 @@ lint: install
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
+docs: install
+	$(VENV)/bin/mkdocs build --strict
+
+# Keeps the versions that still fit. FLAGS=--upgrade takes the newest.
+lock: | $(VENV)/bin/uv
+	$(VENV)/bin/uv pip compile --quiet pyproject.toml --extra dev --output-file $(LOCK) \
+		--python-version 3.11 --python-platform x86_64-manylinux_2_35 \
+		--no-strip-extras --no-annotate --custom-compile-command "make lock" $(FLAGS)
+
 # BERT_DATA names the public data sets; see docs/benchmarks.md.
 benchmark: install $(PEERS)/installed
 	$(VENV)/bin/python -m benchmarks.run --data_dir=$(BERT_DATA) --peer_python=$(PEERS)/bin/python $(FLAGS)
 
-$(VENV)/installed: setup.py
+$(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --editable ".[dev]"
+	$(VENV)/bin/pip install --quiet $(shell grep '^uv==' $(LOCK))
+
+# The lock fixes each version. Read as constraints, it also serves platforms that need other packages.
+$(VENV)/installed: pyproject.toml setup.py $(LOCK) | $(VENV)/bin/uv
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode \
+		--constraints $(LOCK) --editable ".[dev]"
 	touch $@
 
-$(OLD)/installed: setup.py
+$(OLD)/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv $(OLD)
-	$(OLD)/bin/pip install --quiet --editable ".[dev]" "tensorflow==2.20.*" "tensorflow-text==2.20.*"
+	$(OLD)/bin/pip install --quiet --editable ".[test]" "tensorflow==2.20.*" "tensorflow-text==2.20.*"
 	touch $@
 
 $(PEERS)/installed: benchmarks/peers/requirements.txt

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# MLflow would otherwise send usage data, and fetch a catalogue from GitHub.
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
+os.environ.update(DO_NOT_TRACK="1", HF_HUB_DISABLE_TELEMETRY="1")
 gc.set_threshold(100_000)  # As the commands do: tracing makes millions of objects that stay.
 pytest.register_assert_rewrite("tests.support")
 
