@@ -1,46 +1,45 @@
-"""An export checks itself: what was written is opened again and compared with its source."""
+"""An export's report, and the check that what was written computes the model that it was given."""
 
 import contextlib
 import dataclasses
-import functools
-import itertools
 import os
-import statistics
-import timeit
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
-from absl import logging
 
-from keras_bert.data.readers.inputs import read_inputs
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.engines.engine import Engine
 from keras_bert.errors import InputError
-from keras_bert.pipelines.pipeline import Pipeline, Result
+from keras_bert.io.quiet import first_look
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.predictor import Predictor, Result
+from keras_bert.task_specs.spec import TaskSpec, spec_of
 from keras_bert.text.tensors import Tensors
 
+from .options import ExportOptions
 
-class Bounds(NamedTuple):
-    # The root mean square of the outputs' difference, over that of the source's own. A model that
-    # quantising has broken is off by about 1.
+
+class Likeness(NamedTuple):
+    # The root mean square of the outputs' difference, divided by that of the expected outputs. A
+    # model that quantisation has broken has about 1.
     error: float
     # A text agrees only if all of its entities or masks do, and an unsure model flips easily.
     agreement: float
 
+    def is_within(self, bounds: "Likeness") -> bool:
+        return self.error <= bounds.error and self.agreement >= bounds.agreement
 
+
+# What rounding may cost under each --quantize.
 BOUNDS = {
-    "none": Bounds(0.001, 0.9),
-    "float16": Bounds(0.02, 0.5),
-    "bfloat16": Bounds(0.1, 0.25),
-    "int8": Bounds(0.25, 0.25),
+    "none": Likeness(0.001, 0.9),
+    "float16": Likeness(0.02, 0.5),
+    "bfloat16": Likeness(0.1, 0.25),
+    "int8": Likeness(0.25, 0.25),
 }
 # With the same arithmetic, two runs differ only where rounding breaks a tie.
-_SAME_ARITHMETIC = Bounds(0.001, 0.995)
-_AGREEMENT_TO_WARN = 0.95
-
-_MOST_TEXTS = 1000
-_TIMED_TEXTS = 8
+_SAME_ARITHMETIC = Likeness(0.001, 0.995)
 
 # Model-written. They vary in length, script and tone.
 TEXTS = (
@@ -61,42 +60,59 @@ TEXTS = (
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """How an export compares with its source."""
+    """How an export compares with the model that it was made from. Unmeasured figures are None."""
 
     texts: int
-    agreement: float  # The share of texts with the same labels, spans or choice.
-    error: float  # Of the raw outputs; see `Bounds`.
+    agreement: float  # The share of equal answers; for vectors and numbers, their similarity.
+    error: float  # Of the scores that go with the equal answers; see `Likeness`.
     size_bytes: int
-    latency_ms: float  # The median from one text to its answer.
-    recut: int | None = None  # Texts of --check_file that a trimmed vocabulary cuts otherwise.
+    latency_ms: float  # The median time from one text to its answer.
+    recut: int | None = None  # Texts of --check_file that a trimmed vocabulary splits differently.
+    # With a --check_file, for a model that has a confidence threshold.
+    confident: int | None = None  # How many of the export's answers are confident.
+    confident_agreement: float | None = None  # The share of those that the source gives too.
+    # With a labelled --check_file.
+    metric: str | None = None  # The task's main metric, such as "accuracy".
+    source_score: float | None = None
+    score: float | None = None
+    source_precision: float | None = None  # The share of confident answers that are right.
+    precision: float | None = None
+    notes: tuple[str, ...] = ()
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
     def __str__(self) -> str:
-        return (
+        parts = [
             f"agreement {self.agreement:.1%} on {self.texts} texts, output error {self.error:.2g}, "
             f"size {self.size_bytes / 1e6:.1f} MB, latency {self.latency_ms:.1f} ms a text"
-            + of_trim(self.recut)
-        )
+        ]
+        if self.score is not None:
+            parts.append(f"{self.metric} {self.source_score:.4g} before and {self.score:.4g} after")
+        if self.confident:
+            share = f"{self.confident_agreement:.1%}"
+            parts.append(f"{share} of {self.confident} confident answers agree")
+        if self.precision is not None:
+            before, after = f"{self.source_precision:.1%}", f"{self.precision:.1%}"
+            parts.append(f"their precision is {before} before and {after} after")
+        if self.recut is not None:
+            parts.append(f"trimming cuts {self.recut} texts into other pieces")
+        return "; ".join([*parts, *self.notes])
 
 
-def of_trim(recut: int | None) -> str:
-    return "" if recut is None else f"; trimming cuts {recut} texts into other pieces"
+class Written(NamedTuple):
+    """An export that is not yet at --output."""
 
-
-def sample_texts(pipeline: Pipeline, path: str | None, options: TableOptions) -> Tensors:
-    """Returns the string inputs to check on: the first of --check_file, or built-in ones."""
-    if not path:
-        return pipeline.sample_inputs(TEXTS)
-    examples = read_inputs(path, options, pipeline.text_inputs, pipeline.pairs)
-    rows = list(itertools.islice(examples, _MOST_TEXTS))
-    if not rows:
-        raise InputError(f"{path} has no texts to check on. Name a file that has.")
-    pairs = [row.text_pair for row in rows]
-    return pipeline.to_tensors([row.text for row in rows], None if None in pairs else pairs)
+    model: Pipeline  # What it should compute: after trimming, and with the options applied.
+    saved: Predictor  # As `load` opens it.
+    path: str
+    texts: Tensors
+    options: ExportOptions
 
 
 @contextlib.contextmanager
-def _in_full_float32() -> Iterator[None]:
-    """A GPU's default rounding alone would put the source past the bound."""
+def in_full_float32() -> Iterator[None]:
+    """Turns TensorFloat-32 off, whose rounding alone would put a GPU's outputs past the bound."""
     was_on = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(False)
     try:
@@ -105,111 +121,77 @@ def _in_full_float32() -> Iterator[None]:
         tf.config.experimental.enable_tensor_float_32_execution(was_on)
 
 
-@_in_full_float32()
-def compare(
-    source: Pipeline,
-    exported: Pipeline,
-    answer: Callable[[Tensors], list[Result]],
-    texts: Tensors,
-    path: str,
-    quantize: str = "none",
-) -> Report:
-    """Raises past a bound. `exported` has the export's engine, and `answer` is what it serves.
+@in_full_float32()
+@first_look()
+def verify(written: Written, engine: Engine, served: list[Result]) -> None:
+    """Raises past a bound. `engine` runs the export's model, and `served` answers `written.texts`.
 
-    The engine may be off by its rounding. All else, from tokens to labels, must be exact: so the
-    served results are also compared with the source's own pipeline around that engine.
+    The engine may be off by its rounding. Tokenization and decoding must be exact, so the served
+    results are also compared with those of the model's own pipeline around that engine.
     """
-    expected, served = source.results(texts), answer(texts)
-    rows = (
-        {name: part[row : row + 1] for name, part in texts.items()} for row in range(len(served))
-    )
-    seconds = [
-        timeit.timeit(functools.partial(answer, row), number=1)
-        for row in itertools.islice(rows, _TIMED_TEXTS)
-    ]
-    report = Report(
-        texts=len(served),
-        agreement=_likeness(expected, served).agreement,
-        error=_raw_error(source, exported, texts),
-        size_bytes=size_of(path),
-        latency_ms=1000 * statistics.median(seconds),
-    )
-    require_within(report, quantize)
-    decoded = type(source)(source.vocabulary, source.settings, exported.engine).results(texts)
-    if not _is_within(found := _likeness(decoded, served), _SAME_ARITHMETIC):
+    model, texts, spec = written.model, written.texts, spec_of(written.model.settings)
+    agreement = likeness(spec, model.results(texts), served).agreement
+    require_within(Likeness(_raw_error(written, engine), agreement), written.options.quantize)
+    decoded = type(model)(model.vocabulary, model.settings, engine).results(texts)
+    if not (found := likeness(spec, decoded, served)).is_within(_SAME_ARITHMETIC):
         raise InputError(
             f"The export disagrees with its source around the model: {found.agreement:.1%} of its "
             f"answers follow from its own outputs, with scores off by {found.error:.2g}. Nothing "
             "was written. This is a fault of keras-bert; please report it."
         )
-    if report.agreement < _AGREEMENT_TO_WARN:
-        logging.warning(
-            "Rounding changed %.0f%% of the answers. That is usual where the model is unsure: run "
-            "`keras-bert evaluate` on the export, to see what it costs on your own data.",
-            100 - 100 * report.agreement,
-        )
-    return report
 
 
-def require_within(report: Report, quantize: str) -> None:
-    if not _is_within(report, bounds := BOUNDS[quantize]):
+def require_within(found: Likeness, quantize: str) -> None:
+    if not found.is_within(bounds := BOUNDS[quantize]):
         raise InputError(
-            f"The export disagrees with its source ({report}); the bounds are an error of "
-            f"{bounds.error} and {bounds.agreement:.0%} agreement. Nothing was written. Try a "
-            "milder --quantize, and check that the weights are finite."
+            f"The export disagrees with its source: agreement {found.agreement:.1%}, raw output "
+            f"error {found.error:.2g}. The bounds are {bounds.agreement:.0%} and {bounds.error}. "
+            "Nothing was written. Try a milder --quantize, and check that the weights are finite."
         )
 
 
-def _is_within(found: Report | Bounds, bounds: Bounds) -> bool:
-    return found.error <= bounds.error and found.agreement >= bounds.agreement
-
-
-def _likeness(expected: list[Result], found: list[Result]) -> Bounds:
-    """Returns the share of equal decisions, and the error of the scores that go with those."""
+def likeness(spec: TaskSpec[Any], expected: list[Result], found: list[Result]) -> Likeness:
+    """Returns the error of the scores that go with equal decisions, and the share of those."""
     pairs = zip(expected, found, strict=True)
-    same = [(old, new) for old, new in pairs if decisions(old) == decisions(new)]
+    same = [(old, new) for old, new in pairs if spec.decision(old) == spec.decision(new)]
     scores = ([_scores(result) for result in pair] for pair in same)
-    return Bounds(relative_error(scores), len(same) / len(expected))
+    return Likeness(relative_error(scores), len(same) / len(expected))
 
 
 def relative_error(pairs: Iterable[Sequence[np.ndarray]]) -> float:
-    """Takes pairs of expected and found values; see `Bounds`."""
+    """Takes pairs of expected and found values; see `Likeness`."""
     squares = np.zeros(2)
     for old, new in pairs:
         squares += np.sum(np.square(new - old)), np.sum(np.square(old))
     return float(np.sqrt(squares[0] / max(squares[1], 1e-12)))
 
 
+def padded_error(pairs: Iterable[Sequence[np.ndarray]]) -> float:
+    """Leaves out the logits that a span head gives to padding, whose size would hide any error."""
+    return relative_error((old[~(old < -5e3)], new[~(old < -5e3)]) for old, new in pairs)
+
+
 def _scores(result: Result) -> np.ndarray:
     return np.array([value for value in tf.nest.flatten(result) if isinstance(value, float)])
 
 
-def decisions(result: Any) -> Any:
-    """Returns a result without its scores, and with only the best token for each mask."""
-    if isinstance(result, dict):
-        best = {"masks": [tokens[0] for tokens in result["masks"]]} if "masks" in result else result
-        return {key: decisions(value) for key, value in best.items()}
-    if isinstance(result, list):
-        return [decisions(item) for item in result]
-    return None if isinstance(result, float) else result
-
-
-def _raw_error(source: Pipeline, exported: Pipeline, texts: Tensors) -> float:
+def _raw_error(written: Written, engine: Engine) -> float:
     def outputs(inputs: Tensors) -> Iterator[list[np.ndarray]]:
-        found = exported.engine(inputs)
-        for name, expected in source.engine(inputs).items():
+        found = engine(inputs)
+        for name, expected in written.model.engine(inputs).items():
             pair = [expected.numpy(), found[name].numpy()[:, : expected.shape[1]]]
-            # MediaPipe's logits are shifted, which a softmax ignores.
-            yield [x - x.mean() for x in pair] if source.picks_one_label else pair
+            # MediaPipe's form gives logits that are shifted, which a softmax ignores.
+            yield [x - x.mean() for x in pair] if written.options.mediapipe else pair
 
-    return relative_error(pair for row in single_rows(source, texts) for pair in outputs(row))
+    rows = single_rows(written.model, written.texts)
+    return relative_error(pair for row in rows for pair in outputs(row))
 
 
 def single_rows(pipeline: Pipeline, texts: Tensors) -> Iterator[Tensors]:
     """Yields the model's inputs for one sequence after another, without padding."""
-    for _, _, prepared in pipeline.prepared_chunks(texts):
-        for row, length in enumerate(tf.reduce_sum(prepared.inputs["padding_mask"], axis=1)):
-            yield {name: ids[row : row + 1, :length] for name, ids in prepared.inputs.items()}
+    inputs = pipeline.prepare(texts).inputs
+    for row, length in enumerate(tf.reduce_sum(inputs["padding_mask"], axis=1)):
+        yield {name: ids[row : row + 1, :length] for name, ids in inputs.items()}
 
 
 def size_of(path: str) -> int:

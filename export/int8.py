@@ -1,15 +1,16 @@
-"""Prepares a model for the converter's int8, where one large number coarsens its neighbours."""
+"""Prepares a model for int8 quantisation, where one outlier coarsens all that share its scale."""
 
 import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_bert.engines.engine import Forward
 from keras_bert.layers import BertEmbeddings
 from keras_bert.layers.dense import Dense
 from keras_bert.layers.keras_internals import sublayers
@@ -17,23 +18,21 @@ from keras_bert.text.tensors import Tensors
 
 
 @contextlib.contextmanager
-def prepared(
-    model: Any, forward: Callable[[Tensors], Tensors], samples: Iterable[Tensors]
-) -> Iterator[None]:
-    """Within this, `forward` traces to a graph with the same outputs, which bears rounding better.
+def prepared(model: keras.Model, forward: Forward, samples: Iterable[Tensors]) -> Iterator[None]:
+    """Within this, `forward` traces to a graph with the same outputs, which quantises better.
 
     `samples` are inputs without padding. The model's weights don't change.
     """
     layers = sublayers(model)
     squares: dict[Dense, list[np.ndarray]] = defaultdict(list)
 
-    def noting(layer: Dense, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def recording(layer: Dense, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         tokens = np.square(np.float64(inputs)).reshape(-1, inputs.shape[-1])
         squares[layer].extend(tokens / (tokens.max(axis=1, keepdims=True) + 1e-30))
         return Dense.call(layer, inputs)
 
     dense = (x for x in layers if isinstance(x, Dense))
-    with _replaced("call", {x: functools.partial(noting, x) for x in dense}):
+    with _replaced("call", {x: functools.partial(recording, x) for x in dense}):
         for inputs in samples:
             forward(inputs)
     balanced = {x: _balanced(x, np.mean(rows, axis=0)) for x, rows in squares.items() if rows}
@@ -43,7 +42,7 @@ def prepared(
 
 
 @contextlib.contextmanager
-def _replaced(method: str, functions: dict[Any, Any]) -> Iterator[None]:
+def _replaced(method: str, functions: Mapping[Any, Callable[..., tf.Tensor]]) -> Iterator[None]:
     for layer, function in functions.items():
         setattr(layer, method, function)
     try:

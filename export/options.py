@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from keras_bert.cli.options import option, required
+from keras_bert.cli.options import InputModel, InputPath, OutputPath, option, required
 from keras_bert.data.tables.options import TableOptions
 from keras_bert.io.limits import SERVING_MASKS, SERVING_TEXT_BYTES, SERVING_WINDOWS
 from keras_bert.pipelines.options import PipelineOptions
@@ -11,13 +11,15 @@ from keras_bert.pipelines.options import PipelineOptions
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CommonOptions(PipelineOptions, TableOptions):
-    model: str = required("A model folder, or whatever else from_pretrained takes.")
-    output: str = required("Where to write, exactly: such as serving/tickets/1 or model.tflite.")
-    overwrite: bool = option(False, "Replace the export at --output. Other files there stay.")
-    check_file: str | None = option(
-        None, "Texts to check the export on, in place of built-in ones."
+    model: InputModel = required("A model folder, or whatever else from_pretrained takes.")
+    output: OutputPath = required(
+        "Where to write, exactly: such as serving/tickets/1 or model.tflite."
     )
-    trim_vocabulary_to: str | None = option(
+    overwrite: bool = option(False, "Replace the export at --output. Other files there stay.")
+    check_file: InputPath | None = option(
+        None, "Your texts to check the export on. With labels, its score is checked too."
+    )
+    trim_vocabulary_to: InputPath | None = option(
         None, "Keep only the pieces that this file's texts need, and some common ones."
     )
     trim_margin: int = option(2000, "How many common pieces a trimmed vocabulary keeps.", low=0)

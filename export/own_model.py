@@ -2,14 +2,15 @@
 
 import functools
 import timeit
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Literal
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from keras_bert.checkpoints.settings import Settings
+from keras_bert.engines.engine import Forward
 from keras_bert.errors import InputError
 from keras_bert.layers.keras_internals import sublayers
 from keras_bert.models.encoder import BertEncoder
@@ -24,7 +25,7 @@ class OwnModel:
     """Calls a model by the names of its inputs. `text` stands in for the tokenizer's three."""
 
     def __init__(
-        self, model: Any, tokenizer: BertTokenizer | None, pairs: bool, length: int | None
+        self, model: keras.Model, tokenizer: BertTokenizer | None, pairs: bool, length: int | None
     ) -> None:
         self.model, self._inputs = model, _named_inputs(model)
         self.specs = {
@@ -48,7 +49,7 @@ class OwnModel:
             most = min((x.config.max_length for x in encoders), default=None)
             length = fixed or length or self.tokenizer.max_length or most
             self.settings = self.settings.replace(max_seq_length=length, pairs=pairs)
-            self._padding: Any = "max_length" if fixed else "longest"
+            self._padding: Literal["max_length", "longest"] = "max_length" if fixed else "longest"
         elif not any(spec.dtype == tf.string for spec in self.specs.values()):
             raise InputError(
                 f"The model's inputs are {', '.join(self.specs)}. Give it a string input, or name "
@@ -86,9 +87,8 @@ class OwnModel:
         layers = [x for x in self.model.layers if isinstance(x, TokenizerLayer)]
         try:
             [layer] = layers
-            tokens = dict(
-                zip(sorted(TOKEN_INPUTS), layer.output, strict=True)
-            )  # As Keras flattens.
+            # Keras lists a dict's values in the order of its sorted keys.
+            tokens = dict(zip(sorted(TOKEN_INPUTS), layer.output, strict=True))
             core = keras.Model(tokens | others, self.model.output)
         except ValueError:
             raise InputError(
@@ -99,7 +99,7 @@ class OwnModel:
         return OwnModel(core, self.tokenizer, pairs, layer.max_length)
 
     def samples(self) -> Tensors:
-        """Returns served inputs to check on. Any whole number but 0 might be out of range."""
+        """Returns served inputs to check on. Integers are 0, as any other may be out of range."""
         rows, rng = len(check.TEXTS), np.random.default_rng(0)
 
         def sample(spec: tf.TensorSpec) -> tf.Tensor:
@@ -114,10 +114,9 @@ class OwnModel:
         samples, rows = self.samples(), range(len(check.TEXTS))
         return [{name: x[row : row + 1] for name, x in samples.items()} for row in rows]
 
-    def compare(
-        self, answer: Callable[[Tensors], Tensors], path: str, quantize: str = "none"
-    ) -> check.Report:
-        """Raises past a bound. The outputs may mean anything, so a close row agrees."""
+    @check.in_full_float32()
+    def compare(self, answer: Forward, path: str, quantize: str = "none") -> check.Report:
+        """Raises past a bound. The outputs' meaning is unknown, so a row agrees if it is close."""
         rows, seconds = [], []
         for inputs in self.single_samples():
             expected, found = self.forward(self.tokenized(inputs)), answer(inputs)
@@ -133,11 +132,11 @@ class OwnModel:
             size_bytes=check.size_of(path),
             latency_ms=1000 * float(np.median(seconds)),
         )
-        check.require_within(report, quantize)
+        check.require_within(check.Likeness(report.error, report.agreement), quantize)
         return report
 
 
-def _named_inputs(model: Any) -> dict[str, Any]:
+def _named_inputs(model: keras.Model) -> dict[str, keras.KerasTensor]:
     """A subclassed model declares no inputs, and is taken to read the tokenizer's."""
     inputs = getattr(model, "input", None)
     if inputs is None:

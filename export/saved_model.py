@@ -1,79 +1,96 @@
 """A SavedModel for TF Serving: strings in, finished results out."""
 
-from collections.abc import Callable
-from typing import Any
-
+import keras
 import tensorflow as tf
+from absl import logging
 from tensorflow_serving.apis import prediction_log_pb2
 
-from keras_bert.engines.saved_model import SavedModelEngine
-from keras_bert.io import files, outputs
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.engines.engine import Forward, SavedModelEngine
+from keras_bert.errors import InputError
+from keras_bert.io import files
 from keras_bert.layers.keras_internals import sublayers
 from keras_bert.pipelines import bundle
-from keras_bert.pipelines.loading import open_export
-from keras_bert.pipelines.options import PipelineOptions
-from keras_bert.pipelines.pipeline import Pipeline, Result
+from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.tensors import Tensors
 
 from . import check
-from .options import SavedModelOptions
+from .options import ExportOptions
 from .own_model import OwnModel
+
+Signature = tf.types.experimental.ConcreteFunction
 
 _WARMUP = "assets.extra/tf_serving_warmup_requests"
 
 
-def export(source: Pipeline, options: SavedModelOptions) -> check.Report:
-    texts = check.sample_texts(source, options.check_file, options)
-    with outputs.publishing(options.output) as folder:
-        write(_in_precision(source, options.quantize), folder, options, texts)
-        exported = open_export(folder, PipelineOptions(), type(source))
-        assert isinstance(exported.engine, SavedModelEngine)
-        served = exported.engine.signatures["serving_default"]
-
-        def answer(texts: Tensors) -> list[Result]:
-            return source.to_results({name: x.numpy() for name, x in served(**texts).items()})
-
-        return check.compare(source, exported, answer, texts, folder, options.quantize)
+def settings(model: Checkpoint, options: ExportOptions) -> Settings:
+    """Inputs are fixed, so a model that also takes pairs is served single texts."""
+    return model.settings.replace(pairs=bool(model.settings.pairs))
 
 
-def _in_precision(source: Pipeline, quantize: str) -> Pipeline:
-    if quantize == "none":
-        return source
-    model = source.trained_model(source.model.to_checkpoint(), dtype=quantize)
-    return source.of_model(model)
+def write(pipeline: Pipeline, folder: str, options: ExportOptions) -> None:
+    # The warm-up requests are stored, so they never hold a user's texts.
+    samples = pipeline.sample_inputs(check.TEXTS)
+    one, four = ({name: x[:rows] for name, x in samples.items()} for rows in (1, 4))
+    prepared = pipeline.prepare(one)
+    if "max_masks" in options.given() and "masks" not in pipeline.work_of_rows(prepared):
+        raise InputError(f"A {pipeline.task} model fills no masks. Leave out --max_masks.")
+    if options.quantize != "none":
+        checkpoint = pipeline.model.to_checkpoint()
+        pipeline = pipeline.of_model(pipeline.trained_model(checkpoint, dtype=options.quantize))
 
-
-def export_own(source: OwnModel, options: SavedModelOptions) -> check.Report:
-    def serve_own(inputs: Tensors) -> Tensors:
-        status = _status_by_size(inputs, options.max_text_bytes)
-        return source.forward(source.tokenized(_emptied(inputs, status))) | {"status": status}
-
-    served = {"serving_default": signature(serve_own, source.served_specs)}
-    warmups = [("serving_default", source.samples())]
-    stored = bundle.to_files(source.tokenizer.vocabulary, source.settings)
-    with outputs.publishing(options.output) as folder:
-        _save(source.model, folder, served, stored, warmups)
-        engine = SavedModelEngine(folder)
-        return source.compare(lambda x: engine.signatures["serving_default"](**x), folder)
-
-
-def write(pipeline: Pipeline, folder: str, options: SavedModelOptions, samples: Tensors) -> None:
     id_specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in pipeline.id_inputs}
     signatures = {
         "serving_default": signature(lambda x: serve(pipeline, x, options), pipeline.text_specs()),
         "serving_token_ids": signature(pipeline.engine, id_specs),
     }
-    one, four = ({name: x[:rows] for name, x in samples.items()} for rows in (1, 4))
     warmups = [("serving_default", one), ("serving_default", four)]
-    warmups.append(("serving_token_ids", pipeline.prepare(one).inputs))
+    warmups.append(("serving_token_ids", prepared.inputs))
     stored = bundle.to_files(pipeline.vocabulary, pipeline.settings)
     _save(pipeline.model, folder, signatures, stored, warmups)
 
 
+def verify(written: check.Written) -> list[str]:
+    """Asks the signature for raw text, which `load` doesn't use."""
+    engine = written.saved.graph.engine
+    assert isinstance(engine, SavedModelEngine)
+    ask, texts = engine.signatures["serving_default"], written.texts
+    outputs = ask(**texts)
+    if refused := [status.decode() for status in outputs["status"].numpy() if status]:
+        if len(refused) == len(outputs["status"]):
+            raise InputError(
+                f"The export serves none of the check's texts. {refused[0]} Raise that limit."
+            )
+        if written.options.check_file:
+            logging.warning(
+                "%d of the check's texts are over a limit. %s", len(refused), refused[0]
+            )
+        texts = {name: tf.boolean_mask(x, outputs["status"] == "") for name, x in texts.items()}
+        outputs = ask(**texts)
+    served = written.model.to_results({name: x.numpy() for name, x in outputs.items()})
+    check.verify(written._replace(texts=texts), engine, served)
+    return []
+
+
+def export_own(source: OwnModel, folder: str, options: ExportOptions) -> check.Report:
+    def serve_own(inputs: Tensors) -> Tensors:
+        status = _status_by_size(inputs, options.max_text_bytes)
+        return source.forward(source.tokenized(_emptied(inputs, status))) | {"status": status}
+
+    if options.quantize != "none":
+        raise InputError("A model of yours keeps its own dtype. Leave out --quantize.")
+    served = {"serving_default": signature(serve_own, source.served_specs)}
+    stored = bundle.to_files(source.tokenizer.vocabulary, source.settings)
+    _save(source.model, folder, served, stored, [("serving_default", source.samples())])
+    engine = SavedModelEngine(folder)
+    return source.compare(lambda x: engine.signatures["serving_default"](**x), folder)
+
+
 def _save(
-    model: Any,
+    model: keras.Model,
     folder: str,
-    signatures: dict[str, Any],
+    signatures: dict[str, Signature],
     stored: dict[str, bytes],
     warmups: list[tuple[str, Tensors]],
 ) -> None:
@@ -86,7 +103,7 @@ def _save(
             writer.write(_warmup_request(name, inputs))
 
 
-def weights_of(model: Any) -> tf.Module:
+def weights_of(model: keras.Model) -> tf.Module:
     """Tracking the Keras model would store its weights twice, and fail in the server's loader."""
     module = tf.Module()
     module.weights = [weight.value for weight in model.weights]
@@ -95,7 +112,7 @@ def weights_of(model: Any) -> tf.Module:
     return module
 
 
-def signature(function: Callable[[Tensors], Tensors], specs: dict[str, tf.TensorSpec]) -> Any:
+def signature(function: Forward, specs: dict[str, tf.TensorSpec]) -> Signature:
     by_keyword = tf.function(lambda **inputs: function(inputs), autograph=False)
     return by_keyword.get_concrete_function(**specs)
 
@@ -109,7 +126,7 @@ def _warmup_request(signature_name: str, inputs: Tensors) -> bytes:
     return log.SerializeToString()
 
 
-def serve(pipeline: Pipeline, texts: Tensors, options: SavedModelOptions) -> Tensors:
+def serve(pipeline: Pipeline, texts: Tensors, options: ExportOptions) -> Tensors:
     """Runs the pipeline. A row past a limit is run as empty text, and gets a `status`."""
     rows = tf.shape(next(iter(texts.values())))[0]
     same_rows = [
@@ -120,7 +137,7 @@ def serve(pipeline: Pipeline, texts: Tensors, options: SavedModelOptions) -> Ten
     ]
     with tf.control_dependencies(same_rows):
         texts = {name: _at_least_one(part) for name, part in texts.items()}
-    # Of a row's several texts, one too many is enough to be refused, and bounds the work.
+    # Where a row has a list of texts, one too many gets it refused, so the rest needn't be read.
     most = options.max_windows + 1
     texts = {name: x[:, :most] if x.shape.rank == 2 else x for name, x in texts.items()}
 

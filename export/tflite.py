@@ -1,65 +1,48 @@
 """One self-contained TFLite file: the graph, with a zip of its vocabulary and settings appended."""
 
 import contextlib
-import functools
 import zipfile
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
+import keras
 import tensorflow as tf
 
-from keras_bert.engines.lite import LiteEngine
+from keras_bert import lite
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.engines.engine import Forward, LiteEngine
+from keras_bert.errors import InputError
 from keras_bert.io import files
-from keras_bert.io.quiet import silenced
+from keras_bert.io.quiet import first_look, silenced
 from keras_bert.pipelines import bundle
-from keras_bert.pipelines.loading import PIPELINES, open_export
-from keras_bert.pipelines.opening import LitePipeline
-from keras_bert.pipelines.options import PipelineOptions
-from keras_bert.pipelines.pipeline import Pipeline, Result
+from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.for_apps import files_for_apps
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 
-from . import check, int8, mediapipe
-from .options import TFLiteOptions
+from . import check, float16, int8, mediapipe
+from .options import ExportOptions
 from .own_model import OwnModel
 from .saved_model import signature, weights_of
 
-
-def export(source: Pipeline, options: TFLiteOptions) -> check.Report:
-    if options.mediapipe:
-        mediapipe.check_suits(source)
-    texts = check.sample_texts(source, options.check_file, options)
-    with files.staged(options.output) as path:
-        write(source, path, options)
-        exported = open_export(path, PipelineOptions(), type(source))
-        answer: Any = exported.results
-        # `lite` answers from such a file. But it forms other batches, and int8's rounding makes
-        # much of that in a deep model, so the check of all that is around it would fail.
-        if type(source) in PIPELINES.values() and options.quantize != "int8":
-            answer = functools.partial(_answer, LitePipeline(path, PipelineOptions()))
-        return check.compare(source, exported, answer, texts, path, options.quantize)
+_MEDIAPIPE_LENGTH = 128  # For a model that stores none. Every text costs the whole length.
 
 
-def _answer(model: LitePipeline, texts: Tensors) -> list[Result]:
-    return model.predict(*(part.numpy() for part in texts.values()))
+def settings(model: Checkpoint, options: ExportOptions) -> Settings:
+    if options.tflite_length and options.max_seq_length not in (None, options.tflite_length):
+        raise InputError("--tflite_length is the longest sequence too. Leave out --max_seq_length.")
+    length = options.tflite_length or model.settings.max_seq_length
+    if options.mediapipe and not length:
+        length = min(_MEDIAPIPE_LENGTH, model.config.max_length)
+    return model.settings.replace(max_seq_length=length)
 
 
-def export_own(model: OwnModel, options: TFLiteOptions) -> check.Report:
-    source = model.without_tokenizer()
-    stored = bundle.to_files(source.tokenizer.vocabulary, source.settings)
-    samples = map(source.tokenized, source.single_samples())
-    content = _convert(source.model, source.forward, source.specs, samples, options.quantize)
-    with files.staged(options.output) as path:
-        _save(path, content, stored | files_for_apps(source.tokenizer))
-        engine = LiteEngine(files.read_bytes(path), path)
-        return source.compare(lambda x: engine(source.tokenized(x)), path, options.quantize)
-
-
-def write(pipeline: Pipeline, path: str, options: TFLiteOptions) -> None:
+def write(pipeline: Pipeline, path: str, options: ExportOptions) -> None:
     def forward(inputs: Tensors) -> Tensors:
         outputs = pipeline.forward(pipeline.model, inputs)
         return {"probability": tf.nn.softmax(outputs["logits"])} if options.mediapipe else outputs
 
+    if options.mediapipe:
+        mediapipe.check_suits(pipeline)
     is_fixed = options.mediapipe or options.tflite_length
     rows, length = (1, pipeline.max_length) if is_fixed else (None, None)
     specs = {
@@ -70,16 +53,46 @@ def write(pipeline: Pipeline, path: str, options: TFLiteOptions) -> None:
     samples = check.single_rows(pipeline, pipeline.sample_inputs(check.TEXTS))
     content = _convert(pipeline.model, forward, specs, samples, options.quantize)
     stored = bundle.to_files(pipeline.vocabulary, pipeline.settings)
-    stored |= files_for_apps(pipeline.tokenizer, keep_mask="mask_positions" in pipeline.id_inputs)
+    stored |= files_for_apps(pipeline.tokenizer, keep_mask=pipeline.answers_with_tokens)
     if options.mediapipe:  # It maps its files straight from the disk, so they stay uncompressed.
         _save(path, mediapipe.with_metadata(content), stored, zipfile.ZIP_STORED)
     else:
         _save(path, content, stored)
 
 
+def verify(written: check.Written) -> list[str]:
+    """Asks the file through `lite`, which serves it, and then in float16 arithmetic."""
+    model, path, content = written.model, written.path, files.read_bytes(written.path)
+    # Under int8, a deep model's outputs shift with its batch. So both sides run single sequences.
+    engine = LiteEngine(content, path, most_tokens=1)
+    serving: lite.Model | Pipeline = type(model)(model.vocabulary, written.saved.settings, engine)
+    if model.task in lite.TASKS:  # A task from outside the library has no code there.
+        stored = lite.stored.read_files(content, path)
+        serving = lite.TASKS[model.task](
+            lite.stored.read_settings(stored, path), lite.Tokenizer(stored), engine.interpreter
+        )
+    with first_look():
+        served = serving.predict(*(x.numpy() for x in written.texts.values()))
+    check.verify(written, engine, served)
+    inputs = model.prepare({name: x[: float16.ROWS] for name, x in written.texts.items()}).inputs
+    return [float16.verify(content, engine, inputs, written.options.quantize)]
+
+
+def export_own(model: OwnModel, path: str, options: ExportOptions) -> check.Report:
+    source = model.without_tokenizer()
+    stored = bundle.to_files(source.tokenizer.vocabulary, source.settings)
+    samples = map(source.tokenized, source.single_samples())
+    graph = _convert(source.model, source.forward, source.specs, samples, options.quantize)
+    _save(path, graph, stored | files_for_apps(source.tokenizer))
+    engine = LiteEngine(content := files.read_bytes(path), path)
+    report = source.compare(lambda x: engine(source.tokenized(x)), path, options.quantize)
+    note = float16.verify(content, engine, source.tokenized(source.samples()), options.quantize)
+    return report.replace(notes=(note,))
+
+
 def _convert(
-    model: Any,
-    forward: Callable[[Tensors], Tensors],
+    model: keras.Model,
+    forward: Forward,
     specs: dict[str, tf.TensorSpec],
     samples: Iterable[Tensors],
     quantize: str,

@@ -120,11 +120,16 @@ class LiteEngine(Engine):
             self.interpreter = Interpreter(content, path, threads, most_tokens)
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        run, arrays = self.interpreter, {name: x.numpy() for name, x in inputs.items()}
-        if not run.fixed_length:
-            return {name: tf.constant(array) for name, array in run(arrays).items()}
-        count, length = arrays["token_ids"].shape
-        for name in arrays.keys() & TOKEN_INPUTS:
-            arrays[name] = np.pad(arrays[name], [(0, 0), (0, run.fixed_length - length)])
-        rows = [run({k: x[row : row + 1] for k, x in arrays.items()}) for row in range(count)]
+        if not self.interpreter.fixed_length:
+            outputs = self.interpreter({name: x.numpy() for name, x in inputs.items()})
+            return {name: tf.constant(array) for name, array in outputs.items()}
+        rows = list(map(self.interpreter, self.single_rows(inputs)))
         return {name: tf.concat([row[name] for row in rows], 0) for name in rows[0]}
+
+    def single_rows(self, inputs: Tensors) -> list[dict[str, np.ndarray]]:
+        """Splits a batch into batches of one, padded to the file's length if that is fixed."""
+        arrays = {name: x.numpy() for name, x in inputs.items()}
+        count, length = arrays["token_ids"].shape
+        padding = [(0, 0), (0, max(self.interpreter.fixed_length - length, 0))]
+        arrays |= {name: np.pad(arrays[name], padding) for name in arrays.keys() & TOKEN_INPUTS}
+        return [{name: x[row : row + 1] for name, x in arrays.items()} for row in range(count)]

@@ -1,0 +1,168 @@
+"""The steps of every export. `--output` appears only once it is whole and has passed the check."""
+
+import os
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.cli.options import accepts, keywords
+from keras_bert.errors import InputError
+from keras_bert.io import files, outputs
+from keras_bert.pipelines import keras_files, loading
+from keras_bert.pipelines.opening import load
+from keras_bert.pipelines.options import PipelineOptions
+from keras_bert.text.tokenizer import BertTokenizer
+
+from . import comparison, trimming
+from .check import Report, Written
+from .formats import ExportFormat, format_of
+from .options import ExportOptions, SavedModelOptions, TFLiteOptions
+from .own_model import OwnModel
+
+_FLAGS_OF_OWN_MODELS = {
+    *("model", "output", "overwrite", "format", "quantize"),
+    *("pairs", "max_seq_length", "max_text_bytes"),
+}
+
+
+@accepts(SavedModelOptions)
+def to_saved_model(
+    model: files.Path | keras.Model,
+    output: files.Path,
+    *,
+    tokenizer: BertTokenizer | None = None,
+    **options: Any,
+) -> Report:
+    """Writes a SavedModel at exactly `output`, and returns how it compares with `model`.
+
+    `model` is whatever `load` opens, or a Keras model built on our encoder. `tokenizer` goes with
+    such a model, and defaults to its encoder's.
+    """
+    chosen = ExportOptions(model=_name(model), output=output, format="saved_model", **options)
+    return _export(model, tokenizer, chosen)
+
+
+@accepts(TFLiteOptions)
+def to_tflite(
+    model: files.Path | keras.Model,
+    output: files.Path,
+    *,
+    tokenizer: BertTokenizer | None = None,
+    **options: Any,
+) -> Report:
+    """Writes a `.tflite` file, and returns how it compares with `model`. See `to_saved_model`."""
+    chosen = ExportOptions(model=_name(model), output=output, format="tflite", **options)
+    return _export(model, tokenizer, chosen)
+
+
+@keywords(ExportOptions)
+def run(options: ExportOptions) -> Report:
+    """Does what `keras-bert export` does, and returns the figures that it prints."""
+    report = _export(options.model, None, options)
+    print(f"{options.output}: {report}")
+    return report
+
+
+def _name(model: files.Path | keras.Model) -> str:
+    return f"The Keras model {model.name}" if isinstance(model, keras.Model) else os.fspath(model)
+
+
+def _export(
+    model: files.Path | keras.Model, tokenizer: BertTokenizer | None, options: ExportOptions
+) -> Report:
+    chosen = format_of(options)
+    options.check_output(is_folder=chosen.is_folder)
+    staged = outputs.publishing if chosen.is_folder else files.staged
+    if keras_files.is_keras_file(options.model):
+        model = keras_files.read_model(options.model)
+    if isinstance(model, keras.Model) and not keras_files.is_ours(model):
+        own = _own_model(model, tokenizer, options)
+        if chosen.export_own is None:
+            raise InputError(
+                f"--format={chosen.name} can't hold your own layers. Export the encoder alone."
+            )
+        with staged(options.output) as path:
+            return chosen.export_own(own, path, options)
+
+    named = _read(model, tokenizer, options.model)
+    checkpoint = _with_changes(named, chosen, options)
+    original = _source_settings(named, checkpoint.settings, options)
+    is_altered = bool(options.trim_vocabulary_to) or original != checkpoint.settings
+    if options.trim_vocabulary_to:
+        checkpoint = trimming.trimmed(checkpoint, options)
+    pipeline, vocabulary = loading.pipeline_of(checkpoint), named.required_vocabulary()
+    del named, checkpoint  # The TFLite converter needs the memory.
+    sample, recut = comparison.Sample.read(pipeline, options), None
+    if options.trim_vocabulary_to and options.check_file:
+        texts = tf.nest.flatten(sample.rows)
+        recut = trimming.count_recut(vocabulary, pipeline.vocabulary, texts, options)
+
+    with staged(options.output) as path:
+        chosen.write(pipeline, path, options)
+        saved, source = load(path), pipeline
+        notes = chosen.verify(Written(pipeline, saved, path, sample.tensors(pipeline), options))
+        if saved.task != pipeline.task:  # The format has no place for the head, and has said so.
+            if options.check_file:
+                raise InputError(
+                    f"--format={chosen.name} drops this model's head, so --check_file has no "
+                    "answers to check. Leave it out, or choose another format."
+                )
+            original, is_altered = saved.settings, True
+            sample = comparison.Sample.read(saved.graph, options)
+            notes.append("only the encoders are compared")
+        if is_altered:
+            named = _read(model, tokenizer, options.model)
+            source = loading.pipeline_of(named.replace(settings=original))
+        report = comparison.compare(source, saved, sample, options, is_altered=is_altered)
+        return report.replace(recut=recut, notes=(*report.notes, *notes))
+
+
+def _read(
+    model: files.Path | keras.Model, tokenizer: BertTokenizer | None, name: str
+) -> Checkpoint:
+    if isinstance(model, keras.Model):
+        checkpoint = model.to_checkpoint().replace(source=name)
+    elif loading.is_export(model):
+        raise InputError(f"{model} is not a model folder. Name the one that it came from.")
+    else:
+        checkpoint = read_checkpoint(model, vocabulary=tokenizer.vocabulary if tokenizer else None)
+    if tokenizer is None:
+        return checkpoint
+    settings = checkpoint.settings.updated(max_seq_length=tokenizer.max_length)
+    return checkpoint.replace(vocabulary=tokenizer.vocabulary, settings=settings)
+
+
+def _with_changes(named: Checkpoint, chosen: ExportFormat, options: ExportOptions) -> Checkpoint:
+    checkpoint = loading.with_options(named, options)
+    return checkpoint.replace(settings=chosen.settings(checkpoint, options))
+
+
+def _source_settings(named: Checkpoint, exported: Settings, options: ExportOptions) -> Settings:
+    """Returns the settings of the model that the export is compared with.
+
+    Options such as `--task` and `--truncate_dim` say which answer is wanted, so both models get
+    them. Those that change how a text is read are under test, as is any that may break a target.
+    """
+    stored = named.settings
+    shared = ["task"]
+    if stored.confidence_threshold is None:
+        shared += ["pooling", "normalize", "truncate_dim", "prompt", "null_threshold"]
+    wanted = PipelineOptions(**{name: getattr(options, name) for name in shared})
+    settings = loading.with_options(named, wanted).settings
+    # A model that doesn't say whether it reads pairs takes what the export does.
+    return settings.replace(pairs=exported.pairs) if settings.pairs is None else settings
+
+
+def _own_model(
+    model: keras.Model, tokenizer: BertTokenizer | None, options: ExportOptions
+) -> OwnModel:
+    if refused := [flag for flag in options.given() if flag not in _FLAGS_OF_OWN_MODELS]:
+        raise InputError(
+            f"--{refused[0]} is for the models of keras-bert's own tasks. A Keras model of yours "
+            "is exported as it is: leave that out."
+        )
+    return OwnModel(model, tokenizer, bool(options.pairs), options.max_seq_length)
