@@ -109,6 +109,11 @@ class Written(NamedTuple):
     texts: Tensors
     options: ExportOptions
 
+    def batch(self) -> Tensors:
+        """Returns the model's inputs for the first few sequences, padded."""
+        inputs = self.model.prepare({k: x[: len(TEXTS)] for k, x in self.texts.items()}).inputs
+        return {name: x[: len(TEXTS)] for name, x in inputs.items()}
+
 
 @contextlib.contextmanager
 def in_full_float32() -> Iterator[None]:

@@ -1,7 +1,7 @@
 """Runs a `.tflite` file in float16 arithmetic, which is what a phone's GPU does by default."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from absl import logging
@@ -16,19 +16,18 @@ from . import check
 
 Arrays = dict[str, np.ndarray]
 
-ROWS = 12  # An overflow shows on nearly any text.
-_SIGNATURE = "serving_default"
 _FORCE_FP16 = 4  # TFLITE_XNNPACK_DELEGATE_FLAG_FORCE_FP16
 _LARGEST_ERROR = 0.1  # Rounding alone costs about 0.01, and an overflow about 1.
 
 
 def verify(content: bytes, engine: LiteEngine, inputs: Tensors, quantize: str) -> str:
     """Runs a padded batch. It returns a note for the report, and warns of an overflow."""
-    rows = engine.single_rows(inputs)[:ROWS]
+    rows, key = engine.single_rows(inputs), engine.interpreter.signature
     expected = list(map(engine.interpreter, rows))
     with silenced():
         try:
-            found = _run(_with_fixed_shapes(content, rows[0], expected[0]), rows, expected[0])
+            fixed = _with_fixed_shapes(content, key, rows[0], expected[0])
+            found = _run(fixed, key, rows, expected[0])
         except (ImportError, AttributeError, RuntimeError):  # An older LiteRT, or no delegate.
             found = expected
     pairs = [(old[k], new[k]) for old, new in zip(expected, found, strict=True) for k in old]
@@ -46,7 +45,7 @@ def verify(content: bytes, engine: LiteEngine, inputs: Tensors, quantize: str) -
     return "it can't run in float16 arithmetic"
 
 
-def _run(content: bytes, rows: Sequence[Arrays], like: Arrays) -> list[Arrays]:
+def _run(content: bytes, key: str, rows: Sequence[Arrays], like: Arrays) -> list[Arrays]:
     from ai_edge_litert import compiled_model, options
 
     chosen = options.Options()
@@ -54,23 +53,21 @@ def _run(content: bytes, rows: Sequence[Arrays], like: Arrays) -> list[Arrays]:
     found = []
     with compiled_model.CompiledModel.from_buffer(content, options=chosen) as model:
         for row in rows:
-            inputs = {name: model.create_input_buffer_by_name(_SIGNATURE, name) for name in row}
-            outputs = {name: model.create_output_buffer_by_name(_SIGNATURE, name) for name in like}
+            inputs = {name: model.create_input_buffer_by_name(key, name) for name in row}
+            outputs = {name: model.create_output_buffer_by_name(key, name) for name in like}
             for name, buffer in inputs.items():
                 buffer.write(np.ascontiguousarray(row[name]))
-            model.run_by_name(_SIGNATURE, inputs, outputs)
+            model.run_by_name(key, inputs, outputs)
             found.append(
                 {k: outputs[k].read(x.size, x.dtype.type).reshape(x.shape) for k, x in like.items()}
             )
     return found
 
 
-def _with_fixed_shapes(
-    content: bytes, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]
-) -> bytes:
+def _with_fixed_shapes(content: bytes, key: str, inputs: Arrays, outputs: Arrays) -> bytes:
     """`CompiledModel` fills only buffers of a known size, so each output gets a fixed reshape."""
     model = flatbuffer_utils.convert_bytearray_to_object(bytearray(content))
-    [signature] = [x for x in model.signatureDefs if x.signatureKey.decode() == _SIGNATURE]
+    [signature] = [x for x in model.signatureDefs if x.signatureKey.decode() == key]
     graph, reshape = model.subgraphs[signature.subgraphIndex], schema.BuiltinOperator.RESHAPE
     model.operatorCodes.append(schema.OperatorCodeT(reshape, builtinCode=reshape))
     for output in signature.outputs:

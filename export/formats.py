@@ -78,7 +78,7 @@ FORMATS = {
             saved_model.export_own,
             saved_model.settings,
             quantizations=("none", "bfloat16", "float16"),
-            flags=("max_text_bytes", "max_windows", "max_masks"),
+            flags=("signature", "max_text_bytes", "max_windows", "max_masks"),
         ),
         ExportFormat(
             "tflite",
@@ -88,7 +88,7 @@ FORMATS = {
             tflite.settings,
             is_folder=False,
             quantizations=("none", "float16", "int8"),
-            flags=("tflite_length", "mediapipe"),
+            flags=("signature", "tflite_length", "mediapipe"),
         ),
         ExportFormat("huggingface", _write_model_folder, _verify_weights),
         ExportFormat("google", _write_weights, _verify_weights),
@@ -112,6 +112,13 @@ def format_of(options: ExportOptions) -> ExportFormat:
             raise InputError("--trim_margin needs --trim_vocabulary_to.")
         if flag in _names(TableOptions) and not (options.check_file or options.trim_vocabulary_to):
             raise InputError(f"--{flag} needs a table: --check_file or --trim_vocabulary_to.")
+    if options.signature and options.mediapipe:
+        raise InputError("--mediapipe has a signature of its own. Leave out --signature.")
+    if options.signature and options.trim_vocabulary_to:
+        raise InputError(
+            "The clients of --signature send the ids of the whole vocabulary, which trimming "
+            "renumbers. Leave out --trim_vocabulary_to."
+        )
     return chosen
 
 

@@ -30,7 +30,14 @@ class CommonOptions(PipelineOptions, TableOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SavedModelOptions(CommonOptions):
+class GraphOptions(CommonOptions):
+    signature: Literal["transformers", "tf_hub"] | None = option(
+        None, "Give serving_default that library's inputs and outputs, so its clients keep working."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SavedModelOptions(GraphOptions):
     max_text_bytes: int = option(SERVING_TEXT_BYTES, "A SavedModel refuses a larger text.", low=1)
     max_windows: int = option(
         SERVING_WINDOWS, "A SavedModel refuses a row that needs more windows or choices.", low=1
@@ -42,7 +49,7 @@ class SavedModelOptions(CommonOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TFLiteOptions(CommonOptions):
+class TFLiteOptions(GraphOptions):
     quantize: Literal["none", "float16", "int8"] = option("none", "How TFLite stores its weights.")
     tflite_length: int | None = option(None, "Fix TFLite's inputs at [1, length].", low=5)
     mediapipe: bool = option(False, "Write the TFLite form that MediaPipe's TextClassifier loads.")

@@ -18,6 +18,7 @@ from keras_bert.text.tensors import Tensors
 from . import check
 from .options import ExportOptions
 from .own_model import OwnModel
+from .signatures import ClientSignature
 
 Signature = tf.types.experimental.ConcreteFunction
 
@@ -41,21 +42,30 @@ def write(pipeline: Pipeline, folder: str, options: ExportOptions) -> None:
         pipeline = pipeline.of_model(pipeline.trained_model(checkpoint, dtype=options.quantize))
 
     id_specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in pipeline.id_inputs}
+    for_text = _text_signature(options)
     signatures = {
-        "serving_default": signature(lambda x: serve(pipeline, x, options), pipeline.text_specs()),
+        for_text: signature(lambda x: serve(pipeline, x, options), pipeline.text_specs()),
         "serving_token_ids": signature(pipeline.engine, id_specs),
     }
-    warmups = [("serving_default", one), ("serving_default", four)]
-    warmups.append(("serving_token_ids", prepared.inputs))
+    warmups = [(for_text, one), (for_text, four), ("serving_token_ids", prepared.inputs)]
+    if options.signature:
+        client = ClientSignature(pipeline, options.signature)
+        for name, dtype in client.dtypes.items():
+            signatures[name] = signature(client.forward, client.specs(dtype))
+            warmups.append((name, client.request(prepared.inputs, dtype)))
     stored = bundle.to_files(pipeline.vocabulary, pipeline.settings)
     _save(pipeline.model, folder, signatures, stored, warmups)
 
 
+def _text_signature(options: ExportOptions) -> str:
+    return "serving_text" if options.signature else "serving_default"
+
+
 def verify(written: check.Written) -> list[str]:
-    """Asks the signature for raw text, which `load` doesn't use."""
+    """Asks the signatures that `load` doesn't use: the one for raw text, and the clients'."""
     engine = written.saved.graph.engine
     assert isinstance(engine, SavedModelEngine)
-    ask, texts = engine.signatures["serving_default"], written.texts
+    ask, texts = engine.signatures[_text_signature(written.options)], written.texts
     outputs = ask(**texts)
     if refused := [status.decode() for status in outputs["status"].numpy() if status]:
         if len(refused) == len(outputs["status"]):
@@ -70,6 +80,10 @@ def verify(written: check.Written) -> list[str]:
         outputs = ask(**texts)
     served = written.model.to_results({name: x.numpy() for name, x in outputs.items()})
     check.verify(written._replace(texts=texts), engine, served)
+    if written.options.signature:
+        client, batch = ClientSignature(written.model, written.options.signature), written.batch()
+        for name, dtype in client.dtypes.items():
+            client.verify(engine.signatures[name], [batch], written.options.quantize, dtype)
     return []
 
 
@@ -112,9 +126,16 @@ def weights_of(model: keras.Model) -> tf.Module:
     return module
 
 
-def signature(function: Forward, specs: dict[str, tf.TensorSpec]) -> Signature:
-    by_keyword = tf.function(lambda **inputs: function(inputs), autograph=False)
-    return by_keyword.get_concrete_function(**specs)
+def signature(
+    function: Forward, specs: dict[str, tf.TensorSpec], name: str = "signature"
+) -> Signature:
+    """The TFLite converter takes a signature's `name` from its function."""
+
+    def by_keyword(**inputs: tf.Tensor) -> Tensors:
+        return function(inputs)
+
+    by_keyword.__name__ = name
+    return tf.function(by_keyword, autograph=False).get_concrete_function(**specs)
 
 
 def _warmup_request(signature_name: str, inputs: Tensors) -> bytes:

@@ -1,6 +1,7 @@
 """One self-contained TFLite file: the graph, with a zip of its vocabulary and settings appended."""
 
 import contextlib
+import json
 import zipfile
 from collections.abc import Iterable
 
@@ -23,6 +24,7 @@ from . import check, float16, int8, mediapipe
 from .options import ExportOptions
 from .own_model import OwnModel
 from .saved_model import signature, weights_of
+from .signatures import ClientSignature
 
 _MEDIAPIPE_LENGTH = 128  # For a model that stores none. Every text costs the whole length.
 
@@ -51,8 +53,15 @@ def write(pipeline: Pipeline, path: str, options: ExportOptions) -> None:
     }
 
     samples = check.single_rows(pipeline, pipeline.sample_inputs(check.TEXTS))
-    content = _convert(pipeline.model, forward, specs, samples, options.quantize)
+    graphs = {"serving_default": (forward, specs)}
     stored = bundle.to_files(pipeline.vocabulary, pipeline.settings)
+    if options.signature:  # `lite` then runs the second signature, which shares the weights.
+        client = ClientSignature(pipeline, options.signature)
+        graphs["serving_default"] = client.forward, client.specs(rows=rows, length=length)
+        graphs["serving_token_ids"] = forward, specs
+        # An older `lite` knows only the first signature, and so must refuse the file.
+        stored["settings.json"] = json.dumps(pipeline.settings.to_dict(3), indent=2).encode()
+    content = _convert(pipeline.model, graphs, samples, options.quantize)
     stored |= files_for_apps(pipeline.tokenizer, keep_mask=pipeline.answers_with_tokens)
     if options.mediapipe:  # It maps its files straight from the disk, so they stay uncompressed.
         _save(path, mediapipe.with_metadata(content), stored, zipfile.ZIP_STORED)
@@ -74,15 +83,20 @@ def verify(written: check.Written) -> list[str]:
     with first_look():
         served = serving.predict(*(x.numpy() for x in written.texts.values()))
     check.verify(written, engine, served)
-    inputs = model.prepare({name: x[: float16.ROWS] for name, x in written.texts.items()}).inputs
-    return [float16.verify(content, engine, inputs, written.options.quantize)]
+    batch, options = written.batch(), written.options
+    if options.signature:
+        rows = (tf.nest.map_structure(tf.constant, row) for row in engine.single_rows(batch))
+        ask = engine.interpreter.runner("serving_default")
+        ClientSignature(model, options.signature).verify(ask, rows, options.quantize)
+    return [float16.verify(content, engine, batch, options.quantize)]
 
 
 def export_own(model: OwnModel, path: str, options: ExportOptions) -> check.Report:
     source = model.without_tokenizer()
     stored = bundle.to_files(source.tokenizer.vocabulary, source.settings)
     samples = map(source.tokenized, source.single_samples())
-    graph = _convert(source.model, source.forward, source.specs, samples, options.quantize)
+    graphs = {"serving_default": (source.forward, source.specs)}
+    graph = _convert(source.model, graphs, samples, options.quantize)
     _save(path, graph, stored | files_for_apps(source.tokenizer))
     engine = LiteEngine(content := files.read_bytes(path), path)
     report = source.compare(lambda x: engine(source.tokenized(x)), path, options.quantize)
@@ -92,14 +106,15 @@ def export_own(model: OwnModel, path: str, options: ExportOptions) -> check.Repo
 
 def _convert(
     model: keras.Model,
-    forward: Forward,
-    specs: dict[str, tf.TensorSpec],
+    graphs: dict[str, tuple[Forward, dict[str, tf.TensorSpec]]],
     samples: Iterable[Tensors],
     quantize: str,
 ) -> bytes:
+    """`graphs` has each signature's function and inputs. `samples` are inputs of the last."""
+    forward, _ = [*graphs.values()][-1]
     with int8.prepared(model, forward, samples) if quantize == "int8" else contextlib.nullcontext():
-        function = signature(forward, specs)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], weights_of(model))
+        functions = [signature(*graph, name) for name, graph in graphs.items()]
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(functions, weights_of(model))
     if quantize != "none":
         # int8 weights with a scale for each unit. Activations are quantised token by token.
         converter.optimizations = [tf.lite.Optimize.DEFAULT]

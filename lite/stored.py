@@ -69,7 +69,11 @@ class Interpreter:
         try:
             self._litert = interpreter.Interpreter(model_content=content, num_threads=threads)
             self._litert.allocate_tensors()
-            runner = self._litert.get_signature_runner("serving_default")
+            # A file from `export --signature` has another library's signature first, then ours.
+            has_two = "serving_token_ids" in self._litert.get_signature_list()
+            self.signature = "serving_token_ids" if has_two else "serving_default"
+            runner = self.runner(self.signature)
+            self._second = runner if has_two else None
         except (ValueError, RuntimeError) as error:
             cause = str(error).strip().splitlines()[0]
             raise InputError(f"{path} is damaged ({cause}). Export the model again.") from None
@@ -82,9 +86,15 @@ class Interpreter:
         self._shapes: list[tuple[int, ...]] = []
         self._lock = threading.Lock()
 
+    def runner(self, signature: str) -> Any:
+        """Returns LiteRT's own runner of a signature."""
+        return self._litert.get_signature_runner(signature)
+
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         shapes, interpreter = [inputs[name].shape for name in self._inputs], self._litert
         with self._lock:
+            if self._second:  # The faster calls below reach only the first signature.
+                return self._second(**{name: inputs[name] for name in self._inputs})
             if shapes != self._shapes:
                 self._shapes = []  # If resizing fails, the next call resizes again.
                 for index, shape in zip(self._inputs.values(), shapes, strict=True):
