@@ -1,22 +1,30 @@
-"""Each of the check's comparisons is shown to fail, on a fault planted in the export."""
+"""Each of the check's comparisons is shown to fail, on a fault planted in the export.
 
+Its figures are recomputed from `predict`.
+"""
+
+import dataclasses
+import json
+
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.export import check, saved_model, tflite, to_saved_model, to_tflite
+from keras_bert.export import check, comparison, run, saved_model, tflite, to_saved_model, to_tflite
+from keras_bert.export.formats import FORMATS
+from keras_bert.export.options import ExportOptions
 from keras_bert.pipelines import bundle
+from tests import support
 
 
-def served_with(pipeline, change):
-    """Returns `compare`'s arguments for an export whose finished results are changed."""
+def verify_served(pipeline, change):
+    """Checks an export whose finished results are changed, under the loosest bounds."""
     texts = pipeline.sample_inputs(check.TEXTS)
-
-    def answer(texts):
-        return [change(result) for result in pipeline.results(texts)]
-
-    return pipeline, pipeline, answer, texts, __file__
+    options = ExportOptions(model="model", output="out", quantize="int8")
+    served = list(map(change, pipeline.results(texts)))
+    check.verify(check.Written(pipeline, pipeline, "out", texts, options), pipeline.engine, served)
 
 
 def shifted(item):
@@ -35,24 +43,20 @@ FAULTS = {
 
 @pytest.mark.parametrize("task", FAULTS)
 def test_wrong_results_fail_even_under_the_loosest_bounds(pipelines, task):
-    assert check.compare(*served_with(pipelines(task), lambda x: x), "int8").agreement == 1
+    verify_served(pipelines(task), lambda x: x)
     with pytest.raises(InputError, match="disagrees with its source"):
-        check.compare(*served_with(pipelines(task), FAULTS[task]), "int8")
+        verify_served(pipelines(task), FAULTS[task])
 
 
 def test_a_single_wrong_label_fails(pipelines):
     wrong = iter(["never"])
-    arguments = served_with(
-        pipelines("classification"), lambda x: x | {"label": next(wrong, x["label"])}
-    )
     with pytest.raises(InputError, match=r"91\.7% of its answers"):
-        check.compare(*arguments, "int8")
+        verify_served(pipelines("classification"), lambda x: x | {"label": next(wrong, x["label"])})
 
 
 def test_small_errors_that_change_every_answer_fail():
-    report = check.Report(texts=12, agreement=0.0, error=0.01, size_bytes=1, latency_ms=1)
     with pytest.raises(InputError, match=r"agreement 0\.0%"):
-        check.require_within(report, "int8")
+        check.require_within(check.Likeness(error=0.01, agreement=0.0), "int8")
 
 
 def test_a_saved_model_that_serves_zeros_is_not_kept(folders, tmp_path, monkeypatch):
@@ -66,8 +70,9 @@ def test_a_saved_model_that_serves_zeros_is_not_kept(folders, tmp_path, monkeypa
 
 
 def test_a_tflite_file_with_other_weights_is_not_kept(folders, tmp_path, monkeypatch):
-    write, other = tflite.write, keras_bert.load(folders("classification", seed=1))
-    monkeypatch.setattr(tflite, "write", lambda _, *arguments: write(other, *arguments))
+    other = keras_bert.load(folders("classification", seed=1))
+    row = dataclasses.replace(FORMATS["tflite"], write=lambda _, *rest: tflite.write(other, *rest))
+    monkeypatch.setitem(FORMATS, "tflite", row)
     with pytest.raises(InputError, match="disagrees with its source"):
         to_tflite(folders("classification"), tmp_path / "model.tflite", quantize="int8")
     assert not list(tmp_path.iterdir())
@@ -80,4 +85,87 @@ def test_a_tflite_file_with_other_settings_is_not_kept(folders, tmp_path, monkey
     )
     with pytest.raises(InputError, match="disagrees with its source"):
         to_tflite(folders("classification"), tmp_path / "model.tflite", quantize="int8")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("change", ["trim_vocabulary_to", "max_seq_length"])
+def test_the_figures_compare_with_the_model_that_was_named(folders, tmp_path, change):
+    texts = [text for text, _ in support.reviews(80)]
+    (tmp_path / "kept.txt").write_text(" ".join(support.FILLER[:6] + support.GOOD))
+    options = {"max_seq_length": 5}
+    if change == "trim_vocabulary_to":
+        options = {change: tmp_path / "kept.txt", "trim_margin": 0}
+    check_file = support.write_csv(tmp_path / "check.csv", ["text"], zip(texts))
+    model, output = folders("classification", initializer_range=0.6), tmp_path / "out"
+    report = run(model=model, output=output, format="huggingface", check_file=check_file, **options)
+
+    before, after = (keras_bert.load(x).predict(texts) for x in (model, output))
+    same = [(a, b) for a, b in zip(before, after, strict=True) if a["label"] == b["label"]]
+    old, new = np.array([[list(x["scores"].values()) for x in pair] for pair in same]).swapaxes(0, 1)
+    assert report.agreement == len(same) / 80 < 0.95
+    assert report.error == pytest.approx(np.linalg.norm(new - old) / np.linalg.norm(old))
+
+
+def test_the_check_says_which_rows_it_reads_and_which_were_trained_on(
+    folders, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(comparison, "_MOST_ROWS", 10)
+    rows = [{"text": text, "label": label} for text, label in dict(support.reviews(40)).items()]
+    keras_bert.train(rows, tmp_path / "model", init_checkpoint=folders(), effort="quick")
+    for columns in (["text", "label"], ["text"]):
+        caplog.clear()
+        table = [[row[name] for name in columns] for row in rows]
+        check_file = support.write_csv(tmp_path / "check.csv", columns, table)
+        output = tmp_path / columns[-1]
+        report = run(
+            model=tmp_path / "model", output=output, format="huggingface", check_file=check_file
+        )
+        assert f"reads 10 of the {len(rows)} rows" in caplog.text
+        assert "trained on 10 of these 10" in caplog.text
+        assert (report.texts, report.metric) == (10, "accuracy" if columns[1:] else None)
+    records = [json.loads((x / "learnt_rows.json").read_text()) for x in (tmp_path / "model", output)]
+    assert records[1]["rows"] == records[0]["rows"]
+    assert records[1]["is_complete"] == records[0]["is_complete"]
+    assert "learnt_rows.json" in (output / ".gitignore").read_text()
+
+
+WRITERS = {
+    "tagging": (support.write_conll, "a.conll"),
+    "question_answering": (support.write_squad, "a.json"),
+    "multiple_choice": (support.write_choices, "a.csv"),
+}
+
+
+@pytest.mark.parametrize("task", WRITERS)
+def test_a_labelled_file_of_any_task_gives_the_exports_own_score(folders, tmp_path, task):
+    path = WRITERS[task][0](tmp_path / WRITERS[task][1], 20)
+    report = to_tflite(folders(task), tmp_path / "model.tflite", check_file=path)
+    expected = keras_bert.load(tmp_path / "model.tflite").evaluate(path)
+    [score] = (x for name, x in expected.items() if name.removeprefix("eval_") == report.metric)
+    assert (report.texts, report.score) == (20, pytest.approx(score))
+
+
+def test_a_saved_model_holds_none_of_the_checks_texts(folders, tmp_path, caplog):
+    (path := tmp_path / "check.txt").write_text("my secret is good\n" + "a long secret " * 20)
+    to_saved_model(folders("classification"), tmp_path / "1", check_file=path, max_text_bytes=99)
+    assert not [x for x in tmp_path.glob("1/**/*") if x.is_file() and b"secret" in x.read_bytes()]
+    assert "refuses 1 texts of the check" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"format": "google", "max_windows": 3}, "--max_windows needs --format=saved_model"),
+        ({"format": "tflite", "max_text_bytes": 9}, "--max_text_bytes needs"),
+        ({"tflite_length": 9}, "--tflite_length needs --format=tflite"),
+        ({"format": "huggingface", "quantize": "float16"}, "needs --format=saved_model or tflite"),
+        ({"trim_margin": 5}, "--trim_margin needs"),
+        ({"text_column": "body"}, "--text_column needs a table"),
+        ({"max_masks": 3}, "fills no masks"),
+        ({"format": "tflite", "tflite_length": 9, "max_seq_length": 8}, "Leave out --max_seq"),
+    ],
+)
+def test_a_flag_that_would_have_no_effect_is_refused(folders, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        run(model=folders("classification"), output=tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())

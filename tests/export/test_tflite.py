@@ -84,6 +84,22 @@ def test_int8_bears_a_few_inputs_that_dwarf_the_rest(tmp_path):
     assert 0 < errors[1] < 1.5 * errors[0]
 
 
+@pytest.mark.parametrize("length", [None, 16])
+def test_the_check_runs_the_file_in_float16_and_names_an_overflow(tmp_path, caplog, length):
+    model, tokenizer = support.tiny_model("tagging"), keras_bert.BertTokenizer(support.TOKENS)
+    options = {"tokenizer": tokenizer, "tflite_length": length}
+    [note] = to_tflite(model, tmp_path / "sound.tflite", **options).notes
+    if "unchecked" in note:
+        pytest.skip("XNNPACK has no float16 on this processor")
+    assert 0 < float(note.split()[-1]) < 0.02
+    assert "float16" not in caplog.text
+
+    table = model.encoder.embeddings.tokens  # Layer norm squares these, past float16's 65,504.
+    table.assign(table * 50_000)
+    assert "can't run in float16" in str(to_tflite(model, tmp_path / "large.tflite", **options))
+    assert "wrong answers in float16" in caplog.text
+
+
 def test_foreign_truncated_and_newer_files_are_refused(folders, tmp_path):
     path, texts = tmp_path / "model.tflite", tmp_path / "texts.txt"
     texts.write_text("good\nbad\n")

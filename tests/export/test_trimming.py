@@ -50,6 +50,16 @@ def test_a_trimmed_export_answers_alike_and_counts_what_it_touched(folders, pipe
         assert not (tmp_path / "out").exists()
 
 
+def test_trimming_keeps_the_pieces_of_every_text_column(folders, pipelines, tmp_path):
+    rows = [["where is rome", "it was fine"], ["dull film", "in oslo"]]
+    path = support.write_csv(tmp_path / "pairs.csv", ["query", "document"], rows)
+    options = {"format": "huggingface", "trim_vocabulary_to": path, "trim_margin": 0}
+    keras_bert.export.run(model=folders(), output=tmp_path / "small", **options)
+    texts, small = [*rows[0], *rows[1]], keras_bert.load(tmp_path / "small")
+    assert len(small.vocabulary) < len(support.TOKENS) - 5
+    np.testing.assert_allclose(small.embed(texts), pipelines("embedding").embed(texts), atol=1e-5)
+
+
 def test_int8_gives_each_embedding_row_its_own_scale(tmp_path):
     model = support.tiny_model("classification", hidden_size=64)
     table = model.encoder.embeddings.tokens
