@@ -101,7 +101,9 @@ def test_the_figures_compare_with_the_model_that_was_named(folders, tmp_path, ch
 
     before, after = (keras_bert.load(x).predict(texts) for x in (model, output))
     same = [(a, b) for a, b in zip(before, after, strict=True) if a["label"] == b["label"]]
-    old, new = np.array([[list(x["scores"].values()) for x in pair] for pair in same]).swapaxes(0, 1)
+    old, new = np.array([[list(x["scores"].values()) for x in pair] for pair in same]).swapaxes(
+        0, 1
+    )
     assert report.agreement == len(same) / 80 < 0.95
     assert report.error == pytest.approx(np.linalg.norm(new - old) / np.linalg.norm(old))
 
@@ -123,7 +125,9 @@ def test_the_check_says_which_rows_it_reads_and_which_were_trained_on(
         assert f"reads 10 of the {len(rows)} rows" in caplog.text
         assert "trained on 10 of these 10" in caplog.text
         assert (report.texts, report.metric) == (10, "accuracy" if columns[1:] else None)
-    records = [json.loads((x / "learnt_rows.json").read_text()) for x in (tmp_path / "model", output)]
+    records = [
+        json.loads((x / "learnt_rows.json").read_text()) for x in (tmp_path / "model", output)
+    ]
     assert records[1]["rows"] == records[0]["rows"]
     assert records[1]["is_complete"] == records[0]["is_complete"]
     assert "learnt_rows.json" in (output / ".gitignore").read_text()

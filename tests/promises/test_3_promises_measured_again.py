@@ -135,7 +135,10 @@ def test_texts_without_labels_measure_the_target_against_the_source(model, tmp_p
     rows = labelled(150, seed=1)
     check_file = write(tmp_path / "check.csv", rows, ["text"])
     output, report = export(model, tmp_path, "huggingface", check_file=check_file, max_seq_length=9)
-    assert (report.confident, report.confident_agreement) == (len(confident_answers(output, rows)), 1)
+    assert (report.confident, report.confident_agreement) == (
+        len(confident_answers(output, rows)),
+        1,
+    )
     assert report.precision is None
     assert "unchecked" not in caplog.text
 
