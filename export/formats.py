@@ -9,7 +9,7 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import WEIGHT_FORMATS, read_checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.learnt_rows import FILE_NAME, LearntRows
-from keras_bert.data.tables.options import TableOptions
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.pipelines.options import PipelineOptions

@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bert.engines.engine import Forward
+from keras_bert.keras_compat.internals import sublayers
+from keras_bert.keras_compat.layers import Dense
 from keras_bert.layers import BertEmbeddings
-from keras_bert.layers.dense import Dense
-from keras_bert.layers.keras_internals import sublayers
 from keras_bert.text.tensors import Tensors
 
 

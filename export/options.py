@@ -4,8 +4,7 @@ import dataclasses
 from typing import Literal
 
 from keras_bert.cli.options import InputModel, InputPath, OutputPath, option, required
-from keras_bert.data.tables.options import TableOptions
-from keras_bert.io.limits import SERVING_MASKS, SERVING_TEXT_BYTES, SERVING_WINDOWS
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.pipelines.options import PipelineOptions
 
 
@@ -38,11 +37,12 @@ class GraphOptions(CommonOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SavedModelOptions(GraphOptions):
-    max_text_bytes: int = option(SERVING_TEXT_BYTES, "A SavedModel refuses a larger text.", low=1)
+    # A row shares its server with other requests. Each mask costs a softmax over the vocabulary.
+    max_text_bytes: int = option(1_000_000, "A SavedModel refuses a larger text.", low=1)
     max_windows: int = option(
-        SERVING_WINDOWS, "A SavedModel refuses a row that needs more windows or choices.", low=1
+        256, "A SavedModel refuses a row that needs more windows or choices.", low=1
     )
-    max_masks: int = option(SERVING_MASKS, "A SavedModel refuses a row with more masks.", low=1)
+    max_masks: int = option(128, "A SavedModel refuses a row with more masks.", low=1)
     quantize: Literal["none", "bfloat16", "float16"] = option(
         "none", "The SavedModel's arithmetic. Half precision pays where the server has it."
     )

@@ -12,7 +12,7 @@ import tensorflow as tf
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.engines.engine import Forward
 from keras_bert.errors import InputError
-from keras_bert.layers.keras_internals import sublayers
+from keras_bert.keras_compat.internals import sublayers
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.text.layer import TokenizerLayer
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors

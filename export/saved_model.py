@@ -10,7 +10,7 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.engines.engine import Forward, SavedModelEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
-from keras_bert.layers.keras_internals import sublayers
+from keras_bert.keras_compat.internals import sublayers
 from keras_bert.pipelines import bundle
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.tensors import Tensors

@@ -34,8 +34,8 @@ def trimmed(source: Checkpoint, options: CommonOptions) -> Checkpoint:
     if not used:
         raise InputError(f"{path} has no texts to trim to. Name a file that has.")
     ids = trimming.kept_ids(vocabulary, used, options.trim_margin)
-    if source.config.family.counts_from_padding:  # Positions count on from the padding's id.
-        ids = sorted({*ids, *range(source.config.pad_token_id)})
+    # RoBERTa's positions count on from the padding's id, so that id must not move.
+    ids = sorted({*ids, *range(source.config.first_position - 1)})
     logging.info("The vocabulary keeps %d of its %d pieces.", len(ids), len(vocabulary))
 
     table = str(source.config.family.encoder_tensor("tokens"))
