@@ -50,9 +50,9 @@ class Sample:
         if not (path := options.check_file):
             columns = (x.numpy().tolist() for x in model.sample_inputs(check.TEXTS).values())
             return cls(list(zip(*columns, strict=True)))
-        spec, labelled = spec_of(model.settings), None
-        if spec.has_labels(path, options, model.settings):
-            labelled = Dataset.read(path, options, model.settings)
+        spec, labelled = spec_of(model.settings), _read_labelled(path, model, options)
+        # Where a task scores other results than `predict`'s, a row's second text is for display.
+        if labelled and not (spec.answer and len(model.text_inputs) > 1):
             rows = labelled.rows
         else:
             rows = list(read_inputs(path, options, model.text_inputs, model.pairs))
@@ -61,10 +61,9 @@ class Sample:
         if len(rows) > _MOST_ROWS:
             message = "The check reads %d of the %d rows of %s, evenly spaced."
             logging.warning(message, _MOST_ROWS, len(rows), path)
-            chosen = np.linspace(0, len(rows) - 1, _MOST_ROWS).astype(int).tolist()
-            rows, labelled = [rows[x] for x in chosen], labelled and labelled.subset(chosen)
-
+        rows = [rows[index] for index in _evenly_spaced(len(rows))]
         if labelled:
+            labelled = labelled.subset(_evenly_spaced(len(labelled)))
             labelled.warn_of_overlap(options.model)
         elif count := LearntRows.of(options.model).holds(map(spec.key, rows)).sum():
             message = "The model was trained on %d of these %d texts, which flatters the check."
@@ -88,6 +87,23 @@ class Sample:
         if self.labelled.spec.answer:  # The task scores something other than `predict`'s results.
             return self.labelled.evaluate(model)
         return dataclasses.replace(self.labelled, settings=model.settings).score(answers)
+
+
+def _read_labelled(path: str, model: Pipeline, options: ExportOptions) -> Dataset[Any] | None:
+    """Labels that aren't the model's give no score, but their texts still make a check."""
+    if not spec_of(model.settings).has_labels(path, options, model.settings):
+        return None
+    try:
+        return Dataset.read(path, options, model.settings)
+    except InputError as error:
+        if options.label_column:
+            raise
+        logging.warning("The check gives no score, as it can't use the labels. %s", error)
+        return None
+
+
+def _evenly_spaced(count: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, _MOST_ROWS)).round().astype(int).tolist()
 
 
 @check.in_full_float32()

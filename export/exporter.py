@@ -23,7 +23,8 @@ from .formats import ExportFormat, format_of
 from .options import ExportOptions, SavedModelOptions, TFLiteOptions
 from .own_model import OwnModel
 
-_FLAGS_OF_OWN_MODELS = {
+# The flags that apply to a user's own Keras model.
+_OWN_FLAGS = {
     *("model", "output", "overwrite", "format", "quantize"),
     *("pairs", "max_seq_length", "max_text_bytes"),
 }
@@ -160,7 +161,7 @@ def _source_settings(named: Checkpoint, exported: Settings, options: ExportOptio
 def _own_model(
     model: keras.Model, tokenizer: BertTokenizer | None, options: ExportOptions
 ) -> OwnModel:
-    if refused := [flag for flag in options.given() if flag not in _FLAGS_OF_OWN_MODELS]:
+    if refused := options.changed(x.name for x in options.flags() if x.name not in _OWN_FLAGS):
         raise InputError(
             f"--{refused[0]} is for the models of keras-bert's own tasks. A Keras model of yours "
             "is exported as it is: leave that out."

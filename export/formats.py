@@ -8,10 +8,11 @@ import numpy as np
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import WEIGHT_FORMATS, read_checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.learnt_rows import FILE_NAME, LearntRows
+from keras_bert.cli.options import Options
+from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
-from keras_bert.io import files
+from keras_bert.io import files, outputs
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
 
@@ -49,8 +50,8 @@ def _write_weights(pipeline: Pipeline, folder: str, options: ExportOptions) -> N
 def _write_model_folder(pipeline: Pipeline, folder: str, options: ExportOptions) -> None:
     """Our own format, and so the only one that carries the record of trained rows."""
     _write_weights(pipeline, folder, options)
-    if (record := LearntRows.of(options.model)).digests:
-        files.write_bytes(files.join(folder, FILE_NAME), record.to_json(folder).encode())
+    if (record := LearntRows.of(options.model)) != LearntRows(is_complete=False):
+        files.write_bytes(files.join(folder, outputs.LEARNT_ROWS), record.to_json(folder).encode())
 
 
 def _verify_weights(written: Written) -> list[str]:
@@ -61,9 +62,8 @@ def _verify_weights(written: Written) -> list[str]:
     for name in kept:
         if not np.array_equal(tensors[name], stored.tensors.get(name, np.nan)):
             raise InputError(f"{name} changed in the {options.format} format. Nothing was written.")
-    for flag in options.given():
-        is_setting = flag in _names(PipelineOptions)
-        if is_setting and getattr(stored.settings, flag) != getattr(options, flag):
+    for flag in options.changed(_names(PipelineOptions)):
+        if getattr(stored.settings, flag) != getattr(options, flag):
             raise InputError(f"--format={options.format} can't store --{flag}. Leave it out.")
     return [f"{len(kept)} tensors, read back identical"]
 
@@ -104,16 +104,16 @@ def format_of(options: ExportOptions) -> ExportFormat:
     if options.quantize not in chosen.quantizations:
         able = [x.name for x in FORMATS.values() if options.quantize in x.quantizations]
         raise InputError(f"--quantize={options.quantize} needs --format={' or '.join(able)}.")
-    for flag in options.given():
+    for flag in options.changed(_names(ExportOptions)):
         able = [x.name for x in FORMATS.values() if flag in x.flags]
         if able and flag not in chosen.flags:
             raise InputError(f"--{flag} needs --format={' or '.join(able)}.")
-        if flag == "trim_margin" and not options.trim_vocabulary_to:
-            raise InputError("--trim_margin needs --trim_vocabulary_to.")
-        if flag in _names(TableOptions) and not (options.check_file or options.trim_vocabulary_to):
-            raise InputError(f"--{flag} needs a table: --check_file or --trim_vocabulary_to.")
-    if options.signature and options.mediapipe:
-        raise InputError("--mediapipe has a signature of its own. Leave out --signature.")
+    if not options.trim_vocabulary_to:
+        options.refuse(["trim_margin"], "without --trim_vocabulary_to")
+        if not options.check_file:
+            options.refuse(_names(TableOptions), "without --check_file or --trim_vocabulary_to")
+    if options.mediapipe:
+        options.refuse(["signature"], "with --mediapipe, which has a signature of its own")
     if options.signature and options.trim_vocabulary_to:
         raise InputError(
             "The clients of --signature send the ids of the whole vocabulary, which trimming "
@@ -122,5 +122,5 @@ def format_of(options: ExportOptions) -> ExportFormat:
     return chosen
 
 
-def _names(options: type[PipelineOptions | TableOptions]) -> list[str]:
+def _names(options: type[Options]) -> list[str]:
     return [field.name for field in dataclasses.fields(options)]

@@ -23,10 +23,6 @@ class CommonOptions(PipelineOptions, TableOptions):
     )
     trim_margin: int = option(2000, "How many common pieces a trimmed vocabulary keeps.", low=0)
 
-    def given(self) -> list[str]:
-        """Returns the names of the flags that differ from their defaults."""
-        return [x.name for x in dataclasses.fields(self) if getattr(self, x.name) != x.default]
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GraphOptions(CommonOptions):

@@ -14,9 +14,8 @@ from keras_bert.engines.engine import Forward
 from keras_bert.errors import InputError
 from keras_bert.keras_compat.internals import sublayers
 from keras_bert.models.encoder import BertEncoder
-from keras_bert.text.layer import TokenizerLayer
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
-from keras_bert.text.tokenizer import BertTokenizer
+from keras_bert.text.tokenizer import BertTokenizer, TokenizerLayer
 
 from . import check
 

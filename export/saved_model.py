@@ -35,8 +35,8 @@ def write(pipeline: Pipeline, folder: str, options: ExportOptions) -> None:
     samples = pipeline.sample_inputs(check.TEXTS)
     one, four = ({name: x[:rows] for name, x in samples.items()} for rows in (1, 4))
     prepared = pipeline.prepare(one)
-    if "max_masks" in options.given() and "masks" not in pipeline.work_of_rows(prepared):
-        raise InputError(f"A {pipeline.task} model fills no masks. Leave out --max_masks.")
+    if "masks" not in pipeline.work_of_rows(prepared):
+        options.refuse(["max_masks"], "on a model that fills no masks")
     if options.quantize != "none":
         checkpoint = pipeline.model.to_checkpoint()
         pipeline = pipeline.of_model(pipeline.trained_model(checkpoint, dtype=options.quantize))

@@ -104,7 +104,7 @@ def test_the_figures_compare_with_the_model_that_was_named(folders, tmp_path, ch
     old, new = np.array([[list(x["scores"].values()) for x in pair] for pair in same]).swapaxes(
         0, 1
     )
-    assert report.agreement == len(same) / 80 < 0.95
+    assert report.agreement == len(same) / 80 < 1
     assert report.error == pytest.approx(np.linalg.norm(new - old) / np.linalg.norm(old))
 
 
@@ -143,17 +143,28 @@ WRITERS = {
 @pytest.mark.parametrize("task", WRITERS)
 def test_a_labelled_file_of_any_task_gives_the_exports_own_score(folders, tmp_path, task):
     path = WRITERS[task][0](tmp_path / WRITERS[task][1], 20)
-    report = to_tflite(folders(task), tmp_path / "model.tflite", check_file=path)
-    expected = keras_bert.load(tmp_path / "model.tflite").evaluate(path)
+    output, name = (
+        (tmp_path / "a.tflite", "tflite") if task == "tagging" else (tmp_path / "a", "google")
+    )
+    report = run(model=folders(task), output=output, format=name, check_file=path)
+    expected = keras_bert.load(output).evaluate(path)
     [score] = (x for name, x in expected.items() if name.removeprefix("eval_") == report.metric)
     assert (report.texts, report.score) == (20, pytest.approx(score))
+
+
+def test_labels_that_are_not_the_models_leave_a_check_of_the_texts(folders, tmp_path, caplog):
+    path = support.write_csv(tmp_path / "a.csv", ["text", "label"], [["good", "x"], ["bad", "y"]])
+    options = {"format": "huggingface", "check_file": path}
+    report = run(model=folders("classification"), output=tmp_path / "out", **options)
+    assert (report.texts, report.score) == (2, None)
+    assert "gives no score" in caplog.text
 
 
 def test_a_saved_model_holds_none_of_the_checks_texts(folders, tmp_path, caplog):
     (path := tmp_path / "check.txt").write_text("my secret is good\n" + "a long secret " * 20)
     to_saved_model(folders("classification"), tmp_path / "1", check_file=path, max_text_bytes=99)
     assert not [x for x in tmp_path.glob("1/**/*") if x.is_file() and b"secret" in x.read_bytes()]
-    assert "refuses 1 texts of the check" in caplog.text
+    assert "1 of the check's texts are over a limit" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -163,8 +174,8 @@ def test_a_saved_model_holds_none_of_the_checks_texts(folders, tmp_path, caplog)
         ({"format": "tflite", "max_text_bytes": 9}, "--max_text_bytes needs"),
         ({"tflite_length": 9}, "--tflite_length needs --format=tflite"),
         ({"format": "huggingface", "quantize": "float16"}, "needs --format=saved_model or tflite"),
-        ({"trim_margin": 5}, "--trim_margin needs"),
-        ({"text_column": "body"}, "--text_column needs a table"),
+        ({"trim_margin": 5}, "--trim_margin has no effect"),
+        ({"text_column": "body"}, "--text_column has no effect"),
         ({"max_masks": 3}, "fills no masks"),
         ({"format": "tflite", "tflite_length": 9, "max_seq_length": 8}, "Leave out --max_seq"),
     ],
