@@ -1,53 +1,38 @@
-"""Runs a `.tflite` file in float16 arithmetic, which is what a phone's GPU does by default."""
+"""Runs a `.tflite` file in float16 arithmetic, which is what a phone's GPU does by default.
+
+This happens in a process of its own, with no TensorFlow. LiteRT's `CompiledModel` prints as its
+process exits, and a failure on a processor without float16 must not end the export.
+"""
 
 import copy
+import pickle
+import subprocess
+import sys
 from collections.abc import Sequence
 
 import numpy as np
-from absl import logging
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
-
-from keras_bert.engines.engine import LiteEngine
-from keras_bert.io.quiet import silenced
-from keras_bert.text.tensors import Tensors
-
-from . import check
 
 Arrays = dict[str, np.ndarray]
 
 _FORCE_FP16 = 4  # TFLITE_XNNPACK_DELEGATE_FLAG_FORCE_FP16
-_LARGEST_ERROR = 0.1  # Rounding alone costs about 0.01, and an overflow about 1.
 
 
-def verify(content: bytes, engine: LiteEngine, inputs: Tensors, quantize: str) -> str:
-    """Runs a padded batch. It returns a note for the report, and warns of an overflow."""
-    rows, key = engine.single_rows(inputs), engine.interpreter.signature
-    expected = list(map(engine.interpreter, rows))
-    with silenced():
-        try:
-            fixed = _with_fixed_shapes(content, key, rows[0], expected[0])
-            found = _run(fixed, key, rows, expected[0])
-        except (ImportError, AttributeError, RuntimeError):  # An older LiteRT, or no delegate.
-            found = expected
-    pairs = [(old[k], new[k]) for old, new in zip(expected, found, strict=True) for k in old]
-    if all(np.array_equal(*pair) for pair in pairs):
-        return "float16 arithmetic is unchecked, as LiteRT can't run it on this machine"
-    error = check.padded_error(pairs)
-    # Rounding also moves int8's activations to other steps.
-    if error <= max(_LARGEST_ERROR, check.BOUNDS[quantize].error):
-        return f"float16 arithmetic changes the raw outputs by {error:.2g}"
-    logging.warning(
-        "This model gives wrong answers in float16 arithmetic, which a phone's GPU uses by "
-        "default: its activations overflow. Run the file on the CPU, or set the delegate to "
-        "float32."
-    )
-    return "it can't run in float16 arithmetic"
+def run(content: bytes, key: str, rows: Sequence[Arrays], like: Arrays) -> list[Arrays] | None:
+    """Returns each row's outputs from the signature `key`, or None if LiteRT can't do that here.
+
+    All rows have the same shapes, and their outputs have those of `like`.
+    """
+    request = pickle.dumps((content, key, rows, like))
+    child = subprocess.run([sys.executable, "-P", __file__], input=request, capture_output=True)
+    return None if child.returncode else pickle.loads(child.stdout)
 
 
 def _run(content: bytes, key: str, rows: Sequence[Arrays], like: Arrays) -> list[Arrays]:
-    from ai_edge_litert import compiled_model, options
+    from ai_edge_litert import compiled_model, options  # An older LiteRT has neither.
 
+    content = _with_fixed_shapes(content, key, rows[0], like)
     chosen = options.Options()
     chosen.cpu_options.xnnpack_flags = _FORCE_FP16
     found = []
@@ -87,3 +72,7 @@ def _with_fixed_shapes(content: bytes, key: str, inputs: Arrays, outputs: Arrays
             tensor = graph.tensors[entry.tensorIndex]
             tensor.shape, tensor.shapeSignature = list(arrays[entry.name.decode()].shape), None
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+if __name__ == "__main__":
+    pickle.dump(_run(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

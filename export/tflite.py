@@ -6,7 +6,9 @@ import zipfile
 from collections.abc import Iterable
 
 import keras
+import numpy as np
 import tensorflow as tf
+from absl import logging
 
 from keras_bert import lite
 from keras_bert.checkpoints.checkpoint import Checkpoint
@@ -26,6 +28,7 @@ from .own_model import OwnModel
 from .saved_model import signature, weights_of
 from .signatures import ClientSignature
 
+_FLOAT16_ERROR = 0.1  # Rounding alone costs about 0.01, and an overflow about 1.
 _MEDIAPIPE_LENGTH = 128  # For a model that stores none. Every text costs the whole length.
 
 
@@ -88,7 +91,7 @@ def verify(written: check.Written) -> list[str]:
         rows = (tf.nest.map_structure(tf.constant, row) for row in engine.single_rows(batch))
         ask = engine.interpreter.runner("serving_default")
         ClientSignature(model, options.signature).verify(ask, rows, options.quantize)
-    return [float16.verify(content, engine, batch, options.quantize)]
+    return [_verify_float16(content, engine, batch, options.quantize)]
 
 
 def export_own(model: OwnModel, path: str, options: ExportOptions) -> check.Report:
@@ -100,8 +103,28 @@ def export_own(model: OwnModel, path: str, options: ExportOptions) -> check.Repo
     _save(path, graph, stored | files_for_apps(source.tokenizer))
     engine = LiteEngine(content := files.read_bytes(path), path)
     report = source.compare(lambda x: engine(source.tokenized(x)), path, options.quantize)
-    note = float16.verify(content, engine, source.tokenized(source.samples()), options.quantize)
+    note = _verify_float16(content, engine, source.tokenized(source.samples()), options.quantize)
     return report.replace(notes=(note,))
+
+
+def _verify_float16(content: bytes, engine: LiteEngine, inputs: Tensors, quantize: str) -> str:
+    """Runs a padded batch. It returns a note for the report, and warns of an overflow."""
+    rows, key = engine.single_rows(inputs), engine.interpreter.signature
+    in_float32 = engine.interpreter.runner(key)
+    expected = [in_float32(**row) for row in rows]
+    found = float16.run(content, key, rows, expected[0]) or expected
+    pairs = [(old[k], new[k]) for old, new in zip(expected, found, strict=True) for k in old]
+    if all(np.array_equal(*pair) for pair in pairs):
+        return "float16 arithmetic is unchecked, as LiteRT can't run it on this machine"
+    # Under int8, rounding also moves activations to other steps.
+    if (error := check.padded_error(pairs)) <= max(_FLOAT16_ERROR, check.BOUNDS[quantize].error):
+        return f"float16 arithmetic changes the raw outputs by {error:.2g}"
+    logging.warning(
+        "This model gives wrong answers in float16 arithmetic, which a phone's GPU uses by "
+        "default: its activations overflow. Run the file on the CPU, or set the delegate to "
+        "float32."
+    )
+    return "it can't run in float16 arithmetic"
 
 
 def _convert(

@@ -33,7 +33,7 @@ def test_a_trimmed_export_answers_alike_and_counts_what_it_touched(folders, pipe
     path, options = tmp_path / "model.tflite", {"trim_vocabulary_to": kept, "trim_margin": 0}
     report = keras_bert.export.to_tflite(folders("tagging"), path, check_file=check, **options)
     assert report.recut == 1
-    assert len(keras_bert.load(path).vocabulary) < len(support.TOKENS) - 5
+    assert len(keras_bert.load(path).graph.vocabulary) < len(support.TOKENS) - 5
     support.assert_same_results(
         keras_bert.load(path).predict(TEXTS), pipelines("tagging").predict(TEXTS)
     )
@@ -56,7 +56,7 @@ def test_trimming_keeps_the_pieces_of_every_text_column(folders, pipelines, tmp_
     options = {"format": "huggingface", "trim_vocabulary_to": path, "trim_margin": 0}
     keras_bert.export.run(model=folders(), output=tmp_path / "small", **options)
     texts, small = [*rows[0], *rows[1]], keras_bert.load(tmp_path / "small")
-    assert len(small.vocabulary) < len(support.TOKENS) - 5
+    assert len(small.graph.vocabulary) < len(support.TOKENS) - 5
     np.testing.assert_allclose(small.embed(texts), pipelines("embedding").embed(texts), atol=1e-5)
 
 
