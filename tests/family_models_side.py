@@ -170,10 +170,16 @@ def hub(root):
     for index, (name, task, texts, pairs) in enumerate(
         json.loads((root / "jobs.json").read_text())
     ):
-        inputs = transformers.AutoTokenizer.from_pretrained(name)(
-            texts, pairs, padding=True, truncation=True, max_length=2000, return_tensors="pt"
-        )
         model = getattr(transformers, KINDS[task]).from_pretrained(name, dtype=torch.float32)
+        inputs = transformers.AutoTokenizer.from_pretrained(name)(
+            *(texts, pairs),
+            padding=True,
+            truncation=True,
+            max_length=2000,
+            return_tensors="pt",
+            # ALBERT was trained with segments, but its tokenizer returns them only on request.
+            return_token_type_ids=getattr(model.config, "type_vocab_size", 0) > 1,
+        )
         with torch.no_grad():
             found = dict(model(**inputs, output_hidden_states=True))
         found["hidden_states"] = torch.stack(found["hidden_states"])

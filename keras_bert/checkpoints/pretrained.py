@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_bert.checkpoints import huggingface
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.heads import for_head
 from keras_bert.checkpoints.loader import (
     LoadReport,
@@ -23,7 +24,6 @@ from keras_bert.checkpoints.loader import (
     slots_of,
 )
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.checkpoints.sources import read_checkpoint
 from keras_bert.config import BertConfig, check_length, check_vocabulary
 from keras_bert.errors import InputError
 from keras_bert.families.family import Head

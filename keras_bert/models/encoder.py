@@ -18,6 +18,7 @@ from keras_bert.layers.parts import Tensor, dense, serializable
 class BertEncoder(StoredEncoder):
     """Embeddings, a stack of Transformer blocks, and the pooler.
 
+    >>> import keras
     >>> encoder = BertEncoder(BertConfig.from_size("tiny"))
     >>> outputs = encoder({"token_ids": keras.ops.ones((2, 5), "int32")})
     >>> tuple(outputs["sequence_output"].shape), tuple(outputs["pooled_output"].shape)

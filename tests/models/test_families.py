@@ -27,7 +27,7 @@ CHANGES = {
     "roberta": {"type_vocab_size": 1},
     "modernbert": MODERN,
     "modernbert-mean": MODERN | {"classifier_pooling": "mean"},
-    "albert": {"embedding_size": 8, "attention_probs_dropout_prob": 0.0},
+    "albert": {"embedding_size": 8},
     "electra": {"embedding_size": 8},
     "deberta-v2": {"position_buckets": 8},
 }
@@ -117,7 +117,9 @@ def test_a_users_own_task_comes_back_from_a_folder_with_all_its_layers(tmp_path,
 
 @pytest.mark.parametrize("family", ["mpnet", "modernbert", "albert", "deberta-v2"])
 def test_recomputed_activations_give_the_same_gradients(family):
-    plain, frugal = (tiny_model(**FAMILIES[family]) for _ in range(2))
+    # Recomputing advances each seed by two draws, so a shared block's attention draws other masks.
+    changes = {"attention_probs_dropout_prob": 0.0} if family == "albert" else {}
+    plain, frugal = (tiny_model(**FAMILIES[family], **changes) for _ in range(2))
     frugal.recompute_activations = True
     found, expected = (loss_and_gradients(x, random_inputs([11, 4]), True) for x in (frugal, plain))
     np.testing.assert_allclose(found, expected, atol=1e-5)
