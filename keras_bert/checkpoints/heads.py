@@ -21,9 +21,9 @@ def matched_labels(stored: Sequence[str], labels: Sequence[str]) -> tuple[str, .
     >>> matched_labels(["LABEL_0", "LABEL_1", "LABEL_2"], ["0", "1", "-1"])
     ('-1', '0', '1')
     """
-    numbers = {int(label): label for label in labels if re.fullmatch(r"-?\d+", label)}
-    is_numbered = tuple(stored) == unnamed_labels(len(stored)) and len(numbers) == len(labels) > 0
-    if not is_numbered:
+    names = [x for x in labels if not x.startswith("##")]  # A tagger adds those for parts of words.
+    numbers = {int(name): name for name in names if re.fullmatch(r"-?\d+", name)}
+    if tuple(stored) != unnamed_labels(len(stored)) or not len(numbers) == len(names) > 0:
         return tuple(stored)
     rows = sorted(numbers) if len(numbers) == len(stored) else range(len(stored))
     return tuple(numbers.get(row, str(row)) for row in rows)

@@ -110,6 +110,7 @@ def test_labels_are_matched_by_name(folders):
     [
         (sorted(map(str, range(12))), [0, 1, 10, 11, 2, 3, 4, 5, 6, 7, 8, 9]),
         (["10", "3"], [10, 3]),
+        (["##3", "10", "3"], [5.5, 10, 3]),
         (["11", "12"], [11, 5.5]),  # A new label gets the mean.
         (sorted(map(str, range(1, 13))), [0, 9, 10, 11, 1, 2, 3, 4, 5, 6, 7, 8]),
         (sorted(unnamed_labels(12)), [0, 1, 10, 11, 2, 3, 4, 5, 6, 7, 8, 9]),
