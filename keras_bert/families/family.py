@@ -107,10 +107,6 @@ class Family:
         ]
 
     @property
-    def counts_from_padding(self) -> bool:  # STUB: ask `config.first_position`.
-        return hasattr(self.config_class, "pad_token_id")
-
-    @property
     def has_next_sentence(self) -> bool:
         return "next_sentence" in self.heads["fill_mask"].scopes
 
