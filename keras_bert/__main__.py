@@ -8,105 +8,44 @@ from keras_bert.cli.binary import Binary
 from keras_bert.export.options import ExportOptions
 from keras_bert.tasks.options import inference, pretraining, training
 
+# Each row has the name, the options, the function inside `keras_bert`, and the summary.
+# fmt: off
 _BINARIES = (
-    Binary(
-        "train",
-        "Train on your labelled data, with nothing to tune, and write a report.",
-        training.TrainOptions,
-        "keras_bert.train",
-    ),
-    Binary(
-        "run_classifier",
-        "Fine-tune a classifier on GLUE or on your own table.",
-        training.ClassifierOptions,
-        "keras_bert.tasks.classification.run",
-    ),
-    Binary(
-        "run_squad",
-        "Fine-tune for extractive question answering on SQuAD 1.1 or 2.0.",
-        training.SquadOptions,
-        "keras_bert.tasks.question_answering.run",
-    ),
-    Binary(
-        "run_tagger",
-        "Fine-tune for named-entity recognition (NER) or other tagging.",
-        training.TaggerOptions,
-        "keras_bert.tasks.tagging.run",
-    ),
-    Binary(
-        "run_multiple_choice",
-        "Fine-tune for multiple choice on SWAG or on your own table.",
-        training.MultipleChoiceOptions,
-        "keras_bert.tasks.multiple_choice.run",
-    ),
-    Binary(
-        "run_embedder",
-        "Train an embedder on pairs, triplets, scored pairs or a BEIR folder.",
-        training.EmbedderOptions,
-        "keras_bert.tasks.embedding.run",
-    ),
-    Binary(
-        "run_reranker",
-        "Train a cross-encoder reranker on the same data as an embedder.",
-        training.RerankerOptions,
-        "keras_bert.tasks.reranking.run",
-    ),
-    Binary(
-        "train_vocab",
-        "Learn a WordPiece vocabulary from a corpus.",
-        pretraining.VocabularyOptions,
-        "keras_bert.tasks.vocabulary.run",
-    ),
-    Binary(
-        "create_pretraining_data",
-        "Tokenize a corpus once, into unmasked shards.",
-        pretraining.ShardOptions,
-        "keras_bert.tasks.pretraining_data.run",
-    ),
-    Binary(
-        "run_pretraining",
-        "Pre-train from scratch, or continue pre-training a checkpoint.",
-        pretraining.PretrainingOptions,
-        "keras_bert.tasks.pretraining.run",
-    ),
-    Binary(
-        "extract_features",
-        "Write each token's hidden states.",
-        inference.FeatureOptions,
-        "keras_bert.tasks.features.run",
-    ),
-    Binary(
-        "distill",
-        "Distil a trained model into a small, fast student.",
-        training.DistillOptions,
-        "keras_bert.tasks.distillation.run",
-    ),
-    Binary(
-        "evaluate",
-        "Score a model on labelled rows, and write a report.",
-        inference.EvaluateOptions,
-        "keras_bert.tasks.evaluation.run",
-    ),
-    Binary(
-        "predict",
-        "Answer one text, or each text of a file, as JSON Lines.",
-        inference.PredictOptions,
-        "keras_bert.tasks.prediction.run",
-        needs_tensorflow=lambda values: not values["model"].endswith(".tflite"),
-    ),
-    Binary(
-        "export",
-        "Write a model as a SavedModel, as TFLite or in another weight format.",
-        ExportOptions,
-        "keras_bert.export.run",
-    ),
-    Binary(
-        "show_attention",
-        "Write a page that shows every layer's and head's attention.",
-        inference.AttentionOptions,
-        "keras_bert.tasks.attention.run",
-    ),
+    Binary("train", training.TrainOptions, "train",
+           "Train on your labelled data, with nothing to tune, and write a report."),
+    Binary("run_classifier", training.ClassifierOptions, "tasks.classification.run",
+           "Fine-tune a classifier on GLUE or on your own table."),
+    Binary("run_squad", training.SquadOptions, "tasks.question_answering.run",
+           "Fine-tune for extractive question answering on SQuAD 1.1 or 2.0."),
+    Binary("run_tagger", training.TaggerOptions, "tasks.tagging.run",
+           "Fine-tune for named-entity recognition (NER) or other tagging."),
+    Binary("run_multiple_choice", training.MultipleChoiceOptions, "tasks.multiple_choice.run",
+           "Fine-tune for multiple choice on SWAG or on your own table."),
+    Binary("run_embedder", training.EmbedderOptions, "tasks.embedding.run",
+           "Train an embedder on pairs, triplets, scored pairs or a BEIR folder."),
+    Binary("run_reranker", training.RerankerOptions, "tasks.reranking.run",
+           "Train a cross-encoder reranker on the same data as an embedder."),
+    Binary("train_vocab", pretraining.VocabularyOptions, "tasks.vocabulary.run",
+           "Learn a WordPiece vocabulary from a corpus."),
+    Binary("create_pretraining_data", pretraining.ShardOptions, "tasks.pretraining_data.run",
+           "Tokenize a corpus once, into unmasked shards."),
+    Binary("run_pretraining", pretraining.PretrainingOptions, "tasks.pretraining.run",
+           "Pre-train from scratch, or continue pre-training a checkpoint."),
+    Binary("extract_features", inference.FeatureOptions, "tasks.features.run",
+           "Write each token's hidden states."),
+    Binary("distill", training.DistillOptions, "tasks.distillation.run",
+           "Distil a trained model into a small, fast student."),
+    Binary("evaluate", inference.EvaluateOptions, "tasks.evaluation.run",
+           "Score a model on labelled rows, and write a report."),
+    Binary("predict", inference.PredictOptions, "tasks.prediction.run",
+           "Answer one text, or each text of a file, as JSON Lines.",
+           needs_tensorflow=lambda values: not values["model"].endswith(".tflite")),
+    Binary("export", ExportOptions, "export.run",
+           "Write a model as a SavedModel, as TFLite or in another weight format."),
+    Binary("show_attention", inference.AttentionOptions, "tasks.attention.run",
+           "Write a page that shows every layer's and head's attention."),
 )
+# fmt: on
 COMMANDS = {x.name: x for x in _BINARIES}
 
 

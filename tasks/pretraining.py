@@ -39,9 +39,9 @@ _MOST_EPOCHS = 100
 
 
 @given_keywords(PretrainingOptions)
-def run(given: Mapping[str, Any]) -> dict[str, float]:
+def run(passed: Mapping[str, Any]) -> dict[str, float]:
     """Does what `keras-bert run_pretraining` does, and returns the evaluation's metrics."""
-    return _Command(given).run()
+    return _Command(passed).run()
 
 
 class _Command(TrainingCommand):
@@ -51,9 +51,9 @@ class _Command(TrainingCommand):
     metric = "loss"
     options: PretrainingOptions
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        super().__init__(options := PretrainingOptions(**given))
-        self._given = given
+    def __init__(self, passed: Mapping[str, Any]) -> None:
+        super().__init__(options := PretrainingOptions(**passed))
+        self._passed = passed
         self._scorer = functools.lru_cache(maxsize=1)(self._new_scorer)
         self._files = functools.cache(
             lambda name: corpus.find_files(name, options.encoding, options.text_column)
@@ -62,13 +62,15 @@ class _Command(TrainingCommand):
         starts_over = options.overwrite and record.get("finished")
         self._earlier = {} if starts_over else record.get("identity", {})
         if "train" in self.stages:
-            pretraining_recipes.check_flags(options, given)
+            pretraining_recipes.check_flags(options, passed)
             is_on_cpu = self.trainer.devices.kind == "CPU"
-            start = pretraining_recipes.open_start(
+            start = pretraining_recipes.starting_checkpoint(
                 options, self._files(options.input_file), is_on_cpu
             )
             length = starting_point.checked_length(options, start.config, self.default_length)
-            self.options = pretraining_recipes.settled(options, given, start.config, length)
+            self.options = pretraining_recipes.with_recipe_defaults(
+                options, passed, start.config, length
+            )
             self.trainer = Trainer(self.options)
             self.start, self._fingerprint = start, job.fingerprint(start)
 
@@ -80,10 +82,10 @@ class _Command(TrainingCommand):
             "eval": None if can_evaluate else "--eval_file",
         }
 
-    def read_training_data(self) -> tuple[corpus.Found, dict[str, Any]]:
+    def read_training_data(self) -> tuple[corpus.CorpusFiles, dict[str, Any]]:
         return self._files(self.options.input_file), {}
 
-    def read_eval_data(self, settings: Settings) -> corpus.Found:
+    def read_eval_data(self, settings: Settings) -> corpus.CorpusFiles:
         if not self.options.eval_file:
             logging.info("With no --eval_file, the scores are those of the training text.")
         return self._files(self.options.eval_file or self.options.input_file)
@@ -91,7 +93,7 @@ class _Command(TrainingCommand):
     def model_arguments(self) -> dict[str, Any]:
         """A model that is only evaluated has the next-sentence head that it was stored with."""
         arguments = {"masked_lm": self.options.masked_lm}
-        if "train" in self.stages or "next_sentence" in self._given:
+        if "train" in self.stages or "next_sentence" in self._passed:
             arguments["next_sentence"] = self.options.next_sentence
         return arguments
 
@@ -116,12 +118,14 @@ class _Command(TrainingCommand):
         )
 
     def _corpus(
-        self, pipeline: Pipeline, paths: corpus.Found, recipe: ExampleConfig
+        self, pipeline: Pipeline, paths: corpus.CorpusFiles, config: ExampleConfig
     ) -> PretrainingData:
         how = {"encoding": self.options.encoding, "text_column": self.options.text_column}
-        return PretrainingData(paths, pipeline.tokenizer, recipe, **how)
+        return PretrainingData(paths, pipeline.tokenizer, config, **how)
 
-    def plan(self, pipeline: Pipeline, examples: corpus.Found, dev: corpus.Found) -> Plan:
+    def plan(
+        self, pipeline: Pipeline, examples: corpus.CorpusFiles, dev: corpus.CorpusFiles
+    ) -> Plan:
         options, model = self.options, pipeline.model
         if dev:
             self._scorer(pipeline, dev)  # Its faults show before the long work.
@@ -158,7 +162,11 @@ class _Command(TrainingCommand):
         return steps
 
     def _check_size(
-        self, config: BertConfig, paths: corpus.Found, statistics: CorpusStatistics, steps: int
+        self,
+        config: BertConfig,
+        paths: corpus.CorpusFiles,
+        statistics: CorpusStatistics,
+        steps: int,
     ) -> None:
         options = self.options
         epochs = steps * options.train_batch_size / max(statistics.examples, 1)
@@ -187,19 +195,21 @@ class _Command(TrainingCommand):
         flags |= {x: getattr(self.options, x) for x in ("recipe", "num_train_hours")}
         return {f"--{name}": value for name, value in flags.items()}
 
-    def score(self, pipeline: Pipeline, dev: corpus.Found) -> Evaluation:
+    def score(self, pipeline: Pipeline, dev: corpus.CorpusFiles) -> Evaluation:
         return self._scorer(pipeline, dev)()
 
-    def _new_scorer(self, pipeline: Pipeline, paths: corpus.Found) -> Callable[[], Evaluation]:
-        model, recipe = pipeline.model, self._masking(pipeline.model, is_held_out=True)
-        data = self._corpus(pipeline, paths, recipe)
+    def _new_scorer(
+        self, pipeline: Pipeline, paths: corpus.CorpusFiles
+    ) -> Callable[[], Evaluation]:
+        model, config = pipeline.model, self._masking(pipeline.model, is_held_out=True)
+        data = self._corpus(pipeline, paths, config)
         size, most = self.options.eval_batch_size or _EVAL_BATCH_SIZE, self.options.max_eval_steps
         engine = DistributedEngine(
             model,
             lambda x: model(x, training=False),
             self.trainer.devices,
             size,
-            recipe.max_seq_length,
+            config.max_seq_length,
         )
         return lambda: Evaluation(
             pretraining_metrics(engine, itertools.islice(data.evaluation_batches(size), most))

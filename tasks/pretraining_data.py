@@ -18,10 +18,7 @@ __all__ = ["run"]
 @keywords(ShardOptions)
 def run(options: ShardOptions) -> dict[str, int]:
     """Does what `keras-bert create_pretraining_data` does, and returns what it counted."""
-    masking = [
-        f.name for f in dataclasses.fields(MaskingOptions) if getattr(options, f.name) != f.default
-    ]
-    if masking:
+    if masking := options.changed(field.name for field in MaskingOptions.flags()):
         flags = ", ".join(f"--{name}" for name in masking)
         logging.warning("Shards are unmasked. Pass %s to run_pretraining instead.", flags)
     paths = options.output_file.split(",")
@@ -38,7 +35,6 @@ def run(options: ShardOptions) -> dict[str, int]:
         text_column=options.text_column,
         part=options.part,
         num_parts=options.num_parts,
-        overwrite=options.overwrite,
     )
     vocabulary.warn_of_unknowns(counts.unknown_tokens / max(counts.tokens, 1))
     print(*(f"{name} = {count}" for name, count in dataclasses.asdict(counts).items()), sep="\n")

@@ -30,22 +30,22 @@ _VOCABULARY_BLOCKS = 512  # 32 MB
 
 def _scratch_defaults(width: int, batch_tokens: int) -> dict[str, Any]:
     """Returns the fast recipe's defaults from scratch. The learning rate is Tiny's, scaled."""
-    rate = 1e-2 * math.sqrt(128 / width) * min(batch_tokens / 2048, 4) ** 0.25
+    learning_rate = 1e-2 * math.sqrt(128 / width) * min(batch_tokens / 2048, 4) ** 0.25
     return _FAST_DATA | {
         "masked_lm_prob": 0.3,
         "optimizer": "muon",
-        "learning_rate": float(f"{rate:.2g}"),
+        "learning_rate": float(f"{learning_rate:.2g}"),
         "weight_decay": 0.1,
     }
 
 
 def _continued_defaults(width: int, batch_size: int) -> dict[str, Any]:
     """Returns its defaults for continued pre-training. The learning rate is BERT-base's, scaled."""
-    rate = 5e-5 * 768 / max(width, 128) * math.sqrt(min(batch_size / 32, 8))
+    learning_rate = 5e-5 * 768 / max(width, 128) * math.sqrt(min(batch_size / 32, 8))
     return _FAST_DATA | {
         "masked_lm_prob": 0.3,
         "optimizer": "adamw",
-        "learning_rate": float(f"{rate:.2g}"),
+        "learning_rate": float(f"{learning_rate:.2g}"),
     }
 
 
@@ -54,18 +54,18 @@ def block_weights(layers: int, width: int) -> int:
     return 12 * layers * width**2
 
 
-def check_flags(options: PretrainingOptions, given: Collection[str]) -> None:
-    """Refuses flags that contradict each other. `given` names those that the user wrote."""
+def check_flags(options: PretrainingOptions, passed: Collection[str]) -> None:
+    """Refuses flags that contradict each other. `passed` names those that the user wrote."""
     if options.model_type and (options.init_checkpoint or options.bert_config_file):
         raise InputError("--model_type goes with neither --init_checkpoint nor --bert_config_file.")
-    lengths = {"num_train_steps", "num_train_hours"}.intersection(given)
+    lengths = {"num_train_steps", "num_train_hours"}.intersection(passed)
     if len(lengths) > 1:
         raise InputError("Pass --num_train_steps or --num_train_hours, and not both.")
     if options.recipe == "paper":
         return
     if not lengths:
         raise InputError("--recipe=fast needs --num_train_steps or --num_train_hours.")
-    for name in _FAST_DATA.keys() & given:
+    for name in _FAST_DATA.keys() & passed:
         if (value := getattr(options, name)) != _FAST_DATA[name]:
             raise InputError(
                 f"--{name}={str(value).lower()} contradicts --recipe=fast, which learns from "
@@ -73,7 +73,9 @@ def check_flags(options: PretrainingOptions, given: Collection[str]) -> None:
             )
 
 
-def open_start(options: PretrainingOptions, paths: corpus.Found, is_on_cpu: bool) -> Checkpoint:
+def starting_checkpoint(
+    options: PretrainingOptions, paths: corpus.CorpusFiles, is_on_cpu: bool
+) -> Checkpoint:
     """Returns the stored model, or a new one with a vocabulary and a shape that suit the corpus."""
     kind, is_fast = corpus.kind_of(paths), options.recipe == "fast"
     if is_fast and kind is corpus.Kind.MASKED_RECORDS:
@@ -105,7 +107,7 @@ def _largest_size(corpus_bytes: int) -> str:
 
 
 def _vocabulary(
-    options: PretrainingOptions, paths: corpus.Found, kind: corpus.Kind
+    options: PretrainingOptions, paths: corpus.CorpusFiles, kind: corpus.Kind
 ) -> Vocabulary | None:
     """Google's `run_pretraining.py` has no --vocab_file, so it is looked for as well."""
     if options.vocab_file:
@@ -142,8 +144,8 @@ def _learnt_vocabulary(blocks: LineBlocks, lowercase: bool | None) -> Vocabulary
     return dataclasses.replace(vocabulary, lowercase=True)
 
 
-def settled(
-    options: PretrainingOptions, given: Collection[str], config: BertConfig, length: int
+def with_recipe_defaults(
+    options: PretrainingOptions, passed: Collection[str], config: BertConfig, length: int
 ) -> PretrainingOptions:
     """Returns the options with the recipe's defaults for this model, and says what they are."""
     width, batch_size = config.hidden_size, options.train_batch_size
@@ -154,7 +156,7 @@ def settled(
         defaults = _continued_defaults(width, batch_size)
     else:
         defaults = _scratch_defaults(width, batch_size * length)
-    chosen = {name: value for name, value in defaults.items() if name not in given}
+    chosen = {name: value for name, value in defaults.items() if name not in passed}
     options = dataclasses.replace(options, **chosen)
     if options.recipe == "paper":
         return options

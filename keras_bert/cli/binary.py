@@ -1,4 +1,4 @@
-"""Makes a binary out of an options class and the public function that takes those options."""
+"""Makes an absl binary out of an options class and the public function that takes those options."""
 
 import contextlib
 import dataclasses
@@ -35,9 +35,9 @@ class Binary:
     """Call it with the command's arguments; it returns the exit status."""
 
     name: str
-    summary: str
     options: type[Options]
-    function: str  # Its dotted name. It is imported, with TensorFlow, once the flags are sound.
+    function: str  # Its name in `keras_bert`. It is imported once the flags have been checked.
+    summary: str
     needs_tensorflow: Callable[[dict[str, Any]], bool] = lambda values: True
 
     def __call__(self, arguments: Sequence[str] | None = None) -> int:
@@ -47,7 +47,7 @@ class Binary:
             return 0
         try:
             values = self.parse(arguments)
-            module, _, function = self.function.rpartition(".")
+            module, _, function = f"keras_bert.{self.function}".rpartition(".")
             start_quietly(self.needs_tensorflow(values))
             getattr(importlib.import_module(module), function)(**values)
         except BrokenPipeError:  # As in `keras-bert predict ... | head`.
@@ -60,7 +60,7 @@ class Binary:
         return 0
 
     def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
-        """Returns the flags that were given, checked."""
+        """Returns the flags that were passed, once they have been checked."""
         values = flags.FlagValues()
         for field in self.options.flags():
             kind = (*typing.get_args(field.type), field.type)[0]
@@ -68,12 +68,12 @@ class Binary:
             define(field.name, None, field.metadata["help"], flag_values=values)
         if extra := values([self.name, *arguments])[1:]:
             raise InputError(f"{extra[0]!r} is not a flag. Write flags as --name=value.")
-        given = {name: x for name, x in values.flag_values_dict().items() if x is not None}
+        passed = {name: x for name, x in values.flag_values_dict().items() if x is not None}
         for field in self.options.flags():
-            if field.default is dataclasses.MISSING and not given.get(field.name):
+            if field.default is dataclasses.MISSING and not passed.get(field.name):
                 raise InputError(f"--{field.name} is required. {field.metadata['help']}")
-        self.options(**given)
-        return given
+        self.options(**passed)
+        return passed
 
     def help(self) -> str:
         usage = f"usage: keras-bert {self.name} --flag=value ..."
@@ -113,7 +113,7 @@ def start_quietly(with_tensorflow: bool = True) -> None:
 
 @contextlib.contextmanager
 def telling() -> Iterator[None]:
-    """Shows our notes in a Python program too, unless its own logging already does."""
+    """Shows our log messages in a Python program too, unless its own logging already does."""
     logger = logging.getLogger("absl")
     level = logger.level
 

@@ -39,7 +39,7 @@ def concatenate(parts: Sequence[Mapping[str, np.ndarray]]) -> Batch:
 
 
 class Examples:
-    """A fine-tuning set, in a new random order on each pass."""
+    """A fine-tuning set, in a new random order in each epoch."""
 
     def __init__(self, arrays: Batch) -> None:
         self.arrays = arrays

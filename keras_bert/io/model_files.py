@@ -52,13 +52,15 @@ _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin", "tf_model.h5")
 
 def _matching(folder: files.Path, patterns: Iterable[str]) -> list[str]:
     """Returns the files that match, by their paths inside `folder`, in the patterns' order."""
-    found: list[str] = []
+    matches: list[str] = []
     top = files.list_folder(folder)
     for subfolder, pattern in map(os.path.split, patterns):
         for place in fnmatch.filter(top, subfolder) if "?" in subfolder else [subfolder]:
             names = files.list_folder(files.join(folder, place)) if place else top
-            found += [files.join(place, name) for name in fnmatch.filter(names, pattern)]
-    return [name for name in dict.fromkeys(found) if not files.is_folder(files.join(folder, name))]
+            matches += [files.join(place, name) for name in fnmatch.filter(names, pattern)]
+    return [
+        name for name in dict.fromkeys(matches) if not files.is_folder(files.join(folder, name))
+    ]
 
 
 def json_object(folder: files.Path, name: str) -> dict[str, Any]:

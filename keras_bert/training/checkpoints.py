@@ -55,8 +55,8 @@ class Checkpoints:
         return files.join(self._folder, f"step-{step}")
 
     def steps(self) -> list[int]:
-        found = checkpoint_files(self._folder)
-        return sorted(step for name, step in found.items() if name.endswith(".json"))
+        steps = checkpoint_files(self._folder)
+        return sorted(step for name, step in steps.items() if name.endswith(".json"))
 
     def save(self, position: Position) -> None:
         prefix = self._prefix(position.step)

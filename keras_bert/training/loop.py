@@ -20,7 +20,7 @@ from keras_bert.data.batches import BatchSource, Cursor
 from keras_bert.errors import InputError
 from keras_bert.training.checkpoints import Checkpoints, Inherited, Position
 from keras_bert.training.devices import Devices
-from keras_bert.training.feed import Feed
+from keras_bert.training.micro_batches import Feed
 from keras_bert.training.monitor import Monitor
 from keras_bert.training.objectives.cached_gradients import Runner, step_runner
 from keras_bert.training.objectives.supervised import Objective
@@ -31,12 +31,12 @@ from keras_bert.training.step import Outcome, Step
 
 T = TypeVar("T")
 
-_NEARLY_GUESSING = 0.92
+_NEARLY_GUESSING = 0.92  # A loss above this share of `Plan.guessing_loss` gets a warning.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What a run learns from, for how long, and how it is judged on the way."""
+    """A run's data and schedule, and how it is evaluated on the way."""
 
     data: BatchSource
     steps: int
@@ -44,9 +44,7 @@ class Plan:
     evaluate: Callable[[], Mapping[str, float]] | None = None
     metric: str = ""  # The one that picks the best model: the highest, or the lowest if a loss.
     worst_loss: float = math.inf  # Over this, and over twice its first, the loss has diverged.
-    guessing_loss: float | None = (
-        None  # Of a model that ignores the texts, which a run should beat.
-    )
+    guessing_loss: float | None = None  # That of a model that ignores the texts.
 
 
 class Loop:
@@ -116,7 +114,7 @@ class Loop:
                         checkpoints.save(position)
                 if is_stopping:
                     self.devices.from_chief(0)  # No worker leaves before the chief has saved.
-                    logging.warning("Saved step %d. The same command continues.", position.step)
+                    logging.warning("Saved step %d. The same command resumes.", position.step)
                     number = signals[0] if signals else signal.SIGTERM
                     raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
                 if self._is_out_of_patience(position):

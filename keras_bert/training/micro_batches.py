@@ -3,13 +3,16 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from keras_bert.data.batches import Batch
+from keras_bert.data.batches import Batch, BatchSource, Cursor
 from keras_bert.data.packing import Rows, pack, rows_needed
+from keras_bert.errors import InputError
+from keras_bert.training.devices import Devices
+from keras_bert.training.options import LoopOptions
 
 # Fixed rows hold the fullest of this many batches, so about one later step in as many overflows.
 _SAMPLED_BATCHES = 20
@@ -19,7 +22,7 @@ def normalized(batch: Batch) -> Batch:
     """Divides each loss's weights by their count, so that partial sums add up to its mean.
 
     `example_weights` is added, for a loss that counts every example alike. A batch that has them
-    is part of a larger one, and has been weighed by its source.
+    is part of a larger one, and has been weighted by its source.
     """
     if "example_weights" in batch:
         return batch
@@ -85,3 +88,47 @@ class Splitter:
             part[key][: len(examples)] = array[examples]
         part["dropout_seed"] = np.random.default_rng(place).integers(2**30, size=2, dtype=np.int32)
         return part | pack(part["padding_mask"], self.rows)
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A source that can draw some rows of each batch without the others."""
+
+    def share(
+        self, batch_size: int, rows: range, *, seed: int, cursor: Cursor
+    ) -> Iterator[tuple[Batch, Cursor]]:
+        """Yields the rows, already weighted as in `normalized`.
+
+        The whole source's cursor is the largest of the shares' at each place.
+        """
+
+
+class Feed:
+    """This worker's part of each step."""
+
+    def __init__(self, data: BatchSource, options: LoopOptions, devices: Devices) -> None:
+        self._data, self._size, self._seed = data, options.train_batch_size, options.random_seed
+        self._replicas = local = devices.local_replicas
+        splitter = Splitter(devices.replicas, options.gradient_accumulation_steps, self._seed)
+        self._rows = range(*(self._size * n // devices.replicas for n in (local[0], local[-1] + 1)))
+        if isinstance(data, Divisible):
+            if self._size * len(local) < devices.replicas:
+                raise InputError(f"--train_batch_size={self._size} leaves a worker idle. Raise it.")
+            # The share is split as if it were a whole batch, with dropout of its own.
+            self._replicas, seed = list(range(len(local))), self._seed + (local[0] << 32)
+            splitter = dataclasses.replace(splitter, replicas=len(local), seed=seed)
+        if devices.use_xla:
+            splitter = splitter.with_fixed_rows(batch for batch, _ in self._batches((0, 0)))
+        self._splitter = splitter
+
+    def _batches(self, cursor: Cursor) -> Iterator[tuple[Batch, Cursor]]:
+        if isinstance(self._data, Divisible):
+            return self._data.share(self._size, self._rows, seed=self._seed, cursor=cursor)
+        return self._data.batches(self._size, seed=self._seed, cursor=cursor)
+
+    def steps(
+        self, numbers: range, cursor: Cursor
+    ) -> Iterator[tuple[int, list[list[Batch]], Cursor]]:
+        """Yields each step's number, its [micro-batch][local replica], and the cursor after it."""
+        for step, (batch, after) in zip(numbers, self._batches(cursor), strict=False):
+            yield step, self._splitter.split(batch, step, self._replicas), after

@@ -110,7 +110,7 @@ class Optimizer:
             named |= {"loss_scale/scale": self.loss_scale, "loss_scale/steps": self.steps_at_scale}
         return named
 
-    def apply(self, gradients: Sequence[tf.Tensor | None], rate: tf.Tensor) -> tf.Tensor:
+    def apply(self, gradients: Sequence[tf.Tensor | None], learning_rate: tf.Tensor) -> tf.Tensor:
         """Takes the scaled gradients of a whole batch, and returns their norm.
 
         If it isn't finite, the weights and moments stay as they were. So does a weight that the
@@ -127,7 +127,7 @@ class Optimizer:
             1.0 if options.optimizer == "google" else 1.0 / (1.0 - beta**count)
             for beta in (BETA_1, BETA_2)
         ]
-        scalars = tf.stack([rate, tf.where(is_finite, scale, 0.0), *corrections])
+        scalars = tf.stack([learning_rate, tf.where(is_finite, scale, 0.0), *corrections])
 
         moments = zip(self.means, self.variances, gradients, strict=True)
         for weight, (mean, variance, gradient) in zip(self.weights, moments, strict=True):

@@ -155,12 +155,9 @@ class RunFolder:
     def _is_own_result(self, name: str, record: Record) -> bool:
         """Whether a file is still as a run wrote it, and not one that this run reads."""
         path, digest = self / name, record.get("results", {}).get(name)
-        if not (digest and files.is_plain_file(path)) or self._is_input(path):
+        if not (digest and files.is_plain_file(path)) or outputs.is_input(path, self._inputs):
             return False
         return digest == hashlib.sha256(files.read_bytes(path)).hexdigest()
-
-    def _is_input(self, path: str) -> bool:
-        return outputs.is_input(path, self._inputs)
 
     def check_owner(self) -> None:
         """Call before each write: only the run that claimed the folder last may continue."""
@@ -175,7 +172,7 @@ class RunFolder:
     def write_result(self, name: str, text: str) -> str:
         """Writes a result file, and returns its path. A different one there gets a number.
 
-        --overwrite replaces a run's own instead. An input, a link or somebody's page stays.
+        --overwrite replaces a run's own result instead. An input, a link or a user's page stays.
         """
         path, content, record = self / name, text.encode(errors="backslashreplace"), self.record()
 
@@ -191,7 +188,12 @@ class RunFolder:
         if not (is_free(path) or (is_own and self._overwrite)):
             is_linked = os.path.islink(path) and not self._overwrite
             is_page = name in _PAGES and not is_own
-            if self._is_input(path) or files.is_folder(path) or is_linked or is_page:
+            if (
+                outputs.is_input(path, self._inputs)
+                or files.is_folder(path)
+                or is_linked
+                or is_page
+            ):
                 path = next(filter(is_free, numbered))
                 logging.warning("%s stays as it is, so this run's is %s.", self / name, path)
             else:

@@ -60,8 +60,8 @@ class StepRunner:
 
         def graph(function: Callable[..., Any], *signature: Any) -> Callable[..., Any]:
             # Without the partial, TensorFlow takes several runs for one that retraces, and warns.
-            own = functools.partial(function)
-            return tf.function(own, input_signature=signature, autograph=False)
+            distinct = functools.partial(function)
+            return tf.function(distinct, input_signature=signature, autograph=False)
 
         specs = input_specs(example, devices.use_xla)
         replicas, scalar = len(devices.local_replicas), tf.TensorSpec([])

@@ -34,7 +34,7 @@ USUAL_FLAGS = {
 
 def run(command, flags):
     """Calls a command's function. A flag whose value is None is left out."""
-    function = pkgutil.resolve_name(COMMANDS[command].function)
+    function = pkgutil.resolve_name(f"keras_bert.{COMMANDS[command].function}")
     return function(**{name: value for name, value in flags.items() if value is not None})
 
 

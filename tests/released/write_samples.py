@@ -191,7 +191,7 @@ def write_interface(root):
     shutil.copy(support.ROOT / "tests/public_names.txt", root / "signatures.txt")
     commands = {}
     for command in COMMANDS:
-        function = COMMANDS[command].function.removeprefix("keras_bert.")
+        function = COMMANDS[command].function
         parameters = inspect.signature(operator.attrgetter(function)(keras_bert)).parameters
         flags = {field.name for field in COMMANDS[command].options.flags()}
         commands[command] = {

@@ -193,3 +193,18 @@ def test_sigkill_at_any_moment_loses_nothing(folders, tmp_path, kills):
         assert not json.loads((out / "run.json").read_text())["finished"]
     pretraining.run(**options, output_dir=out)
     assert largest_difference(out, tmp_path / "unbroken") == 0
+
+
+def test_a_callback_gets_each_step_and_evaluation_as_a_plain_dict(recipe):
+    events = []
+    recipe |= {"num_train_steps": 2, "eval_steps": 2, "warmup_proportion": 0.0}
+    metrics = classification.run(**recipe, callback=events.append)
+    assert json.loads(json.dumps(events)) == events
+    first, second, evaluation = events
+    assert [(x["event"], x["step"]) for x in events] == [
+        ("step", 1),
+        ("step", 2),
+        ("evaluation", 2),
+    ]
+    assert [x["metrics"]["learning_rate"] for x in (first, second)] == [1e-3, 5e-4]
+    assert evaluation["metrics"]["eval_loss"] == pytest.approx(metrics["eval_loss"])

@@ -35,6 +35,8 @@ _CATALOG_PREFIX = "tfds:"
 SAMPLED_FILES = 64
 START_BYTES = 256  # They show the format of a text file.
 
+CorpusName = files.Path | Sequence[str]  # Files, folders, globs and data sets.
+
 
 class Kind(enum.Enum):
     TEXT = "text"
@@ -42,7 +44,7 @@ class Kind(enum.Enum):
     MASKED_RECORDS = "a TFRecord file of masked examples"
 
 
-class Found(tuple[str, ...]):
+class CorpusFiles(tuple[str, ...]):
     """What `find_files` returns. Pass it on in place of a corpus's name, to unpack only once."""
 
 
@@ -71,18 +73,18 @@ def _matches(pattern: str) -> list[str]:
     return [path for path in files.glob(pattern) if not os.path.basename(path).startswith(".")]
 
 
-def name_files(input_file: str | Sequence[str]) -> list[str]:
+def name_files(input_file: CorpusName) -> list[str]:
     """Expands comma-separated globs and folders, leaving out hidden files and repeats."""
-    if isinstance(input_file, Found):
+    if isinstance(input_file, CorpusFiles):
         return list(input_file)
     groups = [input_file] if isinstance(input_file, str | os.PathLike) else input_file
     patterns = [part.strip() for group in groups for part in os.fspath(group).split(",")]
     paths = []
     for pattern in filter(None, patterns):
-        found = [path for match in _matches(pattern) for path in _walk(match)]
-        if not found:
+        matches = [path for match in _matches(pattern) for path in _walk(match)]
+        if not matches:
             raise InputError(f"{pattern} matches no file. Check the path.")
-        paths += found
+        paths += matches
     if not paths:
         raise InputError("No corpus was named. Give --input_file a file, a folder or a glob.")
     return list(dict.fromkeys(paths))
@@ -140,13 +142,15 @@ def _seekable(path: str, store: CopyStore, encoding: str, text_column: str | Non
 
 
 def find_files(
-    input_file: str | Sequence[str], encoding: str = "utf-8", text_column: str | None = None
-) -> Found:
+    input_file: CorpusName, encoding: str = "utf-8", text_column: str | None = None
+) -> CorpusFiles:
     """Returns a corpus's files. Gzip files, tables and data sets come with plain copies."""
-    if isinstance(input_file, Found):
+    if isinstance(input_file, CorpusFiles):
         return input_file
     store = CopyStore()
-    return Found(_seekable(path, store, encoding, text_column) for path in name_files(input_file))
+    return CorpusFiles(
+        _seekable(path, store, encoding, text_column) for path in name_files(input_file)
+    )
 
 
 def read_range(path: str, start: int, length: int) -> bytes:
@@ -155,15 +159,15 @@ def read_range(path: str, start: int, length: int) -> bytes:
 
 def kind_of(paths: Sequence[str]) -> Kind:
     """Tells by content what the files hold, as shards and TFRecords may be named alike."""
-    found: dict[Kind, str] = {}
+    example_of: dict[Kind, str] = {}
     for path in (paths[index] for index in spread(len(paths), SAMPLED_FILES)):
         if head := read_range(path, 0, 16):
             other = Kind.MASKED_RECORDS if RECORD_START.match(head) else Kind.TEXT
-            found.setdefault(Kind.SHARDS if SHARD_MAGIC.startswith(head[:8]) else other, path)
-    if len(found) > 1:
-        mix = ", but ".join(f"{path} is {kind.value}" for kind, path in found.items())
+            example_of.setdefault(Kind.SHARDS if SHARD_MAGIC.startswith(head[:8]) else other, path)
+    if len(example_of) > 1:
+        mix = ", but ".join(f"{path} is {kind.value}" for kind, path in example_of.items())
         raise InputError(f"{mix}. Name files of one kind only.")
-    return next(iter(found), Kind.TEXT)
+    return next(iter(example_of), Kind.TEXT)
 
 
 def fingerprint(paths: Sequence[str]) -> str:
@@ -244,7 +248,7 @@ def no_text(paths: Sequence[str]) -> InputError:
 
 
 def iter_texts(
-    input_file: str | Sequence[str], *, encoding: str = "utf-8", text_column: str | None = None
+    input_file: CorpusName, *, encoding: str = "utf-8", text_column: str | None = None
 ) -> Iterator[str]:
     """Yields the texts of a corpus, reading it once from start to end."""
     paths, is_empty = name_files(input_file), True

@@ -1,6 +1,6 @@
 """The pre-training stream in the form that Keras's `fit` takes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from keras_bert.data.batches import Batch
 from keras_bert.data.packing import pack
+from keras_bert.data.pretraining.corpus import CorpusName
 from keras_bert.data.pretraining.masking import ExampleConfig
 from keras_bert.data.pretraining.stream import PretrainingData
-from keras_bert.io import files
 from keras_bert.text.tensors import TOKEN_INPUTS
 from keras_bert.text.tokenizer import BertTokenizer
 
@@ -21,7 +21,7 @@ _TARGETS = {
 
 
 def pretraining_dataset(
-    input_file: files.Path | Sequence[str],
+    input_file: CorpusName,
     tokenizer: BertTokenizer,
     *,
     batch_size: int = 32,
@@ -41,7 +41,7 @@ def pretraining_dataset(
 
     Pass `next_sentence=False` for a family without that head: all but BERT.
 
-    Masks and sentence pairs are new on every pass. Give `fit` a `steps_per_epoch`. Packed batches
+    Masks and sentence pairs are new in every epoch. Give `fit` a `steps_per_epoch`. Packed batches
     vary in shape and can't be split, so pass `packed=False` under XLA or a distribution strategy.
     """
     config = ExampleConfig(
@@ -52,8 +52,9 @@ def pretraining_dataset(
         do_whole_word_mask=do_whole_word_mask,
         next_sentence=next_sentence,
     )
-    source: Any = input_file
-    data = PretrainingData(source, tokenizer, config, encoding=encoding, text_column=text_column)
+    data = PretrainingData(
+        input_file, tokenizer, config, encoding=encoding, text_column=text_column
+    )
 
     heads = {"masked_lm": masked_lm, "next_sentence": next_sentence}
 

@@ -34,7 +34,7 @@ from keras_bert.data.pretraining import corpus
 from keras_bert.data.pretraining.blocks import Blocks, RangeReader
 from keras_bert.data.pretraining.documents import Documents, LineBlocks, TextBlocks
 from keras_bert.errors import InputError
-from keras_bert.io import files, outputs
+from keras_bert.io import files
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
 
@@ -178,7 +178,7 @@ def _write_shard(path: str, blocks: Iterator[Documents], vocabulary: Vocabulary)
 
 
 def write_shards(
-    input_file: str | Sequence[str],
+    input_file: corpus.CorpusName,
     output_files: Sequence[str],
     tokenizer: BertTokenizer,
     *,
@@ -186,7 +186,6 @@ def write_shards(
     text_column: str | None = None,
     part: int = 0,
     num_parts: int = 1,
-    overwrite: bool = False,
 ) -> Counts:
     """Tokenizes a corpus, or one of its `num_parts` parts, into shards of about equal size.
 
@@ -196,9 +195,6 @@ def write_shards(
         raise InputError(f"--part is {part}, but must be from 0 to below --num_parts={num_parts}.")
     if not output_files or len(set(map(os.path.realpath, output_files))) < len(output_files):
         raise InputError("--output_file must name one or more files, each of them once.")
-    inputs = corpus.name_files(input_file)
-    for path in output_files:
-        outputs.check_output(path, overwrite=overwrite, inputs=inputs, flag="--output_file")
     paths = corpus.find_files(input_file, encoding, text_column)
     corpus.require_text(paths)
     text = TextBlocks(LineBlocks(paths, encoding, text_column), tokenizer)

@@ -73,8 +73,8 @@ def _rows(batch: Batch, start: int, end: int | None) -> Batch:
     return {name: values[start:end] for name, values in batch.items()}
 
 
-def _weighed(lane: Batch, batch_size: int) -> Batch:
-    """Weighs a lane's mean loss by its rows, as no worker knows how many masks the others have."""
+def _weighted(lane: Batch, batch_size: int) -> Batch:
+    """Weights a lane's mean loss by its rows, as no worker knows how many masks the others have."""
     rows, weights = len(lane["token_ids"]), lane["mask_weights"]
     return lane | {
         "mask_weights": weights * (rows / batch_size) / max(int(np.count_nonzero(weights)), 1),
@@ -105,7 +105,7 @@ class PretrainingData:
 
     def __init__(
         self,
-        input_file: str | Sequence[str],
+        input_file: corpus.CorpusName,
         tokenizer: BertTokenizer,
         config: ExampleConfig,
         *,
@@ -139,9 +139,9 @@ class PretrainingData:
     def share(
         self, batch_size: int, rows: range, *, seed: int, cursor: Cursor = (0, 0)
     ) -> Iterator[tuple[Batch, Cursor]]:
-        """Yields some rows of each batch, weighed for the loop. Other lanes' places are 0."""
+        """Yields some rows of each batch, weighted for the loop. Other lanes' places are 0."""
         for lanes, first_row, after in self._side_by_side(batch_size, rows, seed, cursor):
-            batch = _joined([_weighed(lane, batch_size) for lane in lanes])
+            batch = _joined([_weighted(lane, batch_size) for lane in lanes])
             yield _rows(batch, rows.start - first_row, rows.stop - first_row), after
 
     def evaluation_batches(self, batch_size: int) -> Iterator[Batch]:
@@ -195,19 +195,19 @@ class PretrainingData:
         """Yields a step of each lane that has some of `rows`, their first row, and the cursor."""
         count = min(-(-batch_size // _LANE_ROWS), _MOST_LANES)
         bounds = [batch_size * lane // count for lane in range(count + 1)]
-        own = [n for n in range(count) if bounds[n] < rows.stop and rows.start < bounds[n + 1]]
+        local = [n for n in range(count) if bounds[n] < rows.stop and rows.start < bounds[n + 1]]
         places = np.reshape(cursor, (-1, 2)).tolist()
         if len(places) < count:  # The start.
             places = [[lane, 0] for lane in range(count)]
         lanes = [
             self._lane(bounds[n + 1] - bounds[n], seed, range(first, sys.maxsize, count), used)
             for n, (first, used) in enumerate(places)
-            if n in own
+            if n in local
         ]
         for steps in zip(*lanes, strict=True):
             after = np.zeros((count, 2), np.int64)
-            after[own] = [place for _, place in steps]
-            yield [batch for batch, _ in steps], bounds[own[0]], tuple(after.ravel().tolist())
+            after[local] = [place for _, place in steps]
+            yield [batch for batch, _ in steps], bounds[local[0]], tuple(after.ravel().tolist())
 
     def _lane(
         self, rows: int, seed: int, numbers: range, used: int

@@ -77,11 +77,13 @@ class InBatchNegatives(_EmbeddingLoss):
 
     def loss_of_normalized(self, vectors: tf.Tensor, targets: Tensors) -> tf.Tensor:
         queries, documents = SCALE * vectors[:, 0], vectors[:, 1:]
-        own = tf.reduce_sum(queries * documents[:, 0], axis=-1, keepdims=True)
+        positive = tf.reduce_sum(queries * documents[:, 0], axis=-1, keepdims=True)
         others = tf.matmul(
             queries, tf.reshape(documents, [-1, vectors.shape[-1]]), transpose_b=True
         )
-        scores = tf.concat([own, tf.where(targets["is_negative"] > 0, others, _MASKED)], axis=1)
+        scores = tf.concat(
+            [positive, tf.where(targets["is_negative"] > 0, others, _MASKED)], axis=1
+        )
         return -tf.reduce_mean(tf.nn.log_softmax(scores)[:, 0])
 
 

@@ -73,7 +73,7 @@ def test_a_pass_opens_no_file_again_and_fetches_under_twice_its_bytes(
     lines = (json.dumps({"text": "\n".join(document)}) for document in documents)
     (tmp_path / "corpus.jsonl").write_text("\n".join(lines))
     write_shards(corpus_file, [str(tmp_path / "corpus.shard")], tokenizer)
-    data = PretrainingData(corpus.Found([f"gs://bucket/{name}"]), tokenizer, ExampleConfig())
+    data = PretrainingData(corpus.CorpusFiles([f"gs://bucket/{name}"]), tokenizer, ExampleConfig())
     served["opens"].value = served["bytes"].value = 0
     [found] = data.evaluation_batches(1000)
     assert served["opens"].value <= 1

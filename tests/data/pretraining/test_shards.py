@@ -9,6 +9,7 @@ from keras_bert.data.pretraining.shards import Counts, ShardBlocks, write_shards
 from keras_bert.data.pretraining.stream import ExampleConfig, PretrainingData
 from keras_bert.errors import InputError
 from keras_bert.io import files
+from keras_bert.tasks import pretraining_data
 from keras_bert.text.vocabulary import Vocabulary
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -58,9 +59,9 @@ def test_a_failed_write_leaves_nothing(tmp_path, corpus_file, tokenizer):
     assert os.listdir(tmp_path) == ["corpus.txt"]
 
 
-def test_a_shard_is_not_replaced_without_leave(shard, corpus_file, tokenizer):
+def test_a_shard_is_not_replaced_without_leave(shard, corpus_file):
     with pytest.raises(InputError, match="--overwrite"):
-        write_shards(corpus_file, [str(shard)], tokenizer)
+        pretraining_data.run(input_file=corpus_file, output_file=shard, vocab_file="unread.txt")
 
 
 @pytest.mark.parametrize(
