@@ -44,6 +44,7 @@ class PredictOptions(PipelineOptions, TableOptions):
     def check_flags(self) -> None:
         if (self.text is None) == (self.input_file is None):
             raise InputError("Pass either --text or --input_file.")
+        self.refuse(["label_separator"], "here, as no labels are read")
         if self.input_file is None:
             self.refuse([*TABLE_LAYOUT, "encoding", "ending_columns"], "on --text")
         else:

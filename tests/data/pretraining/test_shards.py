@@ -71,7 +71,7 @@ def test_a_shard_is_not_replaced_without_leave(shard, corpus_file):
         (lambda data: data[:-1], "truncated"),
         (lambda data: data[: len(data) // 2], "truncated"),
         (lambda data: data[:100] + data[101:], "damaged"),
-        (lambda data: data[:8] + b"\x03" + data[9:], "format 3.*up to 2"),
+        (lambda data: data[:8] + b"\x04" + data[9:], "format 4.*up to 3"),
     ],
 )
 def test_a_bad_shard_is_refused_at_start_up(shard, tokenizer, change, message):
