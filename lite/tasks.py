@@ -104,7 +104,7 @@ class Embedder(Model):
         """Returns a float32 array, [texts, width]. `prompt` names one of the model's prompts."""
         texts, words = as_texts(texts), self._prompt_text(prompt)
         names = [name for name, text in (self._settings.get("prompts") or {}).items() if text]
-        if names and not (prompt or self._settings.get("prompt")):
+        if names and prompt is None and self._settings.get("prompt") is None:
             message = "The model has prompts (%s), and none is used. Choose one, as in prompt=%r."
             logging.getLogger(__name__).warning(message, ", ".join(names), names[0])
         is_pooled = not words or self._settings.get("include_prompt", True)
@@ -119,7 +119,8 @@ class Embedder(Model):
         return np.array(list(map(self._vector, outputs)), np.float32)[: len(texts)]
 
     def _prompt_text(self, name: str | None) -> str:
-        prompts, name = self._settings.get("prompts") or {}, name or self._settings.get("prompt")
+        prompts = self._settings.get("prompts") or {}
+        name = self._settings.get("prompt") if name is None else name  # An empty one asks for none.
         if name and name not in prompts | _PROMPT_NAMES:
             raise InputError(
                 f"The model has no prompt named {name!r}. Choose one of "

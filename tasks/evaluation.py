@@ -31,6 +31,7 @@ def run(options: EvaluateOptions) -> Report:
             "Train it first, with `keras-bert train`."
         )
     data, training = Dataset.read(options.eval_file, options, model.settings), None
+    options.refuse(data.spec.unused_options, f"on {data.spec.name} data")
     learnt = LearntRows.of(options.model)
     if options.train_file:
         training = Dataset.read(options.train_file, options, model.settings)

@@ -37,6 +37,8 @@ def run(options: SquadOptions) -> dict[str, float]:
     tensorflow-datasets.
     """
     size = options.predict_batch_size or options.eval_batch_size
+    if size != options.eval_batch_size:
+        options.refuse(["eval_batch_size"], "beside --predict_batch_size, as one pass serves both")
     options = dataclasses.replace(
         options,
         eval_file=options.eval_file or options.predict_file,
@@ -65,7 +67,11 @@ class _Command(TrainingCommand):
                     f"{options.eval_file} has no answers to compare with. Name a labelled file."
                 )
             if self.stages != {"train"}:
-                self.stages = self.stages | {"eval"} if has_answers else self.stages - {"eval"}
+                self.stages = (
+                    self.stages | {"eval"}
+                    if has_answers and options.do_eval is not False
+                    else self.stages - {"eval"}
+                )
 
     def missing_flags(self) -> dict[str, str | None]:
         train, dev = self.options.train_file, self.options.eval_file

@@ -215,6 +215,7 @@ RETRIEVAL = TaskSpec[Any](
     has_labels=_has_labels,
     as_row=_query_row,
     answer=search,
+    unused_options=("prompt",),
     score=_score_rankings,
     report=dataclasses.replace(
         _REPORT, row_noun="query", label_caption="Best document", sections=("worst",)
@@ -230,6 +231,7 @@ SIMILARITY = dataclasses.replace(
     as_row=lambda pair: pair,
     answer=lambda embedder, pairs: next(compare_at_widths(embedder, pairs, [None])),
     score=_score_similarities,
+    unused_options=(),
     report=dataclasses.replace(
         _REPORT, row_noun="pair", sections=("scatter", "worst"), answers_share_scale=False
     ),

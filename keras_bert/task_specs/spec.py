@@ -108,6 +108,7 @@ class TaskSpec(Generic[E]):
     # Returns what `score` takes for each example. None: the result of `predict` for its row.
     answer: Callable[[Predictor, Sequence[E]], Sequence[Any]] | None = None
     score: Callable[[Settings, Sequence[E], Sequence[Any]], EvaluationResults]
+    unused_options: tuple[str, ...] = ()  # Those of its pipeline that `answer` overrules.
     report: ReportSpec | None  # None: the task has metrics, and no page.
 
     # Comparing two models, for `distill` and `export`.

@@ -100,7 +100,7 @@ def sliding_windows(
     left = tf.range(tf.shape(inputs["token_ids"])[1]) - tf.gather(offsets, text_index)[:, None]
     right = lengths[:, None] - 1 - left  # [windows, length]: tokens on either side
     token_index = tf.where((left >= 0) & (right >= 0), starts[:, None] + left, -1)
-    # The paper's min(left, right) + 0.01 * length, in whole numbers.
+    # Google's min(left, right) + 0.01 * length, in whole numbers.
     context = 100 * tf.minimum(left, right) + lengths[:, None]
     return Windows(
         inputs, text_index, token_index, _is_best(token_index, context, tf.size(ids.values))

@@ -131,7 +131,7 @@ def multiple_choice(model, rows):
     gold = column(rows, "label")
     return {
         "eval_accuracy": metrics.accuracy_score(gold, column(results, "choice")),
-        "eval_loss": metrics.log_loss(gold, column(results, "scores")),
+        "eval_loss": -np.log(np.choose(gold, np.transpose(column(results, "scores")))).mean(),
     }
 
 

@@ -132,11 +132,11 @@ def test_without_a_dev_split_eval_steps_holds_out_training_queries(folders, tmp_
     flags = {"init_checkpoint": folders(), "data_dir": write_beir(tmp_path / "beir")}
     events = []
     flags |= {"output_dir": "out", "num_train_steps": 2, "eval_steps": 1, "callback": events.append}
-    test_queries = commands.run("run_embedder", flags)["eval_examples"]
-    lines = (tmp_path / "beir/queries.jsonl").read_text().splitlines()
-    texts = {json.loads(line)["text"] for line in lines}
-    assert "held-out training queries" in caplog.text
+    judgements = tmp_path / "beir/qrels/test.tsv"
+    judgements.write_text("".join(judgements.read_text().splitlines(keepends=True)[:6]))
+    assert commands.run("run_embedder", flags)["eval_examples"] == 5
     assert "picked the model on these rows" not in caplog.text
     picked_on = {x["metrics"]["eval_examples"] for x in events if x["event"] == "evaluation"}
-    assert picked_on.isdisjoint([test_queries, len(texts)])
-    assert len(picked_on) == 1
+    [count] = picked_on
+    assert count == pytest.approx(18, abs=3)  # A tenth of the 180 training queries.
+    assert f"{180 - count:.0f} examples" in caplog.text
