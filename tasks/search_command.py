@@ -107,7 +107,8 @@ class SearchCommand(TrainingCommand):
         return self.score(pipeline, dev)
 
     def read_test_data(self, settings: Settings) -> list[Example]:
-        return list(iter_texts(self.options.predict_file, self.options, pair=bool(settings.pairs)))
+        options, pair, names = self.options, bool(settings.pairs), ("query", "positive")
+        return list(iter_texts(options.predict_file, options, pair=pair, names=names))
 
     def result_files(self, pipeline: Pipeline, test: list[Example]) -> dict[str, str]:
         seconds = [row.text_pair for row in test] if pipeline.settings.pairs else None
