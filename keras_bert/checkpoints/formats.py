@@ -44,10 +44,8 @@ class WeightFormat:
 
 
 def _of_transformers(weights: TensorFile, write: Writer | None = None) -> WeightFormat:
-    recognises, read = (
-        functools.partial(function, weights)
-        for function in (huggingface.recognises, huggingface.read)
-    )
+    recognises = functools.partial(huggingface.recognises, weights)
+    read = functools.partial(huggingface.read, weights)
     description = f"config.json with {weights.name}"
     return WeightFormat(description, recognises, read, write, weights.patterns)
 

@@ -14,10 +14,10 @@ _FIX = "Save the model with save_pretrained of transformers."
 def _our_name(variable: str) -> str:
     """Returns the name that a variable has in PyTorch.
 
-    >>> _our_name("bert/encoder/layer_._0/output/dense/kernel:0")
-    'bert.encoder.layer.0.output.dense.weight'
-    >>> _our_name("mlm___cls/predictions/bias:0")
-    'cls.predictions.bias'
+    >>> _our_name("encoder/layer_._0/output/dense/kernel:0")
+    'encoder.layer.0.output.dense.weight'
+    >>> _our_name("old___new/bias:0")
+    'new.bias'
     """
     name = re.sub(r"[^/]*___|:0$", "", variable).replace("_._", ".").replace("/", ".")
     return re.sub(r"\.(kernel|embeddings)$", ".weight", name)
