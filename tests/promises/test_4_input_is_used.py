@@ -62,6 +62,10 @@ TASK_SAMPLES = {
     "retrieval": (None, {}, [{"query": a, "positive": b} for a, b in PAIRS]),
     "similarity": (None, {}, [{"text1": a, "text2": b, "score": len(a) / 7} for a, b in PAIRS]),
 }
+OTHER_FLAGS = {
+    "train": {"num_train_epochs": 0},
+    "run_pretraining": {"train_batch_size": 64},  # So that its few steps cover the whole corpus.
+}
 # The inputs that don't take the same kind of table as the command's main one.
 OTHER_TABLES = {
     "corpus_file": [{"text": text} for text in TEXTS],
@@ -154,10 +158,9 @@ def stop_before_training(monkeypatch):
 
 def run(command, output, **flags):
     """Returns the bytes of the weights that the command trains, or of the file that it writes."""
-    quick = {"num_train_epochs": 0} if command == "train" else {}
     flags[commands.output_flag(command)] = output
     try:
-        commands.run(command, USUAL_FLAGS[command] | quick | flags)
+        commands.run(command, USUAL_FLAGS[command] | OTHER_FLAGS.get(command, {}) | flags)
     except NothingLeftToHear:
         return None
     return (output / "model.safetensors" if output.is_dir() else output).read_bytes()
