@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.data.tables.formats import unquote  # noqa: F401

@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.data.tables.header import *  # noqa: F403

@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.data.tables.sources import TableOptions  # noqa: F401
