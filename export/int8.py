@@ -72,11 +72,12 @@ def _balanced(layer: Dense, mean_squares: np.ndarray) -> Callable[..., tf.Tensor
     weights = np.square(kernel).mean(axis=1)
     weights = np.maximum(weights, 1e-6 * weights.max())
     scales = np.asarray(((inputs + 1e-12) / (weights + 1e-12)) ** 0.25, np.float32)
+    scaled = tf.constant(kernel * scales[:, None])  # Once, as ALBERT calls a layer many times.
 
     def call(x: tf.Tensor, training: bool = False) -> tf.Tensor:
         # The factors are a matrix of one row. The converter would fold a vector into the kernel.
         x = tf.cast(x, tf.float32) * (1 / scales[None])
-        y = tf.matmul(x, kernel * scales[:, None])
+        y = tf.matmul(x, scaled)
         return layer.activation(y if layer.bias is None else y + layer.bias)
 
     return call

@@ -122,10 +122,21 @@ def test_a_trim_is_not_checked_by_its_own_texts(model, tmp_path, caplog):
     assert "unchecked: trimming can't change" in caplog.text
 
 
-@pytest.mark.parametrize("columns", [("text", "label"), ("text",)])
-def test_a_length_that_cuts_the_deciding_word_is_refused(model, tmp_path, columns):
-    """The export reads only a misleading first word, and is sure of it."""
-    rows = [x | {"text": f"good {x['text']} {x['text'].split()[-1]}"} for x in labelled(300, 1)]
+@pytest.mark.parametrize(
+    ("words", "columns"),
+    [
+        (support.GOOD + support.BAD, ("text", "label")),
+        (support.GOOD + support.BAD, ("text",)),
+        # Every answer then agrees with the source, which is far less sure of those for cities.
+        (support.CITIES + support.BAD, ("text",)),
+    ],
+)
+def test_a_length_that_cuts_the_deciding_words_is_refused(model, tmp_path, words, columns):
+    """The export reads only the misleading start of each text, and is sure of it."""
+    rows = [
+        {"text": f"bad the it {x} {x} {x}", "label": "yes" if x in support.GOOD else "no"}
+        for x in words * 30
+    ]
     check_file = write(tmp_path / "check.csv", rows, columns)
     with pytest.raises(InputError, match="worse by more than chance"):
         export(model, tmp_path, "huggingface", check_file=check_file, max_seq_length=5)
