@@ -49,10 +49,6 @@ _BINARIES = (
 COMMANDS = {x.name: x for x in _BINARIES}
 
 
-def binary(command: str) -> Binary:  # STUB: use COMMANDS[command].
-    return COMMANDS[command]
-
-
 def _usage() -> str:
     lines = [f"  {name:<25}{x.summary}" for name, x in COMMANDS.items()]
     closing = "keras-bert COMMAND --help lists a command's flags."

@@ -63,7 +63,11 @@ class SearchCommand(TrainingCommand):
     @functools.cached_property
     def _corpus(self) -> list[str]:
         path, options = self.options.corpus_file, TableOptions(encoding=self.options.encoding)
-        return [row.text for row in iter_texts(path, options, pair=False)] if path else []
+        try:
+            return [row.text for row in iter_texts(path, options, pair=False)] if path else []
+        except InputError as error:
+            note = "The flags for columns don't apply to --corpus_file: call its column `text`."
+            raise InputError(f"{error} {note}" if "_column" in str(error) else error) from None
 
     def _read(self, source: Source, split: str) -> Pairs:
         options = self.options

@@ -17,7 +17,6 @@ from keras_bert.io import files
 from keras_bert.io.text_files import read_lines
 from keras_bert.pipelines.loading import with_options
 from keras_bert.pipelines.options import PipelineOptions
-from keras_bert.task_specs.job import fingerprint as fingerprint  # STUB
 from keras_bert.text.stored import read_vocabulary
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary

@@ -53,7 +53,8 @@ def test_imports_point_one_way():
         f"{name} imports {folder}"
         for name, place in places.items()
         if not place.startswith("__")
-        for folder in set(imported_folders(SOURCES[name])) - {"__version__"}
+        for folder in set(imported_folders(SOURCES[name]))
+        - {"__version__", "__main__"}  # Launchers call it.
         if ORDER.index(folder) > ORDER.index(place.removesuffix(".py"))
     ]
     assert not wrong

@@ -13,7 +13,7 @@ from keras_bert.checkpoints.tensor_files import Tensors
 from keras_bert.config import TANH_GELUS, BertConfig
 from keras_bert.errors import InputError
 from keras_bert.families import Family
-from keras_bert.layers.keras_internals import sublayers
+from keras_bert.keras_compat.internals import sublayers
 
 _ROBERTA = {"hidden_act": "gelu", "layer_norm_eps": 1e-5, "type_vocab_size": 1}
 # What each backbone computes that its arguments don't say, in the keys of `config.json`.

@@ -8,10 +8,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from keras_bert.errors import InputError
+from keras_bert.errors import InputError, check_version
 from keras_bert.io import files
 from keras_bert.io.text_files import read_json
-from keras_bert.io.versions import check_version
 
 # Our own file in a preset, for all that KerasHub has no place for.
 EXTRAS = "keras_bert.json"

@@ -100,10 +100,3 @@ class FillMaskPipeline(Pipeline):
 
 
 PIPELINE = FillMaskPipeline
-
-
-def score_pretraining(*args: Any) -> Any:  # STUB
-    from keras_bert.pipelines.pipeline import Evaluation
-    from keras_bert.task_specs.fill_mask import pretraining_metrics
-
-    return Evaluation(pretraining_metrics(*args))

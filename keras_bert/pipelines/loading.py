@@ -17,17 +17,6 @@ from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
 
 
-class _Pipelines:  # STUB
-    def __getitem__(self, task: str | None) -> type[Pipeline]:
-        return task_specs.pipeline_class(str(task))
-
-    def values(self) -> list[type[Pipeline]]:
-        return list(map(task_specs.pipeline_class, task_specs.MODULES))
-
-
-PIPELINES = _Pipelines()  # STUB
-
-
 def is_export(path: files.Path) -> bool:
     """Any other SavedModel, such as TF Hub's, is read for its weights."""
     if files.is_folder(path):

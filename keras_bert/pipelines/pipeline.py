@@ -42,11 +42,6 @@ class Prepared(NamedTuple):
         return tf.math.segment_mean(values, self.text_index)
 
 
-class Evaluation(NamedTuple):  # STUB
-    metrics: dict[str, float]
-    report: str = ""
-
-
 class Pipeline(Predictor):
     """A task's one definition of text in, answer out: `prepare`, the engine, then `decode`.
 
@@ -208,11 +203,6 @@ class Pipeline(Predictor):
         lengths = first.row_lengths() + second.row_lengths()
         cut = {"truncated": tf.math.count_nonzero(lengths > budget)}
         return Prepared(inputs, tf.range(tf.size(lengths)), cut)
-
-    def objective(self) -> Any:  # STUB
-        from keras_bert.task_specs.job import supervised
-
-        return supervised(self)
 
     # What a task defines.
 

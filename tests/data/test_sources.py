@@ -11,7 +11,7 @@ from keras_bert.data.readers.tagged import read_sentences
 from keras_bert.data.readers.texts import iter_texts, read_labelled
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
-from keras_bert.tasks.options.prediction import PredictOptions
+from keras_bert.tasks.options.inference import PredictOptions
 
 FLAGS = TableOptions()
 ROWS = [{"Text": "good", "label": 1}, {"Text": "bad", "label": 0}]

@@ -1,6 +1,5 @@
 """No score counts a row that a model or its ancestor was trained on, unless it says so."""
 
-import json
 import shutil
 from pathlib import Path
 

@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.errors import NewerFormatError, check_version  # noqa: F401

@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.keras_compat.layers import Dense  # noqa: F401

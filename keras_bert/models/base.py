@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.checkpoints.pretrained import PretrainedModel  # noqa: F401

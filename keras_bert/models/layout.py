@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.layers.layout import TOKEN_INPUTS, as_inputs  # noqa: F401

@@ -1,2 +1,0 @@
-# STUB
-from keras_bert.keras_compat.layers import seed_states  # noqa: F401

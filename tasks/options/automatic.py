@@ -1,2 +1,0 @@
-# STUB
-from .training import AutomaticOptions, DistillOptions, TrainOptions  # noqa: F401

@@ -1,2 +1,0 @@
-# STUB
-from .inference import EvaluateOptions  # noqa: F401

@@ -1,2 +1,0 @@
-# STUB
-from .training import *  # noqa: F403

@@ -1,2 +1,0 @@
-# STUB
-from .inference import AttentionOptions, FeatureOptions, PredictOptions  # noqa: F401

@@ -1,2 +1,0 @@
-# STUB
-from .training import EmbedderOptions, RerankerOptions, SearchOptions  # noqa: F401

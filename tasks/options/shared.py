@@ -1,2 +1,0 @@
-# STUB
-from .training import FineTuningOptions, ModelOptions, TrainerOptions  # noqa: F401
