@@ -11,10 +11,10 @@ from keras_bert.io.quiet import import_quietly
 from keras_bert.keras_compat.registry import announce_classes
 
 if TYPE_CHECKING:
-    from keras_bert import export as export
+    import keras_bert.export as export  # noqa: F401
+    import keras_bert.tasks as tasks  # noqa: F401
     from keras_bert import layers
     from keras_bert import sklearn as sklearn
-    from keras_bert import tasks as tasks
     from keras_bert.config import BertConfig
     from keras_bert.data.pretraining.for_fit import pretraining_dataset
     from keras_bert.models.embedder import BertEmbedder

@@ -88,7 +88,7 @@ def _batches(options: FeatureOptions, tokenizer: BertTokenizer, length: int) -> 
         first, second = [part[0] for part in parts], ["".join(part[1:]) for part in parts]
         sizes = sum(tokenizer.encode(texts).row_lengths().numpy() for texts in (first, second))
         total += len(parts)
-        cut += np.count_nonzero(sizes > np.array([room(length, len(part)) for part in parts]))
+        cut += int(np.sum(sizes > np.array([room(length, len(part)) for part in parts])))
         singles = tokenizer(first, max_length=length, padding="max_length")
         pairs = tokenizer(first, second, max_length=length, padding="max_length")
         is_pair = [[len(part) == 2] for part in parts]

@@ -120,8 +120,10 @@ class _Command(TrainingCommand):
     def _corpus(
         self, pipeline: Pipeline, paths: corpus.CorpusFiles, config: ExampleConfig
     ) -> PretrainingData:
-        how = {"encoding": self.options.encoding, "text_column": self.options.text_column}
-        return PretrainingData(paths, pipeline.tokenizer, config, **how)
+        encoding, column = self.options.encoding, self.options.text_column
+        return PretrainingData(
+            paths, pipeline.tokenizer, config, encoding=encoding, text_column=column
+        )
 
     def plan(
         self, pipeline: Pipeline, examples: corpus.CorpusFiles, dev: corpus.CorpusFiles
@@ -219,6 +221,6 @@ class _Command(TrainingCommand):
 def start_from_token_frequencies(model: BertPretrainer, statistics: CorpusStatistics) -> None:
     """Gives a new head the tokens' frequencies, which it would spend hundreds of steps learning."""
     name = model.config.family.head_tensor("fill_mask")
-    if model.load_report is None or name in model.load_report.new:
+    if model.masked_lm_head and (model.load_report is None or name in model.load_report.new):
         bias, known = model.masked_lm_head.bias, statistics.log_frequencies
         bias.assign(np.pad(known, (0, bias.shape[0] - len(known)), "minimum"))

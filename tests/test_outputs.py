@@ -13,8 +13,7 @@ import pytest
 import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints import huggingface
-from keras_bert.checkpoints.formats import read_checkpoint
-from keras_bert.checkpoints.sources import weight_format
+from keras_bert.checkpoints.formats import WEIGHT_FORMATS, read_checkpoint
 from keras_bert.io import atomic, files, outputs
 from keras_bert.tasks import classification, prediction, vocabulary
 from keras_bert.training.run_folder import RunFolder
@@ -82,8 +81,8 @@ def states_during(monkeypatch, tmp_path):
 @pytest.mark.parametrize("first", ["huggingface", "google"])
 @pytest.mark.parametrize("second", ["huggingface", "google"])
 def test_a_kill_after_any_file_leaves_no_mix(old, new, tmp_path, states_during, first, second):
-    out, write = tmp_path / "out", weight_format(second).write
-    weight_format(first).write(old, out)
+    out, write = tmp_path / "out", WEIGHT_FORMATS[second].write
+    WEIGHT_FORMATS[first].write(old, out)
     mine = plant(out, "notes.txt", "data/train.csv")
     write(new, tmp_path / "clean")
     found = set()
@@ -130,7 +129,7 @@ def test_another_librarys_model_is_refused_by_commands_and_kept_by_a_save(old, n
 def test_a_file_that_only_shares_a_name_is_never_replaced(new, tmp_path, kind, name):
     mine = plant(tmp_path, name)
     with pytest.raises(InputError, match=f"{name} already exists"):
-        weight_format(kind).write(new, tmp_path)
+        WEIGHT_FORMATS[kind].write(new, tmp_path)
     assert contents(tmp_path) == mine
 
 

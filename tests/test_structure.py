@@ -2,6 +2,9 @@
 
 import ast
 import re
+import shutil
+import subprocess
+import sys
 
 import pytest
 import tensorflow as tf
@@ -123,7 +126,15 @@ def test_mypy_knows_the_public_functions(tmp_path):
         "keras_bert.train('rows.csv', 'out', efort='quick')\n"
         "keras_bert.load('model', max_seq_length='long')\n"
     )
-    output = run_python("-m", "mypy", "--follow-imports=silent", tmp_path / "program.py")[1]
+    shutil.copytree(ROOT / "keras_bert", tmp_path / "keras_bert")  # As a wheel installs it.
+    for folder in ("tasks", "export", "lite"):
+        shutil.copytree(ROOT / folder, tmp_path / "keras_bert" / folder)
+    (tmp_path / "mypy.ini").write_text(
+        "[mypy]\nignore_missing_imports = True\nfollow_imports = silent\n"
+        "[mypy-keras.*,keras_hub.*,tensorflow.*,tensorflow_datasets.*,jax.*]\nfollow_imports = skip\n"
+    )
+    command = [sys.executable, "-m", "mypy", "program.py"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert re.findall(r"program.py:(\d+): error", output) == ["4", "5"], output
 
 

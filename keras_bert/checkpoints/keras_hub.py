@@ -72,7 +72,7 @@ def _read_task(folder: str, config: BertConfig) -> tuple[Settings, dict[str, Any
         settings = unnamed_head(task["num_classes"], "classification")
         if task.get("activation") == "sigmoid":
             settings = settings.replace(problem_type="multi_label")
-        head = {
+        head: dict[str, Any] = {
             name: task[name] for name in ("num_classes", "hidden_dim", "dropout") if name in task
         }
         return settings.replace(max_seq_length=length), head

@@ -29,7 +29,7 @@ def read_tensors(path: str) -> Tensors:
     with open(path, "rb") as stream:
         if not _SIGNATURE.startswith(stream.read(len(_SIGNATURE))):
             raise UnreadableError(f"is not an HDF5 file. {_FIX}")
-    datasets = {}
+    datasets: dict[str, h5py.Dataset] = {}
 
     def collect(name: str, item: object) -> None:
         if isinstance(item, h5py.Dataset):

@@ -1,4 +1,4 @@
-"""Packs a padded batch into rows of real tokens. `keras_bert.models.layout` shows the result."""
+"""Packs a padded batch into rows of real tokens. `keras_bert.layers.layout` shows the result."""
 
 import dataclasses
 import math

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from absl import logging
 
 from keras_bert.errors import InputError
-from keras_bert.io import drafts, files, model_files
+from keras_bert.io import atomic, files, model_files
 
 _HUB_NAME = re.compile(r"(?:hf://)?((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\w[\w./-]*))?")
 # Configs and tokenizers. They are small, and so are always downloaded.
@@ -81,7 +81,7 @@ def _download(repository: str, revision: str | None, weights: list[str]) -> str:
 
     patterns = _TEXT_FILES + weights
     try:
-        with drafts.reporting_full_disk(constants.HF_HUB_CACHE):
+        with atomic.reporting_full_disk(constants.HF_HUB_CACHE):
             return snapshot_download(repository, revision=revision, allow_patterns=patterns)
     except Exception as error:  # Those of its HTTP client come through too, with no common base.
         raise InputError(

@@ -44,8 +44,7 @@ class Trainer:
 
     trainer = Trainer(LoopOptions(output_dir="out"))
     model = trainer.new_model(BertClassifier, checkpoint, labels=["bug", "billing"])
-    pipeline = ClassificationPipeline.of_model(model)
-    trainer.train(pipeline.objective(), Plan(data=pipeline.training_data(examples), steps=100))
+    trainer.train(objective_of(model), Plan(data=examples, steps=100))
     """
 
     def __init__(self, options: LoopOptions) -> None:
