@@ -367,6 +367,8 @@ def digest(nested):
 
 def numbers_in(value):
     """Returns the figures in a result, apart from times and sizes, which vary or repeat flags."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
     if isinstance(value, dict):
         is_steady = lambda key: not any(x in str(key) for x in ("latency", "size"))  # noqa: E731
         value = [x for key, x in value.items() if is_steady(key)]

@@ -131,6 +131,8 @@ def train_in_secret(workspace, command, output):
     known = {field.name for field in COMMANDS[command].options.flags()}
     extras = {"eval_file": data, "predict_file": data, "unlabelled_file": "corpus.txt"}
     flags |= {name: x for name, x in extras.items() if name in known}
+    if command == "run_reranker":
+        flags["text_pair_column"] = "positive"
     paths = COMMANDS[command].options.names_of_type(InputPath, InputModel, Source)
     flags |= {name: workspace / flags[name] for name in paths if name in flags}
     commands.run(command, flags | {"output_dir": output})
@@ -141,7 +143,8 @@ def train_in_secret(workspace, command, output):
 def test_a_runs_folder_shares_no_secret_while_it_runs_or_afterwards(
     workspace, tmp_path, monkeypatch, command
 ):
-    output, save, on_the_way = tmp_path / SECRET, Checkpoints.save, []
+    """The folder's own name is the model's name, and heads its card. The way to it is secret."""
+    output, save, on_the_way = tmp_path / SECRET / "model", Checkpoints.save, []
 
     def save_and_look(*arguments):
         save(*arguments)
