@@ -119,6 +119,11 @@ class _Command:
                     teacher, self.start, taught, self.cache, self.choices, seed
                 )
                 target = teacher.settings.target_precision if target is None else target
+                if target is not None and self.of_teacher.holds(map(self.spec.key, held)).any():
+                    logging.warning(
+                        "The student's confidence threshold is set on rows that it didn't see, but "
+                        "its teacher was trained on. Check its precision with `keras-bert evaluate`."
+                    )
                 self.cache.publish(students.calibrated(teacher, student, held, target), learnt)
             return self._compare(learnt, writes_report=is_open)
 
@@ -145,6 +150,10 @@ class _Command:
                 is_far = _is_far_below(scored["student"], scored["teacher"])
             if writes_report:
                 self._write_report(data, scored, learnt)
+            else:
+                logging.info(
+                    "Its report stays as it was. For a new one, use `keras-bert evaluate`."
+                )
         _show(figures)
         if is_far:
             logging.warning(
@@ -184,7 +193,8 @@ class _Command:
             model=self.cache.folder.path,
             source=str(options.eval_file or options.train_file),
             method="The confidence threshold was set on these rows." * is_calibration_data,
-            trained_on=data.trained_on(learnt),
+            trained_on=learnt.holds(data.keys),
+            is_record_partial=not learnt.is_complete,
             baseline=(options.teacher, scored["teacher"]) if "teacher" in scored else None,
             baseline_trained_on=data.trained_on(self.of_teacher),
             choices=self.choices,

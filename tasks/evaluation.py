@@ -38,6 +38,7 @@ def run(options: EvaluateOptions) -> Report:
         learnt = learnt.with_rows(training.keys)
     other = _comparable(options, model) if options.baseline else None
 
+    of_baseline = LearntRows.of(options.baseline) if other else learnt
     if options.reranker:
         learnt |= LearntRows.of(options.reranker)
         results, baseline = _with_and_without_reranker(options, model, data)
@@ -50,7 +51,8 @@ def run(options: EvaluateOptions) -> Report:
         training=training.rows if training and training.spec is data.spec else (),
         trained_on=learnt.holds(data.keys) if training else data.trained_on(learnt),
         baseline=(str(options.baseline), data.evaluate(other)) if other else baseline,
-        baseline_trained_on=data.trained_on(LearntRows.of(options.baseline)) if other else None,
+        baseline_trained_on=data.trained_on(of_baseline),
+        is_record_partial=not (learnt.is_complete or training),
     )
     print(report.summary, flush=True)
     if options.output:

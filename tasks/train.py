@@ -145,8 +145,13 @@ class _Command:
 
     def _validation(self, data: Dataset) -> CrossValidation:
         options, link, earlier = self.options, data.spec.link, self.earlier or Settings()
-        is_thorough = options.effort == "thorough"
-        split = Split.of(data, self.learnt.holds(data.keys), options.random_seed, is_thorough)
+        split = Split.of(
+            data,
+            self.learnt.holds(data.keys),
+            options.random_seed,
+            is_thorough=options.effort == "thorough",
+            is_retraining=self.earlier is not None,
+        )
         if not (split.tested or self.dev):
             raise InputError(
                 f"{options.train_file} has no rows to test on: they are too few, or {self.source} "
@@ -244,16 +249,12 @@ class _Command:
             out_of_fold=trained.on_most_rows,
             out_of_fold_source=str(options.train_file),
             learning_curve=trained.learning_curve,
+            is_record_partial=not learnt.is_complete,
         )
-        unchecked = (
-            "The starting model has no full record of its own training rows, so their overlap "
-            "with these couldn't be checked."
-        ) * (not learnt.is_complete)
         if self.dev:
             return report(
                 self.dev.evaluate(model),
                 source=str(options.eval_file),
-                method=unchecked,
                 training=data.rows,
                 trained_on=self.dev.trained_on(learnt),
             )
@@ -270,7 +271,7 @@ class _Command:
         return report(
             trained.results,
             source=str(options.train_file),
-            method=f"{method} {unchecked}".strip(),
+            method=method,
             training=data.subset(np.setdiff1d(np.arange(len(data)), trained.held_out)).rows,
             folds=self.validation.split.folds[trained.held_out] % FOLDS,
         )

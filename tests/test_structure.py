@@ -131,7 +131,8 @@ def test_mypy_knows_the_public_functions(tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / "keras_bert" / folder)
     (tmp_path / "mypy.ini").write_text(
         "[mypy]\nignore_missing_imports = True\nfollow_imports = silent\n"
-        "[mypy-keras.*,keras_hub.*,tensorflow.*,tensorflow_datasets.*,jax.*]\nfollow_imports = skip\n"
+        "[mypy-keras.*,keras_hub.*,tensorflow.*,tensorflow_datasets.*,jax.*]\n"
+        "follow_imports = skip\n"
     )
     command = [sys.executable, "-m", "mypy", "program.py"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout

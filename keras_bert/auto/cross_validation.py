@@ -42,11 +42,19 @@ def deal_folds(
 class Split:
     folds: np.ndarray  # Each row's, or -1 for one that is always trained on.
     tested: range  # The folds for which a model is fine-tuned: enough to score and to calibrate.
-    is_representative: bool  # Not if the starting model was trained on all rows of most labels.
+    is_representative: bool  # Not if most labels have no rows that can be held out.
     keeps_fold_model: bool  # Whether one fold is too small a share to be worth training again.
 
     @classmethod
-    def of(cls, data: Dataset, is_learnt: np.ndarray, seed: int, is_thorough: bool) -> Self:
+    def of(
+        cls,
+        data: Dataset,
+        is_learnt: np.ndarray,
+        seed: int,
+        *,
+        is_thorough: bool,
+        is_retraining: bool,
+    ) -> Self:
         """`is_learnt` marks the rows that the starting model was trained on. None is held out."""
         strata, link, total = data.spec.strata(data.examples), data.spec.link, len(data)
         is_free, is_large = ~is_learnt, total >= _MANY_ROWS
@@ -64,10 +72,11 @@ class Split:
         if count and not is_thorough:
             count = min(count, math.ceil(_ENOUGH_TO_TEST / np.sum(folds == 0)))
         is_representative = count > 0
-        if is_learnt.any() and link and link.gives_probabilities:
-            with_rows = {strata[row] for row in free}
-            is_representative = 2 * len(with_rows) > len(set(strata))
-        keeps_fold_model = is_large and not (is_thorough or is_learnt.any())
+        if count and (is_retraining or is_learnt.any()) and link and link.gives_probabilities:
+            labels = data.settings.labels
+            has_rows = link.targets(data.subset(free).examples, labels).any(axis=0)
+            is_representative = bool(2 * has_rows.sum() > len(labels))
+        keeps_fold_model = is_large and not (is_thorough or is_retraining)
         return cls(folds, range(count), is_representative, keeps_fold_model)
 
 

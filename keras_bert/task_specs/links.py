@@ -4,8 +4,7 @@ These are the inverse links of generalised linear models. For each, the gradient
 scores less the targets, so one linear probe and one calibration serve all three.
 """
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy import special
@@ -13,6 +12,22 @@ from scipy import special
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation.classification import labels_of
 from keras_bert.pipelines.predictor import Result
+
+
+class _Scores(Mapping[str, float]):
+    """A row of an array, by label. Dicts would take gigabytes with many rows and labels."""
+
+    def __init__(self, columns: Mapping[str, int], row: np.ndarray) -> None:
+        self._columns, self._row = columns, row
+
+    def __getitem__(self, label: str) -> float:
+        return self._row.item(self._columns[label])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
 
 
 class Link:
@@ -68,10 +83,11 @@ class Sigmoid(Link):
     def results(
         self, scores: np.ndarray, chosen: np.ndarray, labels: Sequence[str]
     ) -> list[Result]:
+        columns = {label: index for index, label in enumerate(labels)}
         return [
-            self._answer(list(itertools.compress(labels, marks)))
-            | {"scores": dict(zip(labels, row, strict=True))}
-            for row, marks in zip(scores.tolist(), chosen.tolist(), strict=True)
+            self._answer([labels[index] for index in np.flatnonzero(marks).tolist()])
+            | {"scores": _Scores(columns, row)}
+            for row, marks in zip(scores, chosen, strict=True)
         ]
 
     def _answer(self, labels: list[str]) -> Result:

@@ -203,7 +203,8 @@ class Dataset(Generic[E]):
         )
 
     def evaluate(self, model: Predictor) -> EvaluationResults:
-        return dataclasses.replace(self, settings=model.settings).score(self.answers(model))
+        data = dataclasses.replace(self, settings=model.settings)
+        return data.score(data.answers(model))
 
     def trained_on(self, learnt: LearntRows) -> np.ndarray | None:
         """Says of each row whether it is in a model's record; None if that can't tell."""

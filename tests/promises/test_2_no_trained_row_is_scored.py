@@ -40,7 +40,7 @@ def memoriser(folders, tmp_path_factory):
 def assert_retraining_is_honest(start):
     flags = {"init_checkpoint": start, "num_train_epochs": 1, "learning_rate": 1e-5}
     report = keras_bert.train(OLD + NEW, "retrained", **flags).report
-    if UNCHECKED not in report["method"]:
+    if UNCHECKED not in report.summary:
         assert report["eval_examples"] <= len(NEW) + 12  # A student is kept from a tenth.
         assert report["intervals"]["eval_accuracy"][0] < 0.4  # Chance is a third.
     return report
@@ -83,7 +83,7 @@ def test_distill_never_scores_a_teacher_on_its_own_rows(memoriser, folders, capl
     figures = commands.run("distill", flags | {"train_file": OLD, "output_dir": "a"})
     assert "score" not in figures["teacher"]
     assert "student's may be flattered" in caplog.text
-    assert UNCHECKED not in assert_retraining_is_honest("a")["method"]
+    assert UNCHECKED not in assert_retraining_is_honest("a").summary
     figures = commands.run("distill", flags | {"train_file": OLD + NEW, "output_dir": "b"})
     assert figures["teacher"]["score"] < 0.65
     assert keras_bert.load("b").report["shared"]["rows"] == 0
@@ -99,8 +99,11 @@ def test_an_export_carries_the_record_or_says_that_it_has_none(format, memoriser
     else:
         assert UNCHECKED in report.summary
     if format not in ("saved_model", "tflite"):  # Training can start from the others.
-        method = assert_retraining_is_honest(saved)["method"]
-        assert (UNCHECKED in method) == (format != "huggingface")
+        report = assert_retraining_is_honest(saved)
+        assert (UNCHECKED in report.summary) == (format != "huggingface")
+        assert ("Nothing that it was tested on" in report.html) == (format == "huggingface")
+    compared = evaluate(memoriser, NEW, baseline=saved).summary
+    assert (UNCHECKED in compared) == (format != "huggingface")
 
 
 def test_a_record_stops_vouching_for_weights_that_were_replaced(memoriser):

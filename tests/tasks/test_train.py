@@ -93,6 +93,20 @@ def test_a_month_later_no_label_is_lost_and_no_learnt_row_is_tested(first, tmp_p
     assert pipeline.settings.target_precision == 0.9
 
 
+def test_new_rows_of_a_few_labels_cannot_vouch_for_a_precision_target(quick, tmp_path, caplog):
+    labels = ["blame", "other", "place", "praise"]
+    model = keras_bert.BertClassifier.from_pretrained(quick["init_checkpoint"], labels=labels)
+    model.settings = model.settings.replace(confidence_threshold=0.5, target_precision=0.9)
+    model.save_pretrained(tmp_path / "may")
+    flags = {"init_checkpoint": tmp_path / "may", "num_train_epochs": 1}
+    with pytest.raises(InputError, match="--target_precision can't be measured"):
+        keras_bert.train(rows(20), tmp_path / "june", target_precision=0.6, **flags)
+    pipeline = keras_bert.train(rows(20), tmp_path / "june", **flags)
+    assert "The precision target is dropped" in caplog.text
+    assert "confident" not in pipeline.predict(["good"])[0]
+    assert pipeline.report["confident"] is None
+
+
 def test_run_classifier_keeps_known_rows_and_names_what_it_drops(first, tmp_path, caplog):
     keras_bert.tasks.classification.run(
         train_file=rows(8, ("place", "praise")),

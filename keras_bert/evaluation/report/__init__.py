@@ -56,6 +56,7 @@ def make_report(
     method: str = "",
     training: Sequence[Example] = (),
     trained_on: np.ndarray | None = None,
+    is_record_partial: bool = False,
     folds: np.ndarray | None = None,
     out_of_fold: EvaluationResults | None = None,
     out_of_fold_source: str = "",
@@ -74,6 +75,7 @@ def make_report(
         training: Rows to train the simple baselines on, and to look for the tested rows in.
         trained_on: For each row, whether the model or an ancestor was trained on it. None means
             that the model has no record.
+        is_record_partial: Whether an ancestor was trained on rows that nobody recorded.
         folds: Each row's fold, if the answers come from cross-validation.
         out_of_fold: Predictions for the training rows, in which label issues are then looked for.
         out_of_fold_source: The name or path of those rows' file.
@@ -112,6 +114,7 @@ def make_report(
         intervals={name: list(metric.interval()) for name, metric in metrics.items()},
         baselines={name: comparison.paired_test(results.main, x) for name, x in simple.items()},
         shared=_shared(results.main, trained_on),
+        is_record_partial=is_record_partial,
         comparison=compared,
         classes=figures.classes(results) if has("classes") else [],
         untested=figures.untested(results) if has("classes") else [],

@@ -57,7 +57,13 @@ def overlap(figures: Figures) -> Iterator[Finding]:
     if not (shared := figures["shared"]):
         text = "Overlap with its training data couldn't be checked, as there is no record of that."
         yield Finding("Seen before?", f"{text} Any overlap would flatter these figures.")
-    elif shared["score_without"] is None:
+        return
+    if figures.get("is_record_partial"):
+        text = (
+            "It comes from a model with no full record of its training data, so overlap with that"
+        )
+        yield Finding("Seen before?", f"{text} couldn't be checked.")
+    if shared["score_without"] is None:
         text = "The model was trained on all that it was tested on, so these figures say nothing"
         yield Finding("Seen before", f"{text} about new texts.", True)
     elif shared["rows"]:
@@ -163,6 +169,10 @@ def verdict(figures: Figures) -> Iterator[Finding]:
         if _is_flattered(figures, shared)
     ]
     is_warning = other["verdict"] in ("worse", "mixed") or bool(flattered)
+    if other["shared"] is None:
+        flattered.append(
+            f" Whether {name} was trained on what it was tested on couldn't be checked."
+        )
     yield Finding("Verdict", f"Verdict: {text}{''.join(flattered)}", is_warning)
 
 

@@ -94,7 +94,10 @@ def _scores(figures: Figures) -> Section:
         " The counting methods (TF-IDF) learnt from the same rows, but know nothing of language."
         * ("tfidf_words" in figures["baselines"]),
         " Nothing that it was tested on is in the training data."
-        * bool(figures["shared"] and not figures["shared"]["rows"]),
+        * bool(
+            figures["shared"]
+            and not (figures["shared"]["rows"] or figures.get("is_record_partial"))
+        ),
     ]
     tiles = [
         tag(
