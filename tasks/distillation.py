@@ -122,7 +122,7 @@ class _Command:
                 if target is not None and self.of_teacher.holds(map(self.spec.key, held)).any():
                     logging.warning(
                         "The student's confidence threshold is set on rows that it didn't see, but "
-                        "its teacher was trained on. Check its precision with `keras-bert evaluate`."
+                        "its teacher was trained on. Check it with `keras-bert evaluate`."
                     )
                 self.cache.publish(students.calibrated(teacher, student, held, target), learnt)
             return self._compare(learnt, writes_report=is_open)
