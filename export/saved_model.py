@@ -1,5 +1,7 @@
 """A SavedModel for TF Serving: strings in, finished results out."""
 
+from typing import TypeAlias
+
 import keras
 import tensorflow as tf
 from absl import logging
@@ -20,7 +22,7 @@ from .options import ExportOptions
 from .own_model import OwnModel
 from .signatures import ClientSignature
 
-Signature = tf.types.experimental.ConcreteFunction
+Signature: TypeAlias = tf.types.experimental.ConcreteFunction
 
 _WARMUP = "assets.extra/tf_serving_warmup_requests"
 

@@ -28,6 +28,9 @@ from .own_model import OwnModel
 from .saved_model import signature, weights_of
 from .signatures import ClientSignature
 
+# Each signature's function and inputs, by its name.
+Graphs = dict[str, tuple[Forward, dict[str, tf.TensorSpec]]]
+
 _FLOAT16_ERROR = 0.1  # Rounding alone costs about 0.01, and an overflow about 1.
 _MEDIAPIPE_LENGTH = 128  # For a model that stores none. Every text costs the whole length.
 
@@ -56,7 +59,7 @@ def write(pipeline: Pipeline, path: str, options: ExportOptions) -> None:
     }
 
     samples = check.single_rows(pipeline, pipeline.sample_inputs(check.TEXTS))
-    graphs = {"serving_default": (forward, specs)}
+    graphs: Graphs = {"serving_default": (forward, specs)}
     stored = bundle.to_files(pipeline.vocabulary, pipeline.settings)
     if options.signature:  # `lite` then runs the second signature, which shares the weights.
         client = ClientSignature(pipeline, options.signature)
@@ -98,7 +101,7 @@ def export_own(model: OwnModel, path: str, options: ExportOptions) -> check.Repo
     source = model.without_tokenizer()
     stored = bundle.to_files(source.tokenizer.vocabulary, source.settings)
     samples = map(source.tokenized, source.single_samples())
-    graphs = {"serving_default": (source.forward, source.specs)}
+    graphs: Graphs = {"serving_default": (source.forward, source.specs)}
     graph = _convert(source.model, graphs, samples, options.quantize)
     _save(path, graph, stored | files_for_apps(source.tokenizer))
     engine = LiteEngine(content := files.read_bytes(path), path)
@@ -129,11 +132,11 @@ def _verify_float16(content: bytes, engine: LiteEngine, inputs: Tensors, quantiz
 
 def _convert(
     model: keras.Model,
-    graphs: dict[str, tuple[Forward, dict[str, tf.TensorSpec]]],
+    graphs: Graphs,
     samples: Iterable[Tensors],
     quantize: str,
 ) -> bytes:
-    """`graphs` has each signature's function and inputs. `samples` are inputs of the last."""
+    """`samples` are inputs of the last of `graphs`."""
     forward, _ = [*graphs.values()][-1]
     with int8.prepared(model, forward, samples) if quantize == "int8" else contextlib.nullcontext():
         functions = [signature(*graph, name) for name, graph in graphs.items()]
