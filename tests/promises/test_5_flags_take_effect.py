@@ -147,7 +147,7 @@ CASES = {
     },
     "label_column": {
         "predict": Case("number", (("data", "numbered_DATA"),), silences=True),
-        "export": case("other_label", data="wide_DATA"),
+        "export": refused("missing"),
         SEARCH: case("other_label", data="scored_pairs.csv"),
         ...: case("other_label", data="wide_DATA"),
     },
