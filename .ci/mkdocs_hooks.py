@@ -81,7 +81,9 @@ def _as_markdown(path: str) -> tuple[str, str]:
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    r"""GitHub needs `\|` for a bar in a table's code, where Python-Markdown would print both."""
+    """Rewrites two things that GitHub reads and Python-Markdown doesn't."""
+    markdown = re.sub(r"(?m)^(```\w+) no-run$", r"\1", markdown)
+    # In a table, GitHub needs a backslash before a bar even inside code.
     code = re.compile(r"`[^`]*`")
     return re.sub(
         r"(?m)^\|.*", lambda row: code.sub(lambda x: x[0].replace(r"\|", "|"), row[0]), markdown
