@@ -40,6 +40,9 @@ FAMILIES = {
     "xlm-roberta": ({"model_type": "xlm-roberta", "type_vocab_size": 1}, "xlm-roberta"),
     "mpnet": ({"model_type": "mpnet"}, "mpnet"),
     "modernbert": ({"model_type": "modernbert", "local_attention": 4}, "modernbert"),
+    "albert": ({"model_type": "albert", "embedding_size": 8}, "albert"),
+    "electra": ({"model_type": "electra", "embedding_size": 8}, None),
+    "deberta-v2": ({"model_type": "deberta-v2"}, "deberta-v3"),
 }
 # Settings, beside a shorter length and an added token, which every case has.
 VARIANTS = {
@@ -55,9 +58,13 @@ VARIANTS = {
     "cls": ("embedding", {"pooling": "cls", "prompts": {"query": "where "}, "prompt": "query"}),
 }
 USUAL = {("roberta", "answers"), ("mpnet", "mean")}
+# To save time, each head is crossed with these families only once.
+FEWER_FAMILIES = {"albert", "electra", "deberta-v2"}
+SAME_HEAD_AGAIN = {"head_tail", "windows", "max", "cls"}
 CASES = [
     pytest.param(case, id="-".join(case), marks=() if case in USUAL else pytest.mark.slow)
     for case in itertools.product(FAMILIES, VARIANTS)
+    if case[0] not in FEWER_FAMILIES or case[1] not in SAME_HEAD_AGAIN
 ]
 
 
