@@ -5,7 +5,6 @@ scikit-learn is imported only where it runs, because opening a model imports thi
 
 import dataclasses
 import itertools
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.intervals import Metric
@@ -28,12 +28,6 @@ _VECTORIZERS: dict[str, dict[str, object]] = {
     "tfidf_characters": {"analyzer": "char", "ngram_range": (1, 3)},
 }
 _SVM = {"dual": True, "tol": 0.1, "random_state": 0}  # The tolerance is LIBLINEAR's default.
-
-
-def text_key(example: Example) -> tuple[str, ...]:
-    """Is equal for rows whose texts differ in nothing but case, spacing and Unicode's forms."""
-    texts = (example.text, example.text_pair or "")
-    return tuple(" ".join(unicodedata.normalize("NFKC", x).casefold().split()) for x in texts)
 
 
 def splits_of(
@@ -52,8 +46,10 @@ def shared_rows(rows: Sequence[Example], splits: Sequence[Split]) -> np.ndarray:
     """Says of each row whether its text is among its split's training rows."""
     is_shared = np.zeros(len(rows), bool)
     for training, held_out in splits:
-        seen = set(map(text_key, training))
-        is_shared[held_out] = [text_key(rows[row]) in seen for row in held_out.tolist()]
+        seen = {key_of(x.text, x.text_pair) for x in training}
+        is_shared[held_out] = [
+            key_of(rows[i].text, rows[i].text_pair) in seen for i in held_out.tolist()
+        ]
     return is_shared
 
 

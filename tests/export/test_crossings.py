@@ -57,15 +57,21 @@ VARIANTS = {
     "max": ("embedding", {"long_text": "head_tail", "pooling": "max"}),
     "cls": ("embedding", {"pooling": "cls", "prompts": {"query": "where "}, "prompt": "query"}),
 }
-USUAL = {("roberta", "answers"), ("mpnet", "mean")}
-# To save time, each head is crossed with these families only once.
-FEWER_FAMILIES = {"albert", "electra", "deberta-v2"}
-SAME_HEAD_AGAIN = {"head_tail", "windows", "max", "cls"}
-CASES = [
-    pytest.param(case, id="-".join(case), marks=() if case in USUAL else pytest.mark.slow)
-    for case in itertools.product(FAMILIES, VARIANTS)
-    if case[0] not in FEWER_FAMILIES or case[1] not in SAME_HEAD_AGAIN
-]
+USUAL = {("roberta", "answers", "saved_model"), ("mpnet", "mean", "int8")}
+FORMS = ("saved_model", "int8", "float32", "fixed_length")
+
+
+def in_form(form):
+    """Every crossing is a slow test in one form, in turn, and an exhaustive one in the others."""
+    cases = []
+    for (row, family), (column, variant) in itertools.product(
+        *map(enumerate, (FAMILIES, VARIANTS))
+    ):
+        has_its_turn = FORMS[(row + column) % len(FORMS)] == form
+        mark = pytest.mark.slow if has_its_turn else pytest.mark.exhaustive
+        marks = () if (family, variant, form) in USUAL else mark
+        cases.append(pytest.param((family, variant), id=f"{family}-{variant}", marks=marks))
+    return pytest.mark.parametrize("case", cases, indirect=True)
 
 
 def tokenizer_with_an_added_token(kind, folder):
@@ -88,7 +94,7 @@ def tokenizer_with_an_added_token(kind, folder):
     return tokenizer
 
 
-@pytest.fixture(scope="module", params=CASES)
+@pytest.fixture
 def case(request, tmp_path_factory):
     """A model's folder, its pipeline, and arguments for `predict`."""
     (changes, kind), (task, settings) = FAMILIES[request.param[0]], VARIANTS[request.param[1]]
@@ -107,6 +113,7 @@ def stock_ops():
     return set(support.run_python("-c", code)[1].split()) - PYTHON_OPS | TEXT_OPS
 
 
+@in_form("saved_model")
 def test_the_server_gives_the_folders_answers_with_stock_ops(case, stock_ops, tmp_path):
     folder, pipeline, arguments = case
     keras_bert.export.to_saved_model(folder, tmp_path)
@@ -120,6 +127,7 @@ def test_the_server_gives_the_folders_answers_with_stock_ops(case, stock_ops, tm
     assert not any(node.attr["_XlaMustCompile"].b for node in nodes)
 
 
+@in_form("int8")
 def test_an_int8_file_is_quantised_close_and_has_a_tokenizer_for_apps(case, tmp_path):
     (folder, pipeline, _), path = case, tmp_path / "model.tflite"
     assert 0 < keras_bert.export.to_tflite(folder, path, quantize="int8").error < 0.1
@@ -133,14 +141,22 @@ def test_an_int8_file_is_quantised_close_and_has_a_tokenizer_for_apps(case, tmp_
     ].numpy().tolist()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("length", [None, 20])
-def test_a_float32_file_gives_the_folders_answers(case, tmp_path, length):
+def assert_a_file_gives_the_folders_answers(case, tmp_path, length):
     folder, _, arguments = case
     keras_bert.export.to_tflite(folder, tmp_path / "model.tflite", tflite_length=length)
     expected = keras_bert.load(folder, max_seq_length=length).predict(*arguments)
     found = keras_bert.load(tmp_path / "model.tflite").predict(*arguments)
     support.assert_same_results(found, expected)
+
+
+@in_form("float32")
+def test_a_float32_file_gives_the_folders_answers(case, tmp_path):
+    assert_a_file_gives_the_folders_answers(case, tmp_path, None)
+
+
+@in_form("fixed_length")
+def test_a_file_of_fixed_length_gives_the_folders_answers(case, tmp_path):
+    assert_a_file_gives_the_folders_answers(case, tmp_path, 20)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,11 @@ def runs_1_1(tmp_path_factory):
     return unpacked("1.1/runs.tar.xz", tmp_path_factory)
 
 
+@pytest.fixture(scope="session")
+def version_3(tmp_path_factory):
+    return unpacked("1.2/version_3.tar.xz", tmp_path_factory)
+
+
 @pytest.fixture(params=["samples", "version_2"])
 def interface(request):
     """A folder with a release's `signatures.txt` and `commands.json`."""

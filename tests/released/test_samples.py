@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import keras_bert
 from keras_bert import InputError
+from keras_bert.data.pretraining import shards
 from keras_bert.training.loop import Loop
 from tests import support
 from tests.released import version_2 as new
@@ -191,6 +192,15 @@ def test_a_tagger_and_a_student_of_1_1_give_their_answers(runs_1_1, name):
 def test_each_format_of_version_2_gives_its_answers(version_2):
     for name, expected in json.loads((version_2 / "expected.json").read_text()).items():
         support.assert_same_results(keras_bert.load(version_2 / name).predict(new.TEXTS), expected)
+
+
+def test_each_format_of_version_3_gives_its_answers(version_3):
+    expected = expected_in(version_3)
+    for name, results in expected["results"].items():
+        assert_same_results(keras_bert.load(version_3 / name).predict(expected["texts"]), results)
+    model = keras_bert.load(version_3 / "classifier")
+    assert model.report["eval_examples"] == 30
+    assert shards.read_vocabulary(str(version_3 / "corpus.shard")).tokens == model.vocabulary.tokens
 
 
 def test_the_rows_that_a_model_of_1_1_learnt_from_are_still_known(version_2, tmp_path):
