@@ -20,7 +20,9 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from keras_bert.config import ProblemType
+from keras_bert.data.tables.spellings import tidy
 from keras_bert.errors import InputError
+from keras_bert.io.quiet import only_warnings
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Result
 from keras_bert.task_specs.spec import MINILM
@@ -37,6 +39,12 @@ def _columns(X: ArrayLike) -> list[list[str]]:
     if others := [x for column in columns for x in column if not isinstance(x, str)]:
         raise InputError(f'X holds {others[0]!r:.40}, which is no text. Use "" for a missing one.')
     return columns
+
+
+def _label_name(value: object) -> str | None:
+    """Returns a class as a label, unless reading it from a table might change it."""
+    name = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return name if re.fullmatch(r"-?\w+([ /-]\w+)*", name) and name == tidy(name) else None
 
 
 class _TakesTexts(BaseEstimator):
@@ -60,7 +68,11 @@ class _Trained(_TakesTexts):
         check_consistent_length(X, labels)
         columns = dict(zip(("text", "text_pair"), _columns(X), strict=False)) | {"label": labels}
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            contextlib.redirect_stdout(io.StringIO()),
+            only_warnings(),
+        ):
             self.pipeline_ = train(rows, folder, problem_type=problem_type, **self.get_params())
             self.report_ = self.pipeline_.report
         return self
@@ -80,6 +92,8 @@ class TextClassifier(ClassifierMixin, _Trained):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        if any(label is None or label != label for label in np.asarray(y, object).ravel()):
+            raise InputError("y has missing labels. Fill them in, or drop their rows.")
         if type_of_target(y) == "multilabel-indicator":
             marks = np.asarray(y, bool)
             self.classes_ = np.arange(marks.shape[1])
@@ -88,23 +102,26 @@ class TextClassifier(ClassifierMixin, _Trained):
                 X, [list(map(str, np.flatnonzero(row))) for row in marks], "multi_label"
             )
         self.classes_, ids = np.unique(column_or_1d(y), return_inverse=True)
-        # A name such as `card arrival` helps the model. Any other class goes by its place.
-        self._names = [
-            x if isinstance(x, str) and re.fullmatch(r"[^\W\d]\w*( \w+)*", x) else f"#{index}"
-            for index, x in enumerate(self.classes_.tolist())
-        ]
+        self._names = [_label_name(x) or f"#{i}" for i, x in enumerate(self.classes_.tolist())]
         return self._fit(X, [self._names[index] for index in ids], "single_label")
 
+    @property
+    def _is_multi_label(self) -> bool:
+        return self.pipeline_.settings.problem_type == "multi_label"
+
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        return np.array(
-            [[x["scores"].get(name, 0) for name in self._names] for x in self._results(X)]
-        )
+        """Labels that only `init_checkpoint` has are left out, so each row still sums to 1."""
+        results = self._results(X)
+        scores = np.array([[x["scores"].get(name, 0) for name in self._names] for x in results])
+        return scores if self._is_multi_label else scores / scores.sum(axis=1, keepdims=True)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        results = self._results(X)
-        if self.pipeline_.settings.problem_type == "multi_label":
-            return np.array([[name in x["labels"] for name in self._names] for x in results], int)
-        return self.classes_[[self._names.index(x["label"]) for x in results]]
+        check_is_fitted(self)
+        if self._is_multi_label:
+            return np.array(
+                [[x in y["labels"] for x in self._names] for y in self._results(X)], int
+            )
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
 class TextRegressor(RegressorMixin, _Trained):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import statistics
 import timeit
 from collections.abc import Iterator
@@ -22,9 +23,10 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.data.tables.table import listing
 from keras_bert.distill import students
 from keras_bert.errors import InputError
-from keras_bert.evaluation.report import make_report
+from keras_bert.evaluation.report import findings, make_report
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.quiet import first_look
@@ -70,6 +72,11 @@ class _Command:
             self.dev = Dataset.read(options.eval_file, options, model.settings)
         if len(set(self.keys)) < 2:
             raise InputError(f"{options.train_file} has too few texts. Add others.")
+        if self.labelled and spec.link and spec.link.gives_probabilities:
+            has_rows = spec.link.targets(self.rows, model.labels).any(axis=0)
+            if absent := list(itertools.compress(model.labels, ~has_rows)):
+                message = "No row has the label %s, so the student will hardly learn it. Add some."
+                logging.warning(message, listing(absent))
         name, layers = students.choose(self.choices, self.teacher, self.rows)
         stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
         self.of_teacher, self.of_start = LearntRows.of(options.teacher), learnt_by(stored)
@@ -131,8 +138,13 @@ class _Command:
         path, held = self.cache.folder.path, [self.rows[row] for row in self.held]
         models = {"teacher": self.teacher.model, "student": load(path)}
         figures: dict[str, Any] = {}
-        with first_look():
-            answers = [predict_rows(model, held) for model in models.values()]
+        data, is_fair = self.dev or (self.labelled and self.labelled.subset(self.held)), False
+        if data:
+            data, is_fair = self._fair_rows(data, learnt)
+        with first_look():  # The agreement is of the rows that are scored.
+            answers = [
+                predict_rows(model, data.rows if data else held) for model in models.values()
+            ]
             for name, model in models.items():
                 calls = (functools.partial(predict_rows, model, [x]) for x in held[:_TIMED_TEXTS])
                 seconds = statistics.median(timeit.timeit(call, number=1) for call in calls)
@@ -140,8 +152,7 @@ class _Command:
         figures["agreement"] = self.spec.agreement_of(*answers)
         is_far = figures["agreement"] < _LEAST_AGREEMENT
 
-        if data := self.dev or (self.labelled and self.labelled.subset(self.held)):
-            data, is_fair = self._fair_rows(data, learnt)
+        if data:
             scored = {x: data.evaluate(models[x]) for x in (models if is_fair else ["student"])}
             for name, results in scored.items():
                 figures[name] |= {"main_score": next(iter(results.metrics))}
@@ -200,6 +211,8 @@ class _Command:
             choices=self.choices,
         )
         self.cache.write_report(report, self.source)
+        for finding in findings.automation(report):
+            logging.log(logging.WARNING if finding.is_warning else logging.INFO, "%s", finding.text)
 
 
 def _is_far_below(student: EvaluationResults, teacher: EvaluationResults) -> bool:

@@ -9,6 +9,7 @@ from keras_bert.errors import InputError
 from keras_bert.evaluation.report import Report, make_report
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.evaluation.retrieval import DEPTH
+from keras_bert.io import outputs
 from keras_bert.pipelines.opening import load, open_quickly
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs import embedding
@@ -56,6 +57,7 @@ def run(options: EvaluateOptions) -> Report:
     )
     print(report.summary, flush=True)
     if options.output:
+        outputs.keep_private(options.output)
         report.save(options.output)
         logging.info("The report is in %s.", options.output)
     return report

@@ -15,10 +15,11 @@ from absl import logging
 from keras_bert.cli.options import keywords
 from keras_bert.data.readers.inputs import in_chunks, read_inputs
 from keras_bert.data.readers.texts import Example
+from keras_bert.data.tables.header import fold
 from keras_bert.data.tables.sources import parts
 from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError
-from keras_bert.io import files
+from keras_bert.io import files, outputs
 from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
 from keras_bert.pipelines.opening import open_quickly
@@ -51,19 +52,23 @@ def run(options: PredictOptions) -> None:
         raise InputError(f"{output} would hold vectors. Pass --task=embedding, or write .jsonl.")
     # A bad row is reported before the long work.
     with first_look():
-        columns = {name: 1 for x in _examples(pipeline, options) for name in _cells(pipeline, x)}
+        columns = _output_columns(tuple(_cells(pipeline, x)) for x in _examples(pipeline, options))
 
     answered = _answered(pipeline, _examples(pipeline, options), options.top_k)
     if not output:
         sys.stdout.writelines(line.decode() for line in _json_lines(answered))
         return
+    outputs.keep_private(output)
     with _writing(output) as file:
         if kind == ".npy":
             _write_vectors(file, (result["embedding"] for _, result in answered))
         elif kind in _DELIMITERS:
-            rows = ((_cells(pipeline, example), result) for example, result in answered)
-            ranked = options.top_k is not None
-            write_results(file, list(columns), rows, delimiter=_DELIMITERS[kind], ranked=ranked)
+            rows = (
+                ({columns[k]: x for k, x in _cells(pipeline, example).items()}, result)
+                for example, result in answered
+            )
+            names, ranked = list(dict.fromkeys(columns.values())), options.top_k is not None
+            write_results(file, names, rows, delimiter=_DELIMITERS[kind], ranked=ranked)
         else:
             for line in _json_lines(answered):
                 file.write(line)
@@ -82,6 +87,16 @@ def _examples(pipeline: Predictor, options: PredictOptions) -> Iterable[Example]
     if second and "endings" in pipeline.text_inputs:
         second = second.split(" ||| ")
     return [Example(str(options.text), second, None, None, 1)]
+
+
+def _output_columns(headers: Iterable[tuple[str, ...]]) -> dict[str, str]:
+    """Maps each column's name to its first spelling, as one file may have `id` and another `ID`."""
+    distinct, spellings = list(dict.fromkeys(headers)), dict[str, str]()
+    twins = {
+        fold(x) for header in distinct for x in header if [*map(fold, header)].count(fold(x)) > 1
+    }
+    names = (name for header in distinct for name in header)
+    return {x: x if fold(x) in twins else spellings.setdefault(fold(x), x) for x in names}
 
 
 def _cells(pipeline: Predictor, example: Example) -> dict[str, Any]:

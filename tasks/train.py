@@ -20,7 +20,7 @@ from keras_bert.checkpoints.heads import matched_labels
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import keywords
-from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.data.learnt_rows import LearntRows, key_of
 from keras_bert.data.readers.inputs import detect_task
 from keras_bert.data.readers.texts import iter_texts
 from keras_bert.data.tables.table import Table
@@ -252,8 +252,14 @@ class _Command:
             is_record_partial=not learnt.is_complete,
         )
         if self.dev:
+            unlabelled = set(map(key_of, self.unlabelled))
+            seen = sum(key_of(row.text) in unlabelled for row in self.dev.rows)
+            note = f"{seen:,} of them are also in --unlabelled_file, which may flatter the model."
+            if seen:
+                logging.warning("The model is scored on --eval_file. %s", note)
             return report(
                 self.dev.evaluate(model),
+                method=note * bool(seen),
                 source=str(options.eval_file),
                 training=data.rows,
                 trained_on=self.dev.trained_on(learnt),

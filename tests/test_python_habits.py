@@ -32,8 +32,18 @@ def test_a_classifier_keeps_its_classes_types_and_order_through_a_pickle(quick):
     assert model.score(FRAME.text, classes) > 0.9
     probabilities = model.predict_proba(FRAME.text)
     assert model.classes_.tolist() == [-1, 10]
+    assert model.pipeline_.labels == ["-1", "10"]
     assert (model.classes_[probabilities.argmax(axis=1)] == model.predict(FRAME.text)).all()
     assert model.report_["eval_examples"] == len(FRAME)
+
+
+def test_a_label_that_only_the_starting_model_has_is_never_answered(folders):
+    start = keras_bert.load(folders("classification"))
+    assert "maybe" in start.labels
+    model = TextClassifier(init_checkpoint=start.source, num_train_epochs=0.1)
+    model.fit(FRAME.text, np.where(IS_PRAISE, "yes", "no"))
+    assert set(model.predict(FRAME.text)) <= {"yes", "no"}
+    np.testing.assert_allclose(model.predict_proba(FRAME.text).sum(axis=1), 1)
 
 
 @pytest.mark.slow

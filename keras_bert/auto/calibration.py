@@ -83,7 +83,7 @@ class Calibration:
         if self.confidence_threshold == NEVER_CONFIDENT:
             logging.warning(
                 "Even its surest answers fall short of --target_precision=%s, so none will be "
-                "confident. Lower that, or add rows and mend the wrong labels.",
+                "confident. Lower that, or add rows and mend any wrong labels.",
                 self.target_precision,
             )
         (weight, bias), tensors = head_names(checkpoint), checkpoint.tensors

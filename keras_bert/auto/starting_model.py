@@ -41,8 +41,17 @@ def with_new_head(stored: Checkpoint, data: Dataset) -> Checkpoint:
     """A classifier of single texts reads their embedding, so it can start as a linear probe."""
     settings, old = data.settings, stored.settings
     if old.labels and stored.task == settings.task:
-        message = "The head of %s has other labels (%s), so a new head starts afresh."
-        logging.warning(message, stored.source, listing(old.labels))
+        if old.problem_type != settings.problem_type:
+            cause = f"has --problem_type={old.problem_type}, and these rows {settings.problem_type}"
+        elif old.pairs not in (None, settings.pairs):
+            cause = "reads pairs of texts" if old.pairs else "reads single texts"
+        else:
+            cause = f"has other labels ({listing(old.labels)})"
+        dropped = " Its precision target is dropped: pass --target_precision for a new one."
+        logging.warning(
+            "The head of %s %s, so a new head starts afresh.%s",
+            *(stored.source, cause, dropped * (old.target_precision is not None)),
+        )
     if data.spec.link and not settings.pairs:
         pooling = "mean" if "+" in old.pooling else old.pooling
         settings = settings.replace(head_reads_embedding=True, pooling=pooling, normalize=True)

@@ -63,7 +63,12 @@ def choose(choices: Choices, teacher: Teacher, rows: Sequence[Example]) -> tuple
         name = next((x for x in names if _cost(*_SHAPES[x]) <= half), names[-1])
         if _cost(*_SHAPES[name]) > half:
             layers = max(int(half / _cost(1, _SHAPES[name][1])), 2)
-    name = choices.flag("init_checkpoint", name, f"{why}, and is far smaller than the teacher")
+        if _cost(layers or _SHAPES[name][0], _SHAPES[name][1]) > half:
+            logging.warning(
+                "No default student is much smaller than this teacher. Name one with "
+                "--init_checkpoint, or name the teacher there and pass --num_hidden_layers."
+            )
+    name = choices.flag("init_checkpoint", name, why)
     if layers or choices.flags["num_hidden_layers"]:
         layers = choices.flag("num_hidden_layers", layers, "more would hardly be faster")
     return name, layers

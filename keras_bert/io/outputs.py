@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 
@@ -138,7 +139,7 @@ def _data_files(folder: str) -> Iterator[str]:
             yield from _data_files(path)
 
 
-def ignore_private_files(folder: files.Path) -> None:
+def ignore_private_files(folder: files.Path, *more: str) -> None:
     """Adds `PRIVATE` to a model folder's `.gitignore`, which git and `hf upload` both obey.
 
     Call it before any such file is written. The lines that are already there stay.
@@ -146,9 +147,16 @@ def ignore_private_files(folder: files.Path) -> None:
     path = files.join(folder, ".gitignore")
     content = files.read_bytes(path) if files.exists(path) else b""
     lines = {line.strip() for line in content.decode(errors="replace").splitlines()}
-    if missing := [x for x in (_PRIVATE_HEADING, *PRIVATE) if x not in lines]:
+    if missing := [x for x in (_PRIVATE_HEADING, *PRIVATE, *more) if x not in lines]:
         separator = b"\n" if content and not content.endswith(b"\n") else b""
         files.write_bytes(path, content + separator + "".join(x + "\n" for x in missing).encode())
+
+
+def keep_private(path: str) -> None:
+    """Keeps a file that quotes texts out of uploads, if it is written into a run's folder."""
+    folder, name = os.path.split(path)
+    if all(files.is_file(files.join(folder or ".", x)) for x in ("run.json", "config.json")):
+        ignore_private_files(folder or ".", "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Holds back messages that a user has no use for."""
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
@@ -34,11 +35,15 @@ def import_quietly(name: str) -> ModuleType:
 
 
 @contextlib.contextmanager
-def first_look() -> Iterator[None]:
-    """For a look at a file that is read again later, so that its warnings show once."""
+def _logging_disabled(level: int) -> Iterator[None]:
     before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+    logging.disable(max(level, before))
     try:
         yield
     finally:
         logging.disable(before)
+
+
+# For a look at a file that is read again later, so that its warnings show once.
+first_look = functools.partial(_logging_disabled, logging.WARNING)
+only_warnings = functools.partial(_logging_disabled, logging.INFO)

@@ -76,6 +76,12 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
         start_labels=hints.start.labels,
     )
     problem_type = texts.problem_type_of(examples)
+    is_open = hints.detects_problem_type and not hints.problem_type
+    # New rows for a multi-label model may happen to have one label each.
+    known = hints.start.labels if hints.start.problem_type == "multi_label" else ()
+    if is_open and any(example.label in known for example in examples):
+        examples = [dataclasses.replace(x, label=labels_of(x)) for x in examples]
+        problem_type = "multi_label"
     if problem_type == "regression":
         labels = ["score"]
     else:

@@ -109,6 +109,10 @@ def test_distill(name, folders):
     for model in ("teacher", "student"):
         expected = sample.recompute(keras_bert.load(model), rows)[figures[model]["main_score"]]
         assert figures[model]["score"] == pytest.approx(expected, abs=1e-4)
+    if name == "regression":
+        both = (keras_bert.load(x).predict(column(rows, "text")) for x in ("teacher", "student"))
+        expected = correlations(*(column(x, "score") for x in both))["eval_pearson"]
+        assert figures["agreement"] == pytest.approx(expected, abs=1e-4)
     report = keras_bert.load("student").report
     assert_true_of("student", name, rows, report)
     assert report["comparison"]["score"] == figures["teacher"]["score"]

@@ -1,5 +1,6 @@
 """A program or a shell script that was written against a release keeps working."""
 
+import dataclasses
 import inspect
 import json
 import operator
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import keras_bert
+from keras_bert.families import FAMILIES
 from tests import support
 
 HERE = Path(__file__).parent
@@ -70,6 +72,12 @@ def test_every_released_call_still_binds(samples, interface):
         if bracket:
             new = inspect.signature(value.__init__ if inspect.isclass(value) else value).parameters
             broken += [f"{name}: {x}" for x in breaks(released_parameters(bracket + rest), new)]
+    # A family's own fields are those of its subclass, which `BertConfig(model_type=...)` builds.
+    moved = {
+        x.name for family in FAMILIES.values() for x in dataclasses.fields(family.config_class)
+    }
+    broken = set(broken) - {f"keras_bert.BertConfig: {name} is gone" for name in moved}
+    assert keras_bert.BertConfig(model_type="modernbert", local_attention=8).local_attention == 8
     # None is True for BERT, the one family that the release had.
     assert set(broken) <= {"keras_bert.BertPretrainer: next_sentence defaults to None, not True"}
 

@@ -1,6 +1,8 @@
 import json
 import random
+import shutil
 import signal
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -62,6 +64,23 @@ def test_the_same_call_finds_its_work_done_and_another_is_refused(first, quick, 
     assert "The recipe: a linear probe on the frozen encoder, as" in capsys.readouterr().err
     with pytest.raises(InputError, match="another training data"):
         keras_bert.train(rows(61), folder, target_precision=0.9, **quick)
+
+
+def test_results_written_into_the_models_folder_stay_private(first, tmp_path):
+    folder = shutil.copytree(first[0], tmp_path / "model")
+    tables = [[{"id": "1", "text": "good"}], [{"ID": "2", "Text": "bad"}]]
+    keras_bert.tasks.prediction.run(
+        model=folder, input_file=tables, output_file=folder / "a [1].csv"
+    )
+    keras_bert.tasks.evaluation.run(model=folder, eval_file=rows(5), output=folder / "june.html")
+    subprocess.run("git init -q && git add .", shell=True, check=True, cwd=folder)
+    shared = subprocess.check_output(["git", "ls-files"], cwd=folder, text=True).splitlines()
+    assert "config.json" in shared
+    assert not {"a [1].csv", "june.html"} & set(shared)
+    assert pd.read_csv(folder / "a [1].csv").iloc[:, :2].to_dict("list") == {
+        "id": [1, 2],
+        "text": ["good", "bad"],
+    }
 
 
 def test_confidence_holds_in_both_exports(first, tmp_path):
@@ -128,6 +147,13 @@ def test_label_sets_get_thresholds_that_are_served(quick, tmp_path):
     pipeline = keras_bert.train(rows(30, tuple(TOPICS)) + both, tmp_path / "model", **quick)
     assert pipeline.settings.label_thresholds.keys() == TOPICS.keys()
     assert pipeline.report["eval_f1"] > 0.8
+    again = keras_bert.train(
+        rows(20, tuple(TOPICS), 5),
+        tmp_path / "again",
+        init_checkpoint=tmp_path / "model",
+        effort="quick",
+    )
+    assert again.settings.problem_type == "multi_label"
     keras_bert.export.to_saved_model(tmp_path / "model", tmp_path / "served")
     served = ServedModel(tmp_path / "served").predict({"text": ["good fine rome oslo"]})
     assert pipeline.to_results(served)[0]["labels"] == ["place", "praise"]
