@@ -1,7 +1,5 @@
 """A SavedModel for TF Serving: strings in, finished results out."""
 
-from typing import TypeAlias
-
 import keras
 import tensorflow as tf
 from absl import logging
@@ -21,8 +19,6 @@ from . import check
 from .options import ExportOptions
 from .own_model import OwnModel
 from .signatures import ClientSignature
-
-Signature: TypeAlias = tf.types.experimental.ConcreteFunction
 
 _WARMUP = "assets.extra/tf_serving_warmup_requests"
 
@@ -106,7 +102,7 @@ def export_own(source: OwnModel, folder: str, options: ExportOptions) -> check.R
 def _save(
     model: keras.Model,
     folder: str,
-    signatures: dict[str, Signature],
+    signatures: dict[str, tf.types.experimental.ConcreteFunction],
     stored: dict[str, bytes],
     warmups: list[tuple[str, Tensors]],
 ) -> None:
@@ -130,7 +126,7 @@ def weights_of(model: keras.Model) -> tf.Module:
 
 def signature(
     function: Forward, specs: dict[str, tf.TensorSpec], name: str = "signature"
-) -> Signature:
+) -> tf.types.experimental.ConcreteFunction:
     """The TFLite converter takes a signature's `name` from its function."""
 
     def by_keyword(**inputs: tf.Tensor) -> Tensors:

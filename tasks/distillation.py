@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import itertools
 import statistics
 import timeit
 from collections.abc import Iterator
@@ -73,8 +72,8 @@ class _Command:
         if len(set(self.keys)) < 2:
             raise InputError(f"{options.train_file} has too few texts. Add others.")
         if self.labelled and spec.link and spec.link.gives_probabilities:
-            has_rows = spec.link.targets(self.rows, model.labels).any(axis=0)
-            if absent := list(itertools.compress(model.labels, ~has_rows)):
+            counts = spec.link.targets(self.rows, model.labels).sum(axis=0)
+            if absent := [x for x, count in zip(model.labels, counts, strict=True) if not count]:
                 message = "No row has the label %s, so the student will hardly learn it. Add some."
                 logging.warning(message, listing(absent))
         name, layers = students.choose(self.choices, self.teacher, self.rows)

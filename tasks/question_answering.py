@@ -58,7 +58,7 @@ class _Command(TrainingCommand):
     def __init__(self, options: SquadOptions) -> None:
         super().__init__(options)
         # One file often serves both evaluation and prediction.
-        self._read: Callable[[Source | None], list[Question]] = functools.cache(self._read_file)
+        self._read: Callable[..., list[Question]] = functools.cache(self._read_file)
         self._threshold = functools.cache(self._choose_threshold)
         self._answer: Any = functools.cache(self._answer_file)
         if self.stages != {"train"} or options.eval_steps:

@@ -5,10 +5,12 @@ import itertools
 from typing import Any
 
 import numpy as np
+from absl import logging
 
 from keras_bert.cli.options import keywords
 from keras_bert.data.batches import BatchSource, Examples
 from keras_bert.data.collection import Collection
+from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.readers.pairs import Pairs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.text_groups import rectangle
@@ -71,6 +73,12 @@ class _Command(SearchCommand):
 
     def objective(self, pipeline: Pipeline, data: BatchSource) -> Objective:
         return Reranking(pipeline.model)
+
+    def final_score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
+        if count := LearntRows.of(self.options.retriever).holds(dev.keys).sum():
+            message = "--retriever was trained on %d of these %d rows, which flatters the scores."
+            logging.warning(message, count, len(dev))
+        return super().final_score(pipeline, dev)
 
     def score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
         if dev.spec is not embedding.RETRIEVAL:

@@ -50,10 +50,10 @@ class LearntRows:
         return LearntRows(self.digests | other.digests, self.is_complete and other.is_complete)
 
     def with_rows(self, keys: Iterable[Key]) -> "LearntRows":
-        return self | LearntRows(frozenset(map(_digest, keys)))
+        return self | LearntRows(frozenset(x for key in keys for x in _digests(key)))
 
     def holds(self, keys: Iterable[Key]) -> np.ndarray:
-        return np.array([_digest(key) in self.digests for key in keys], bool)
+        return np.array([not self.digests.isdisjoint(_digests(key)) for key in keys], bool)
 
     def to_json(self, folder: str) -> str:
         """Returns the file's content for the model that has been written to `folder`."""
@@ -61,8 +61,10 @@ class LearntRows:
         return json.dumps({"format_version": FORMAT_VERSION, **facts, "rows": sorted(self.digests)})
 
 
-def _digest(key: Key) -> str:
-    return hashlib.sha256(ascii(key).encode()).hexdigest()[:10]
+def _digests(key: Key) -> set[str]:
+    """With and without its spaces, as a tokenized file has `today .` for `today.`."""
+    forms = key, tuple(text.replace(" ", "") for text in key)
+    return {hashlib.sha256(ascii(form).encode()).hexdigest()[:10] for form in forms}
 
 
 def _weights_digest(folder: str) -> str | None:

@@ -28,7 +28,7 @@ CHANGES = {
     "modernbert": MODERN,
     "modernbert-mean": MODERN | {"classifier_pooling": "mean"},
     "albert": {"embedding_size": 8},
-    "electra": {"embedding_size": 8},
+    "electra": {"embedding_size": 8, "summary_last_dropout": 0.0},
     "deberta-v2": {"position_buckets": 8},
 }
 FAMILIES = {x: {"model_type": x} | CHANGES.get(x, {}) for x in [*families.FAMILIES, *CHANGES]}

@@ -51,7 +51,9 @@ def test_evaluate_names_the_rows_that_flatter_a_model(memoriser, caplog):
     assert report["eval_accuracy"] > 0.6
     assert report["shared"]["rows"] == len(OLD)
     assert report["shared"]["score_without"] < 0.5
-    keras_bert.load(memoriser).evaluate([row | {"text": row["text"].upper()} for row in OLD])
+    keras_bert.load(memoriser).evaluate(
+        [row | {"text": row["text"].upper().replace(" ", "", 1)} for row in OLD]
+    )
     assert "trained on 120 of these 120 rows" in caplog.text
 
 
@@ -64,6 +66,10 @@ def test_each_run_command_keeps_a_record_and_consults_it(name, folders, caplog):
     commands.run(sample.command, flags)
     assert "trained on 12 of these 20 rows" in caplog.text
     assert evaluate("out", old + new)["shared"]["rows"] == 12
+    if name == "retrieval":
+        flags |= {"train_file": new, "retriever": "out", "output_dir": "reranker"}
+        commands.run("run_reranker", flags)
+        assert "--retriever was trained on 12 of these 20 rows" in caplog.text
 
 
 @pytest.mark.parametrize("name", slow_but([x for x in SCORED if TASKS[x].teacher], "single_label"))
