@@ -41,7 +41,7 @@ BOUNDS = {
 # With the same arithmetic, two runs differ only where rounding breaks a tie.
 _SAME_ARITHMETIC = Likeness(0.001, 0.995)
 
-# Model-written. They vary in length, script and tone.
+# Model-written. They vary in length, script, tone and white space.
 TEXTS = (
     "The app crashes every time I open the settings page.",
     "I was charged twice in March, and nobody has answered my email.",
@@ -49,9 +49,9 @@ TEXTS = (
     "The plot is dull and the jokes fall flat.",
     "The Danube rises in Germany and flows through Vienna and Budapest to the Black Sea.",
     "The United Nations was founded in 1945, and has its headquarters in New York.",
-    "Water boils at 100 °C at sea level. Higher up it boils sooner, so pasta takes longer.",
-    "Das Café öffnet um neun Uhr in der Hauptstraße.",
-    "今天的天气很好。 오늘은 날씨가 좋다.",
+    "Water boils at 100\u00a0°C at sea level.\nHigher up it boils sooner, so\tpasta takes longer.",
+    "Das Café\töffnet um neun\r\nUhr in der Hauptstraße.",
+    "今天的天气很好。\n오늘은 날씨가 좋다.",
     "ok",
     "",
     "The committee met on Monday, talked about the budget, and agreed to meet again. " * 6,
@@ -151,8 +151,15 @@ def require_within(found: Likeness, quantize: str) -> None:
         raise InputError(
             f"The export disagrees with its source: agreement {found.agreement:.1%}, raw output "
             f"error {found.error:.2g}. The bounds are {bounds.agreement:.0%} and {bounds.error}. "
-            "Nothing was written. Try a milder --quantize, and check that the weights are finite."
+            f"Nothing was written. {advice(quantize)}"
         )
+
+
+def advice(quantize: str) -> str:
+    """Returns what a user can do about an export that is past its bounds."""
+    if quantize == "none":
+        return "If the weights are finite, this is a fault of keras-bert; please report it."
+    return "Try a milder --quantize, and check that the weights are finite."
 
 
 def likeness(spec: TaskSpec[Any], expected: list[Result], found: list[Result]) -> Likeness:

@@ -156,10 +156,11 @@ def compare(
             precision = min(target * float(np.mean(same)), target - overconfidence)
             has_fallen = _misses(target, precision, len(confident))
     if has_fallen:
+        milder = "" if options.quantize == "none" else "a milder --quantize, "
         raise InputError(
             f"The export disagrees with its source, and is worse by more than chance on "
             f"{options.check_file}: {report}. Nothing was written. Export it with fewer changes: "
-            "a milder --quantize, more texts in --trim_vocabulary_to, or the model's own length."
+            f"{milder}more texts in --trim_vocabulary_to, or the model's own length."
         )
     if report.agreement < _AGREEMENT_TO_WARN and not sample.labelled:
         logging.warning(

@@ -95,6 +95,6 @@ class ClientSignature:
         if not (error := check.padded_error(pairs)) <= (bound := check.BOUNDS[quantize].error):
             raise InputError(
                 f"The export's --signature disagrees with its source: raw output error "
-                f"{error:.2g}, where the bound is {bound}. Nothing was written. Try a milder "
-                "--quantize."
+                f"{error:.2g}, where the bound is {bound}. Nothing was written. "
+                f"{check.advice(quantize)}"
             )

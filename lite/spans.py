@@ -48,6 +48,9 @@ class Spans:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer, self._kind = tokenizer, tokenizer.content["model"]["type"]
         self._has_byte_fallback = tokenizer.content["model"].get("byte_fallback")
+        # Unless words are split at white space first, "▁" stands for the character before its word.
+        is_metaspace = tokenizer.content["pre_tokenizer"]["type"] == "Metaspace"
+        self._keeps_spaces = self._kind == "Unigram" and is_metaspace
         # With a token for each byte and no merges, the ids are the normalised text.
         byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
         self._normalized_bytes = encoder(
@@ -68,6 +71,9 @@ class Spans:
         return token.replace("▁", " ").encode()
 
     def _normalize_once(self, characters: str) -> str:
+        if self._keeps_spaces:  # The bar stops the normaliser from stripping what becomes a space.
+            text = bytes(self._normalized_bytes(characters + "|")).decode()[:-1]
+            return " " if text.isspace() and text != "\x85" else text  # SentencePiece keeps U+0085.
         text = bytes(self._normalized_bytes(characters)).decode()
         if self._kind == "WordPiece":
             return "".join(f" {x} " if _is_punctuation(x) else x for x in text)
@@ -104,14 +110,18 @@ class Spans:
         origins = [index for index, part in parts for _ in part] + [len(text) - 1]
         pieces, end, added = list(map(self._piece, ids)), 0, self._tokenizer.added_ids
         for number, (id, piece) in enumerate(zip(ids, pieces, strict=True)):
-            start = end
+            start = reached = end
             if not stream.startswith(piece, start):  # Its space was added before a word.
                 piece = piece.removeprefix(b" ")
             if self._kind != "BPE" or not stream.startswith(piece, start):
                 start, piece = _SPACES.match(stream, start).end(), piece.lstrip()  # type: ignore[union-attr]
             end = min(start + len(piece), len(stream))
+            if self._keeps_spaces and start > reached and self.spelling(id).startswith(b" "):
+                start -= 1
             if id == self._tokenizer.unk:  # It lasts to the word's end, or to what is known again.
                 ends = [stream.find(b" ", start), len(stream)]
+                if self._keeps_spaces:  # With no "▁" before it, it has the white space too.
+                    start = reached
                 after = ids[number + 1] if number + 1 < len(ids) else id
                 if after != id and (self._kind == "Unigram" or after in added):
                     ends.append(stream.find(pieces[number + 1] or b" ", start + 1))
@@ -121,13 +131,13 @@ class Spans:
     def __call__(self, text: str, ids: list[int]) -> list[Span]:
         spans = list(self._raw_spans(text, ids))
         if self._kind != "WordPiece":
-            return list(_as_words(text, spans))
+            return list(_as_words(text, spans, [self.spelling(id) == b" " for id in ids]))
         tokens, added = self._tokenizer.tokens, self._tokenizer.added_ids
         begins = (id in added or not tokens[id].startswith("##") for id in ids)
         return [Span(*span, is_first) for span, is_first in zip(spans, begins, strict=True)]
 
 
-def _as_words(text: str, spans: list[tuple[int, int]]) -> Iterator[Span]:
+def _as_words(text: str, spans: list[tuple[int, int]], is_space: list[bool]) -> Iterator[Span]:
     """Takes the spaces off each span, and finds BERT's words, as `keras_bert.text.graph` does."""
     is_alone = [_is_space(x) or _is_punctuation(x) or _CHINESE.match(x) for x in text] + [True]
     reached, was_opened = 0, False
@@ -141,7 +151,7 @@ def _as_words(text: str, spans: list[tuple[int, int]]) -> Iterator[Span]:
         while last > 0 and _is_space(text[last - 1]):
             last -= 1
         has_edge = any(is_alone[i] or is_alone[i - 1] for i in range(reached, first + 1))
-        opens_word = text[start:end] == " " and first == end == following < len(text)
+        opens_word = is_space[number] and end <= first == following < len(text)
         begins = (has_edge and first < end and not was_opened) or opens_word
         yield Span(
             first if first < len(text) else last, last, not number or (begins and reached > 0)

@@ -173,10 +173,9 @@ def _score(
     targets = np.array([x for s, one in pairs for x in _targets(scheme, s, one.parts)], int)
     logits, is_known = np.concatenate([one.logits for one in tagged], dtype=float), targets >= 0
     losses = special.logsumexp(logits[is_known], axis=1) - logits[is_known, targets[is_known]]
-    other_metrics = {
-        "eval_accuracy": sum(right) / max(len(right), 1),
-        "eval_loss": float(losses.sum() / max(len(losses), 1)),
-    }
+    other_metrics = {"eval_accuracy": sum(right) / max(len(right), 1)}
+    if is_known.any():
+        other_metrics["eval_loss"] = float(losses.mean())
     return dataclasses.replace(results, other_metrics=other_metrics)
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_bert.text import added_tokens, normalizers, subword_ops, unicode
 from keras_bert.text.strings import code_points
-from keras_bert.text.subwords import ByteLevelBpe
+from keras_bert.text.subwords import SPACE_MARK, ByteLevelBpe
 from keras_bert.text.tensors import Tokenize, Tokens, is_in, running_total
 from keras_bert.text.unicode import CHINESE, PUNCTUATION
 from keras_bert.text.vocabulary import Vocabulary
@@ -48,6 +48,8 @@ class TokenizerGraph:
         self._rest = _after_markers(vocabulary)
         self._markers = _added(vocabulary, normalized=False)
         self._tokenize = added_tokens.around(self._rest, self._markers)
+        space = "Ġ" if isinstance(vocabulary.subwords, ByteLevelBpe) else SPACE_MARK
+        self._space_id = vocabulary.ids.get(space, -1)
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._tokenize(texts).ids
@@ -56,9 +58,8 @@ class TokenizerGraph:
         """Gives the offsets of `tokenizers`."""
         tokens, model = self._tokenize(texts), self._vocabulary.subwords
         if isinstance(model, ByteLevelBpe) and model.trim_offsets:
-            return subword_ops.trim_offsets(
-                self._vocabulary, model, tokens, _as_words(texts, tokens)
-            )
+            visible = _as_words(texts, tokens, self._space_id)
+            return subword_ops.trim_offsets(self._vocabulary, model, tokens, visible)
         return tokens
 
     def with_words(self, texts: tf.Tensor, keep_mask: bool = False) -> Tokens:
@@ -70,7 +71,8 @@ class TokenizerGraph:
             with tf.init_scope():
                 markers = {**self._markers, "[MASK]": entry, mask: entry}
                 tokenize = added_tokens.around(self._rest, markers)
-        return tokenize(texts) if vocabulary.subwords is None else _as_words(texts, tokenize(texts))
+        tokens = tokenize(texts)
+        return tokens if vocabulary.subwords is None else _as_words(texts, tokens, self._space_id)
 
 
 def _shifted(values: tf.Tensor, first: int | bool) -> tf.Tensor:
@@ -78,7 +80,7 @@ def _shifted(values: tf.Tensor, first: int | bool) -> tf.Tensor:
     return tf.concat([[first], values], axis=0)[:-1]
 
 
-def _as_words(texts: tf.Tensor, tokens: Tokens) -> Tokens:
+def _as_words(texts: tf.Tensor, tokens: Tokens, space_id: int) -> Tokens:
     """Returns `tokens` with spans that have no white space at their ends, and with BERT's words.
 
     A word begins after a space, at and after punctuation, and at each Chinese character, wherever a
@@ -118,8 +120,9 @@ def _as_words(texts: tf.Tensor, tokens: Tokens) -> Tokens:
     begins = tf.gather(edges, new_starts + 1) > tf.gather(edges, reached)
     begins &= ~is_blank
     # A lone space right before a word begins that word, in the place of the word's first piece.
-    is_one_space = tf.equal(ends - starts, 1) & tf.equal(tf.gather(codes, starts), ord(" "))
-    opens_word = is_one_space & tf.equal(new_starts, ends) & tf.equal(ends, next_starts)
+    # It is known by its id, because normalisation may have made it from a tab or a line break.
+    is_one_space = is_blank & tf.equal(tokens.ids.values, space_id)
+    opens_word = is_one_space & tf.equal(new_starts, next_starts)
     begins = (begins & ~_shifted(opens_word, False)) | opens_word
     # A text's first piece has begun its first word, even if it is blank.
     begins = is_first | (begins & tf.not_equal(reached, text_starts))

@@ -8,6 +8,7 @@ import pytest
 from keras_bert.data.readers.inputs import kind_of
 from keras_bert.data.readers.tagged import read_sentences
 from keras_bert.data.tables.sources import TableOptions
+from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError
 
 TEXT, PLAIN = "Ada  King, in Paris.", "No one."
@@ -168,3 +169,39 @@ def test_words_and_tags_win_over_spans_unless_flags_say_otherwise():
 def test_the_format_shows_the_task(name, content, kind, tmp_path):
     (tmp_path / name).write_text(content)
     assert kind_of(tmp_path / name, TableOptions()) == kind
+
+
+def test_prodigys_rows_of_one_text_are_merged(caplog):
+    asked = {"text": TEXT, "_input_hash": 1, "_view_id": "ner"}
+    rows = [
+        asked | {"spans": LABELLED[:1], "answer": "accept"},
+        {"text": PLAIN, "_input_hash": 2, "answer": "accept"},
+        asked | {"spans": [LOC | {"label": "ORG"}], "answer": "reject"},
+        asked | {"spans": LABELLED[1:], "answer": "accept"},
+    ]
+    assert tagged(rows) == ["Ada/B-PER King/I-PER ,/O in/O Paris/B-LOC ./O", "No/O one./O"]
+    assert "1 rows repeat a text" in caplog.text
+    assert "2 rows accept one span each" in caplog.text
+
+
+def test_label_studios_choices_are_not_called_a_column(caplog):
+    assert "Paris/B-LOC" in tagged([task(TEXT, [*LISTED, {"choices": ["good"]}])])[0]
+    assert "1 texts also have choices" in caplog.text
+    assert "columns that are not read" not in caplog.text
+
+
+@pytest.mark.parametrize("start", ["@", "-", "=", "'-", "''=", "'", "\t"])
+def test_texts_that_were_escaped_for_a_spreadsheet_are_read_back(start, tmp_path, caplog):
+    text, at = f"{start} a a", len(start) + 3
+    span = {"label": "X", "text": "a", "start": at, "end": at + 1, "score": 0.9}
+    rows = [({"text": text}, {"entities": spans}) for spans in ([span], [])]
+    with open(tmp_path / "a.csv", "wb") as file:
+        write_results(file, ["text"], rows)
+    found = read_sentences(tmp_path / "a.csv", TableOptions(), tagged=True)
+    assert [(x.text, x.tags[-2:]) for x in found] == [(text, ("O", "B-X")), (text, ("O", "O"))]
+    assert not caplog.text
+
+
+def test_an_apostrophe_stays_in_a_table_that_holds_no_results(tmp_path):
+    (tmp_path / "a.csv").write_text("""text,entities\n'@Bo,"[[2, 4, 'PER']]"\n""")
+    assert tagged(tmp_path / "a.csv") == ["'@/O Bo/B-PER"]

@@ -148,3 +148,59 @@ def test_a_title_above_the_columns_header_is_no_sentence(title, tmp_path, caplog
     [sentence] = read_sentences(tmp_path / "a.tsv", TableOptions(), tagged=True)
     assert (sentence.words, sentence.tags) == (("Ada",), ("B-PER",))
     assert "The lines above it are not read" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "texts"),
+    [
+        ("a.txt", "", ["Bob went to Paris today.", "Ada likes New York today."]),
+        ("a.txt", "", ["Bob  went home", "Ada", "She likes\tNew York"]),
+        ("a.txt", "", ["Bob went home"]),
+        ("a.txt", "", ["田中は東京に行く。", "山本は京都に行く。"]),
+        ("a.txt", "", ["田中は東京に行きました", "他去了北京。"]),
+        ("a.tsv", "text\n", ["Ada Lee", "Bo King"]),
+        ("a.tsv", "review\n", ["Bob went home", "Ada did too"]),
+    ],
+)
+def test_texts_to_tag_stay_whole(tmp_path, name, header, texts):
+    (tmp_path / name).write_text(header + "\n".join(texts) + "\n")
+    sentences = read_sentences(tmp_path / name, TableOptions(), tagged=False)
+    assert [sentence.original for sentence in sentences] == texts
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("Ada\nwrote\nit.\n", ["Ada wrote it."]),
+        ("田中\nは\n東京\n。\n", ["田中 は 東京 。"]),
+        ("Ada O\nwrote O\n", ["Ada wrote"]),
+        ("Ada NNP B-NP\nwrote VBD B-VP\n. . O\n", ["Ada wrote ."]),
+        ("Ada noun\nwrote verb\n\nBo noun\n", ["Ada wrote", "Bo"]),
+        ("Ada\tnoun\nwrote\tverb\n", ["Ada wrote"]),
+    ],
+)
+def test_words_to_tag_stay_words_in_a_txt_file(read, content, words):
+    assert read(content, "a.txt", tagged=False) == [(tuple(x.split()), None) for x in words]
+
+
+def test_lines_that_may_be_texts_or_columns_are_refused_with_a_fix(read):
+    with pytest.raises(InputError, match=r"line 1: .*--text_column=1.*\.tsv"):
+        read("Ada Lee\nBo King\n", "a.txt", tagged=False)
+    assert read("Ada Lee\nBo King\n", "a.txt", False, text_column="1") == [(("Ada", "Bo"), None)]
+
+
+@pytest.mark.parametrize(("name", "gap"), [("a.csv", ","), ("a.tsv", "\t")])
+def test_sentence_ids_may_start_again_in_each_document(read, caplog, name, gap):
+    content = "doc_id,sentence_id,word,tag\n1,1,Ada,B-PER\n1,1,wrote,O\n2,1,Bo,B-PER\n2,2,Hi,O\n"
+    sentences = read(content.replace(",", gap), name)
+    assert [words for words, _ in sentences] == [("Ada", "wrote"), ("Bo",), ("Hi",)]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("source", ["http://x [2009]", "Die Zeit vom 2.3.2005\t[2005-03-02]\t"])
+def test_germevals_sources_are_comments(read, source):
+    content = f"#\t{source}\n1\tAda\tB-PER\tO\n2\t#\tO\tO\n\n" * 2
+    with pytest.raises(InputError, match="--text_column=2 --label_column=3"):
+        read(content, "a.tsv")
+    sentences = read(content, "a.tsv", text_column="2", label_column="3")
+    assert sentences == [(("Ada", "#"), ("B-PER", "O"))] * 2

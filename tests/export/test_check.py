@@ -59,6 +59,13 @@ def test_small_errors_that_change_every_answer_fail():
         check.require_within(check.Likeness(error=0.01, agreement=0.0), "int8")
 
 
+@pytest.mark.parametrize("quantize", check.BOUNDS)
+def test_a_milder_quantize_is_advised_only_where_there_is_one(quantize):
+    with pytest.raises(InputError) as refusal:
+        check.require_within(check.Likeness(error=1.0, agreement=0.0), quantize)
+    assert ("--quantize" in str(refusal.value)) == (quantize != "none")
+
+
 def test_a_saved_model_that_serves_zeros_is_not_kept(folders, tmp_path, monkeypatch):
     serve = saved_model.serve
     monkeypatch.setattr(

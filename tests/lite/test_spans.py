@@ -10,10 +10,10 @@ from tests.text import peer_tokenizers, small_tokenizers
 
 
 def parts(spans):
-    """What a tagger reads: where each word starts and ends."""
+    """What a tagger reads: each word's first piece, and where the word starts and ends."""
     found = []
-    for start, end, begins_word in spans:
-        found[len(found) - (not begins_word) :] = [(start if begins_word else found[-1][0], end)]
+    for index, (start, end, begins_word) in enumerate(spans):
+        found.append((index, start, end) if begins_word else (*found.pop()[:2], end))
     return found
 
 
@@ -38,6 +38,21 @@ def test_each_family_on_awkward_texts(kind, tmp_path):
     texts = ["", "  ", " Paris ", "“你好” films,  in\tRome.\n", "cafe\u0301 café 😀😀 ﬁlm ½ <s>"]
     texts += ["``Paris'' ```in''''' Rome \u00b4 İz"]
     assert differing(tokenizer, [*texts, "\u1100\u1161\u11a8 각 co\xadop a\u200bb $566.29"]) == []
+
+
+@pytest.mark.parametrize("kind", small_tokenizers.KINDS)
+def test_each_family_on_every_kind_of_white_space(kind, tmp_path):
+    tokenizer = keras_bert.BertTokenizer.from_pretrained(small_tokenizers.write(kind, tmp_path))
+    gaps = [*" \t\n\r\x0b\x85\xa0\u2028\u3000\u200b", "\r\n", "  ", " \n", "\n\n", " \u200b"]
+    forms = ["in{0}Z", "in{0}Rome", "{0}Z in{0}", "in.{0}你好", "in{0}東 Z"]
+    assert differing(tokenizer, [form.format(gap) for form in forms for gap in gaps]) == []
+
+
+def test_a_lone_space_mark_begins_its_word_whatever_white_space_it_was(tmp_path):
+    folder = small_tokenizers.write("deberta-v3", tmp_path)
+    texts = [f"in{gap}Z" for gap in (" ", "\t", "\n", "\r\n", "\xa0")]
+    tokens = keras_bert.BertTokenizer.from_pretrained(folder).tokenize(texts)
+    assert tokens.begins_word.to_list() == [[True, True, False]] * 5  # ▁in ▁ Z
 
 
 @pytest.mark.hub

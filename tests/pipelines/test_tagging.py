@@ -76,6 +76,12 @@ def test_an_entity_of_which_only_the_first_part_is_served_is_a_miss():
     assert (metrics["eval_precision"], metrics["eval_recall"]) == (1 / 2, 1 / 2)
 
 
+def test_there_is_no_loss_without_a_tag_that_the_model_has():
+    model = tagger({"paris": "B-X"})
+    assert "eval_loss" not in scores(model, [sentence("in paris", "ADP NOUN")])
+    assert "eval_loss" in scores(model, [sentence("in paris", "ADP B-X")])
+
+
 def test_where_parts_are_words_the_scores_are_those_of_the_tags():
     rng, tags = random.Random(0), {"a": "B-X", "b": "I-X", "x": "I-Y", "it": "O"}
     texts = [rng.choices(list(tags), k=rng.randint(0, 30)) for _ in range(30)]

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import operator
 import re
 from collections.abc import Iterator, Sequence
 
@@ -16,12 +17,19 @@ from keras_bert.errors import InputError, at
 from keras_bert.io import files
 from keras_bert.io.text_files import extension, is_workbook, read_lines, read_sheet
 
-# `# sent_id = 4`, but not the word `#` and its tags.
-_COMMENT = re.compile(r"# \S+ = |# new(doc|par)\b")
+# `# sent_id = 4`, or GermEval's `#` with a source and its date, but not the word `#` and its tags.
+COMMENT = re.compile(r"# \S+ = |# new(doc|par)\b|#\t(https?://|.*\[\d{4}[\d-]*\]\s*$)")
 
 # CoNLL-U numbers a contraction `3-4`, before its two words, and an elided word `5.1`.
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 SENTENCE_ID_NAMES = ("sentence_id", "sent_id", "sentence_#", "sentence_idx", "sentence", "sent")
+# Sentences' ids may start again in each of these.
+DOCUMENT_ID_NAMES = tuple(
+    unit + suffix
+    for unit in ("doc", "document", "article", "file", "text", "paragraph", "par")
+    for suffix in ("_id", "id", "_idx", "_#", "_name", "name", "")
+    if unit + suffix != "text"
+)
 
 # A sentence: the number and the cells of each of its lines.
 _Block = list[tuple[int, list[str]]]
@@ -51,7 +59,7 @@ def _blocks(path: files.Path, options: TableOptions, tagged: bool) -> list[_Bloc
     has_tabs = any("\t" in line for line in lines)
     all_quoted = all(len(line) > 2 and line[0] == line[-1] == '"' for line in lines if line)
     quoted = (all_quoted or extension(path) == ".tsv") and options.quoting == "spreadsheet"
-    comment = re.compile("#") if extension(path) == ".conllu" else _COMMENT
+    comment = re.compile("#") if extension(path) == ".conllu" else COMMENT
     blocks: list[_Block] = [[]]
     for number, line in enumerate(lines, 1):
         if not line or line.startswith("-DOCSTART-"):
@@ -171,7 +179,7 @@ def looks_like_columns(path: files.Path, options: TableOptions) -> bool:
         rows = ((number, "\t".join(cells)) for number, cells in read_sheet(path, options.sheet))
     else:
         rows = (line for line in read_lines(path, encoding=options.encoding) if line[1].strip())
-    lines = {n: x.split() for n, x in itertools.islice(rows, 500) if not _COMMENT.match(x)}
+    lines = {n: x.split() for n, x in itertools.islice(rows, 500) if not COMMENT.match(x)}
     widths = collections.Counter(map(len, lines.values()))
     is_even = max(widths.values(), default=0) > 0.9 * len(lines) > 2 * widths[1]
     is_named = extension(path).startswith((".conll", ".iob", ".bio"))
@@ -206,9 +214,11 @@ def read_columns(
     sentence_id = _sentence_id_column(blocks, header, width)
     is_numbered = _numbers_words(blocks, width)
     if word is None and (is_numbered or sentence_id == 0):
+        _check_widths(path, blocks)
+        likely = (x + 1 for x in range(2, width) if _has_entities(set(_column(blocks, x))))
         raise InputError(
             f"{path}: the first column numbers the words or the sentences. Say which columns to "
-            f"read, as in --text_column=2 --label_column={min(width, 4)}."
+            f"read, as in --text_column=2 --label_column={next(likely, min(width, 4))}."
         )
     word, tag = word or 0, None
     if tagged:
@@ -222,7 +232,9 @@ def read_columns(
                 "--label_column a column each."
             )
     if sentence_id is not None and sentence_id not in (word, tag):
-        runs = (itertools.groupby(block, lambda line: line[1][sentence_id]) for block in blocks)
+        documents = {index for index, name in enumerate(header) if name in DOCUMENT_ID_NAMES}
+        ids = operator.itemgetter(sentence_id, *documents - {word, tag})
+        runs = (itertools.groupby(block, lambda line: ids(line[1])) for block in blocks)
         blocks = [list(lines) for run in runs for _, lines in run]
     elif is_numbered and word:
         blocks = [[x for x in block if not _NOT_A_WORD.fullmatch(x[1][0])] for block in blocks]

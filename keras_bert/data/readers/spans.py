@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from absl import logging
 
+from keras_bert.data.tables.formats import ChosenLabels
 from keras_bert.data.tables.header import TEXT_NAMES
 from keras_bert.data.tables.labelling_tools import annotated, unannotated
 from keras_bert.data.tables.sources import TableOptions
@@ -203,7 +204,12 @@ def read_spans(table: Table, options: TableOptions, tagged: bool) -> Iterator[Se
     warnings: _Warnings = collections.defaultdict(list)
     columns = [_span_column(table, rows, options.label_column)] if tagged else _span_columns(rows)
     # Prodigy repeats the text as `tokens`, and Doccano adds `Comments`.
-    used = (text_column, id_column, *columns, "entities", "tokens", "Comments")
+    used = {text_column, id_column, *columns, "entities", "tokens", "Comments"}
+    for row in rows:  # The tool has no such columns, so their names would only mislead.
+        choices = {name: x for name, x in row.cells.items() if isinstance(x, ChosenLabels)}
+        used.update(choices)
+        if any(choices.values()):
+            warnings["texts also have choices, which a tagger doesn't read"].append(row.place)
     rows = list(dataclasses.replace(table, rows=iter(rows)).rows_using(*used))
     spans = _in_characters(rows, texts, columns[0], warnings) if tagged else itertools.repeat([])
     for row, text in zip(rows, texts, strict=True):

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from absl import logging
 
-from keras_bert.data.readers.conll import SENTENCE_ID_NAMES, read_columns
+from keras_bert.data.readers.conll import DOCUMENT_ID_NAMES, SENTENCE_ID_NAMES, read_columns
+from keras_bert.data.readers.layouts import layout_of
 from keras_bert.data.readers.spans import SPAN_TEXT_NAMES, read_spans
+from keras_bert.data.readers.texts import iter_texts
 from keras_bert.data.tables import spellings
 from keras_bert.data.tables.header import SAMPLE_LINES, TAG_NAMES, WORD_NAMES
 from keras_bert.data.tables.sources import Source, TableOptions, as_source, parts
@@ -60,13 +62,16 @@ def has_words(table: Table, first: Row, options: TableOptions, tagged: bool) -> 
     )
 
 
-def _grouped(rows: Iterable[Row], id_column: str) -> list[list[Row]]:
-    """Starts a sentence at each new id. An empty cell repeats the id above it."""
+def _grouped(rows: Iterable[Row], id_columns: Sequence[str]) -> list[list[Row]]:
+    """Starts a sentence wherever one of the ids changes. An empty cell repeats the id above it."""
     groups: list[list[Row]] = []
+    above = [""] * len(id_columns)
     for row in rows:
-        if not groups or row.text(id_column) not in ("", groups[-1][0].text(id_column)):
+        ids = [row.text(column) or last for column, last in zip(id_columns, above, strict=True)]
+        if not groups or ids != above:
             groups.append([])
         groups[-1].append(row)
+        above = ids
     return groups
 
 
@@ -83,13 +88,15 @@ def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[S
     tag_column = table.require("label_column", options.label_column, TAG_NAMES) if tagged else None
     id_column = table.column("id_column", options.id_column)
     group_column = _sentence_id_column(table, first, options)
+    documents = filter(None, map(table.find, DOCUMENT_ID_NAMES))
+    group_columns = [group_column, *documents] if group_column else []
 
     def items(rows: list[Row], column: str) -> tuple[str, ...]:
         return tuple(x.text(column) for x in rows) if group_column else _items(rows[0], column)
 
-    used = (word_column, tag_column, id_column, group_column)
+    used = (word_column, tag_column, id_column, *group_columns)
     remaining = table.rows_using(*used, *([] if tagged else [options.label_column, *TAG_NAMES]))
-    for rows in _grouped(remaining, group_column) if group_column else ([x] for x in remaining):
+    for rows in _grouped(remaining, group_columns) if group_column else ([x] for x in remaining):
         row, words = rows[0], items(rows, word_column)
         tags = tuple(tag.strip() for tag in items(rows, tag_column)) if tag_column else None
         if tags is not None and not len(words) == len(tags) == sum(map(bool, tags)):
@@ -196,7 +203,16 @@ def with_model_tags(sentences: Sequence[Sentence], labels: Sequence[str]) -> lis
 
 def _read_one(path: Source, options: TableOptions, tagged: bool) -> list[Sentence]:
     if has_a_sentence_a_row(path, options):
+        layout = "table"
+    else:
+        layout = "columns" if tagged else layout_of(str(path), options)
+    if layout == "table":
         sentences = list(_from_table(path, options, tagged))
+    elif layout == "lines":
+        sentences = [
+            Sentence(tuple(x.text.split()), None, x.line, source=path, original=x.text)
+            for x in iter_texts(path, options)
+        ]
     else:
         sentences = [Sentence(*x, source=path) for x in read_columns(str(path), options, tagged)]
     if not sentences:

@@ -25,6 +25,8 @@ _PRODIGY_KEYS = ("accept", "answer", "config", "meta", "options", "priority", "s
 _LABEL_STUDIO_KEYS = ("annotation_id", "annotator", "created_at", "lead_time", "updated_at")
 _NOT_ANNOTATED = "texts are skipped as rejected, ignored or not annotated"
 _ANNOTATED_TWICE = "texts have several annotations, so the ground truth or the last is read"
+_MERGED = "rows repeat a text, and their spans are added to its first row's"
+_ONE_SPAN = "rows accept one span each, so an entity that was never asked about counts as none"
 
 
 def read_annotated(source: Source | Table, options: TableOptions, names: Collection[str]) -> Table:
@@ -85,6 +87,7 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
     # Where every task asks about the same label, a rejection is an example of the other class.
     is_binary = len(labels) == 1 and isinstance(rows[0].cells.get("label"), str)
     keeps_rejections = is_binary or label_column == "answer"
+    has_spans = any(isinstance(row.cells.get("spans"), list) for row in rows)
     kept: dict[object, Row] = {}
     for index, row in enumerate(rows):
         cells, answer = row.cells, row.cells.get("answer")
@@ -103,6 +106,15 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
             key = str(cells["_input_hash"])  # A text is asked about once for each label.
             earlier = kept[key].cells["label"] if key in kept else []
             more["label"] = ChosenLabels(dict.fromkeys([*earlier, cells["label"]]))
+        elif has_spans and "_input_hash" in cells and label_column in (None, "spans"):
+            key = str(cells["_input_hash"]), str(cells.get("text"))  # Or once for each span.
+            if cells.get("_view_id") == "ner":
+                notes[_ONE_SPAN].append(row)
+            if key in kept:
+                notes[_MERGED].append(row)
+                row = kept[key]
+                more["spans"] = row.cells["spans"] + more.get("spans", [])
+            more.setdefault("spans", [])
         bookkeeping = {name for name in cells if name.startswith("_") or name in _PRODIGY_KEYS}
         kept[key] = _changed(row, bookkeeping - {label_column}, more)
     return list(kept.values())

@@ -21,6 +21,7 @@ from keras_bert.data.tables.header import (
     without_repeated_headers,
 )
 from keras_bert.data.tables.sources import InMemory, Several, Source, TableOptions, parts
+from keras_bert.data.tables.writing import unescaped
 from keras_bert.errors import InputError, at
 from keras_bert.io import files
 from keras_bert.io.text_files import MAX_TEXT_BYTES, extension, is_workbook
@@ -229,7 +230,8 @@ def _from_records(
         for record in records:
             line, cells = record.line, record.cells
             if len(cells) >= len(columns) and not "".join(cells[len(columns) :]).strip():
-                yield Row(path, line, dict(zip(columns, cells, strict=False)), record.sheet_row)
+                named = unescaped(dict(zip(columns, cells, strict=False)))
+                yield Row(path, line, named, record.sheet_row)
             elif skip:
                 skip(line)
             else:

@@ -13,8 +13,11 @@ from keras_bert.data.tables.header import fold
 
 Cells = Mapping[str, Any]
 
-# A spreadsheet runs a cell that starts so, unless it is a number.
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+@-](?!(?<=[+-])\d*[.,]?\d+([eE][+-]?\d+)?\Z)")
+# A spreadsheet runs a cell that starts so, unless it is a number. A text that looks as if it had
+# been escaped already is escaped too, so that reading can undo it.
+_FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+@-](?!(?<=[+-])\d*[.,]?\d+([eE][+-]?\d+)?\Z))")
+_RESULT_COLUMN = re.compile(r"(predicted_)*(score(_.+)?|masks|embedding_0)")
+_ENTITIES = re.compile(r'\[\]|\[\{"label": .*"start": .*')
 
 
 def write_results(
@@ -92,4 +95,18 @@ def _cell(value: Any) -> str:
         return ""
     is_json = isinstance(value, bool | list | tuple | dict)
     text = json.dumps(value, ensure_ascii=False, default=str) if is_json else str(value)
-    return "'" + text if _FORMULA.match(unicodedata.normalize("NFKC", text)) else text
+    return "'" + text if _is_formula(text) else text
+
+
+def _is_formula(text: str) -> bool:
+    return bool(_FORMULA.match(unicodedata.normalize("NFKC", text)))
+
+
+def unescaped(cells: dict[str, str]) -> dict[str, str]:
+    """Takes the `'` off each formula, if a row has a result as `write_results` writes them."""
+    texts = {name: x[1:] for name, x in cells.items() if x[:1] == "'" and _is_formula(x[1:])}
+    results = (
+        _RESULT_COLUMN.fullmatch(name) or (name.endswith("entities") and _ENTITIES.fullmatch(cell))
+        for name, cell in cells.items()
+    )
+    return cells | texts if texts and any(results) else cells
