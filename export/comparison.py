@@ -36,6 +36,7 @@ _AGREEMENT_TO_WARN = 0.95
 _SIGNIFICANCE = 0.05
 # Of a score. On a continuous metric, a paired test would find even float32's rounding significant.
 _SMALLEST_FALL = 0.005
+_SMALLEST_RISE = 0.05  # Of an error. That fall in an accuracy of 90% adds about as much.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +56,8 @@ class Sample:
         if labelled and not (spec.answer and len(model.text_inputs) > 1):
             rows = labelled.rows
         else:
-            rows = list(read_inputs(path, options, model.text_inputs, model.pairs))
+            with first_look() if labelled else contextlib.nullcontext():
+                rows = list(read_inputs(path, options, model.text_inputs, model.pairs))
         if not rows:
             raise InputError(f"{path} has no texts to check on. Name a file that has.")
         if len(rows) > _MOST_ROWS:
@@ -138,7 +140,9 @@ def compare(
     if old and new:
         metric = next(iter(new.metrics)).removeprefix("eval_")
         report = report.replace(metric=metric, source_score=old.main.value, score=new.main.value)
-        has_fallen = _falls(old.main, new.main)
+        risen = _risen_errors(old, new)  # A correlation doesn't see a shift of every answer.
+        report = report.replace(notes=risen)
+        has_fallen = _falls(old.main, new.main) or bool(risen)
     confident = [row for row, result in enumerate(after) if result.get("confident")]
     if confident and options.check_file:
         same = [spec.decision(before[row]) == spec.decision(after[row]) for row in confident]
@@ -180,8 +184,16 @@ def _precision(results: EvaluationResults) -> intervals.Metric:
 
 def _falls(before: intervals.Metric, after: intervals.Metric) -> bool:
     fall = (before.value - after.value) * (1 if before.higher_is_better else -1)
-    is_material = fall > _SMALLEST_FALL * abs(before.value)
-    return is_material and intervals.p_value(before, after) < _SIGNIFICANCE
+    least = (_SMALLEST_FALL if before.higher_is_better else _SMALLEST_RISE) * abs(before.value)
+    return fall > least and intervals.p_value(before, after) < _SIGNIFICANCE
+
+
+def _risen_errors(before: EvaluationResults, after: EvaluationResults) -> tuple[str, ...]:
+    return tuple(
+        f"{name.removeprefix('eval_')} rises from {old.value:.4g} to {new.value:.4g}"
+        for name, old in before.metrics.items()
+        if not old.higher_is_better and _falls(old, new := after.metrics[name])
+    )
 
 
 def _misses(target: float, precision: float, answers: int) -> bool:

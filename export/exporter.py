@@ -149,9 +149,9 @@ def _source_settings(named: Checkpoint, exported: Settings, options: ExportOptio
     them. Those that change how a text is read are under test, as is any that may break a target.
     """
     stored = named.settings
-    shared = ["task"]
+    shared = ["task", "null_threshold"] if stored.null_threshold is None else ["task"]
     if stored.confidence_threshold is None:
-        shared += ["pooling", "normalize", "truncate_dim", "prompt", "null_threshold"]
+        shared += ["pooling", "normalize", "truncate_dim", "prompt"]
     wanted = PipelineOptions(**{name: getattr(options, name) for name in shared})
     settings = loading.with_options(named, wanted).settings
     # A model that doesn't say whether it reads pairs takes what the export does.

@@ -44,6 +44,7 @@ _TIMED_TEXTS = 20
 # A student is far below its teacher beyond this gap, as a share of the score's range. With no fair
 # score of the teacher, it is so under this agreement.
 _WIDEST_GAP, _LEAST_AGREEMENT = 0.05, 0.75
+_MOST_ERROR = 1.5  # Times the teacher's.
 
 
 @keywords(DistillOptions)
@@ -215,10 +216,12 @@ class _Command:
 
 
 def _is_far_below(student: EvaluationResults, teacher: EvaluationResults) -> bool:
+    """Errors count beside the main metric, as a correlation doesn't see a shift of every answer."""
+    errors = [name for name, metric in student.metrics.items() if not metric.higher_is_better]
+    if any(student.metrics[x].value > _MOST_ERROR * teacher.metrics[x].value for x in errors):
+        return True
     ours, theirs = student.main, teacher.main
-    if not ours.higher_is_better:
-        return ours.value > (1 + _WIDEST_GAP) * theirs.value
-    return theirs.value - ours.value > _WIDEST_GAP * ours.bounds[1]
+    return ours.higher_is_better and theirs.value - ours.value > _WIDEST_GAP * ours.bounds[1]
 
 
 def _files_of(path: str) -> Iterator[str]:

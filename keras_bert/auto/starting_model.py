@@ -34,6 +34,11 @@ def for_retraining(stored: Checkpoint, data: Dataset) -> tuple[Checkpoint, Datas
     data = dataclasses.replace(data, settings=settings)
     start = for_head(stored, stored.task, settings.labels)
     settings = stored.settings.uncalibrated().replace(task=stored.task, **data.decided)
+    if (threshold := stored.settings.null_threshold) not in (None, settings.null_threshold):
+        change = "becomes 0, as it was chosen for the old weights"
+        if settings.null_threshold is None:
+            change = "is dropped, as every question here has an answer: the model always answers"
+        logging.warning("The null threshold of %s, %g, %s.", stored.source, threshold, change)
     return start.replace(settings=settings), data
 
 

@@ -53,7 +53,9 @@ class LearntRows:
         return self | LearntRows(frozenset(x for key in keys for x in _digests(key)))
 
     def holds(self, keys: Iterable[Key]) -> np.ndarray:
-        return np.array([not self.digests.isdisjoint(_digests(key)) for key in keys], bool)
+        """A pair counts in either order."""
+        digests = (_digests(key) | _digests(key[::-1]) for key in keys)
+        return np.array([not self.digests.isdisjoint(x) for x in digests], bool)
 
     def to_json(self, folder: str) -> str:
         """Returns the file's content for the model that has been written to `folder`."""

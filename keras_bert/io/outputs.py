@@ -208,7 +208,7 @@ def _in_the_way(folder: str, new: str, names: list[str], old: list[str]) -> list
     of_a_model = model_files.anybodys(folder)
     taken = [name for name in names if files.exists(files.join(folder, name))]
     taken += [x for x in map(os.path.dirname, names) if x and files.is_file(files.join(folder, x))]
-    refuse_foreign(folder, [name for name in taken if name not in of_a_model and differs(name)])
+    refuse_foreign(folder, [x for x in taken if x not in of_a_model + old and differs(x)])
     foreign = [name for name in of_a_model if name not in old]
     foreign = foreign if any(map(differs, foreign)) else []
     refuse_foreign(folder, _links_and_pipes(folder, old + foreign))

@@ -65,6 +65,7 @@ def test_training_skips_and_counts_what_prediction_keeps(read, caplog):
     assert "1 of 5 questions skipped for an empty context; the first is d" in caplog.text
     assert "1 of 5 questions kept with answer_start corrected" in caplog.text
     assert len(read(*rows, training=False)) == 5
+    assert "2 of 5 questions have no answer that is in their context; the first is c" in caplog.text
 
 
 def test_a_repeated_id_is_counted_in_training_and_refused_in_prediction(read, caplog):

@@ -108,11 +108,18 @@ def test_decimal_commas_are_read_when_the_column_proves_them(save):
     assert labels(save("text;score\na;1,250\nb;-0,5\nc;2\n"), "regression") == [1.25, -0.5, 2]
 
 
+@pytest.mark.parametrize("cells", ["5 2.125", "950 1.005 0.125", "950 1.005 1200", "950.0 1.005"])
+def test_three_decimals_are_read_unless_the_column_looks_grouped(save, cells):
+    path = save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()))
+    assert labels(path, "regression") == list(map(float, cells.split()))
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ("2 1,250", "decimal comma"),
-        ("0,5 1.250", "decimal comma"),
+        ("2 1,250", "thousands separator"),
+        ("950 1.005 12.500", "thousands separator"),
+        ("0,5 1.250", "thousands separator"),
         *((f"1 {cell}", "not a finite number") for cell in ("nan", "inf", "high", "1e999")),
     ],
 )

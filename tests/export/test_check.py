@@ -5,6 +5,7 @@ Its figures are recomputed from `predict`.
 
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,11 +13,22 @@ import tensorflow as tf
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.export import check, comparison, run, saved_model, tflite, to_saved_model, to_tflite
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.export import (
+    check,
+    comparison,
+    exporter,
+    run,
+    saved_model,
+    tflite,
+    to_saved_model,
+    to_tflite,
+)
 from keras_bert.export.formats import FORMATS
 from keras_bert.export.options import ExportOptions
 from keras_bert.pipelines import bundle
 from tests import support
+from tests.evaluation import made_up
 
 
 def verify_served(pipeline, change):
@@ -138,6 +150,28 @@ def test_the_check_says_which_rows_it_reads_and_which_were_trained_on(
     assert records[1]["rows"] == records[0]["rows"]
     assert records[1]["is_complete"] == records[0]["is_complete"]
     assert "learnt_rows.json" in (output / ".gitignore").read_text()
+
+    # The record of a model that is replaced goes with it.
+    copy = shutil.copytree(tmp_path / "model", tmp_path / "copy")
+    (copy / "learnt_rows.json").write_text(json.dumps(records[0] | {"rows": []}))
+    run(model=tmp_path / "model", output=copy, format="huggingface", overwrite=True)
+    assert json.loads((copy / "learnt_rows.json").read_text())["rows"] == records[0]["rows"]
+
+
+@pytest.mark.parametrize(("shift", "rises"), [(0.3, True), (0.01, False)])
+def test_a_shift_that_no_correlation_sees_is_a_risen_error(shift, rises):
+    gold, noise = np.random.default_rng(0).normal(size=(2, 300))
+    before, after = (made_up.regression(gold, gold + 0.1 * noise + x) for x in (0, shift))
+    assert after.main.value == pytest.approx(before.main.value)
+    assert bool(comparison._risen_errors(before, after)) == rises
+
+
+@pytest.mark.parametrize(("stored", "compared"), [(2.0, 2.0), (None, -9.0)])
+def test_a_null_threshold_that_replaces_the_models_is_under_test(folders, stored, compared):
+    named = read_checkpoint(folders("question_answering"))
+    named = named.replace(settings=named.settings.replace(null_threshold=stored))
+    options = ExportOptions(model="a", output="b", null_threshold=-9.0)
+    assert exporter._source_settings(named, named.settings, options).null_threshold == compared
 
 
 WRITERS = {

@@ -216,7 +216,14 @@ def _questions(entries: Sequence[_Entry], source: str, training: bool) -> list[Q
                 "stored by id, so give each its own."
             )
         seen.add(question.id)
+    if lost := [x for x in questions if x.answers and not _has_answer_in_context(x)]:
+        message = "%s: %d of %d questions have no answer that is in their context; the first is %s."
+        logging.warning(message, source, len(lost), len(questions), lost[0].id)
     return questions
+
+
+def _has_answer_in_context(question: Question) -> bool:
+    return any(answer.text.casefold() in question.context.casefold() for answer in question.answers)
 
 
 def read_questions(

@@ -30,6 +30,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?")
 _ASCII_SIGNS = str.maketrans("\u2212－＋．", "--+.")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED_BY_POINTS = re.compile(r"[+-]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})")
 # A list of classes' numbers has no sign, no repeat and no leading zero.
 _SURELY_DECIMAL_COMMA = re.compile(r"-\d+,\d+|(\d+),(\1|0\d+)")
 
@@ -195,15 +196,17 @@ def _read_indicators(
 
 
 def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
-    """Reads a column of numbers. Whether `1,234` has a decimal comma is told by the others."""
+    """Reads a column of numbers. Whether `1,234` or `1.234` is a fraction is told by the others."""
     cells = [read_label(row, column).translate(_ASCII_SIGNS) for row in rows]
     commas = any(_DECIMAL_COMMA.fullmatch(c) and not _THOUSANDS.fullmatch(c) for c in cells)
+    has_hundreds = any(re.fullmatch(r"[+-]?\d{3}", cell) for cell in cells)
+    points_group = has_hundreds and all(map(_GROUPED_BY_POINTS.fullmatch, cells))  # 950 and 1.005
     numbers = []
     for row, cell in zip(rows, cells, strict=True):
-        if "." in cell if commas else _THOUSANDS.fullmatch(cell):
+        if "." in cell if commas or points_group else _THOUSANDS.fullmatch(cell):
             raise InputError(
-                f"{row.place}: {cell[:40]!r} may have a decimal comma or a thousands separator. "
-                "Write the whole column with decimal points and no separators."
+                f"{row.place}: {cell[:40]!r} may have a decimal mark or a thousands separator. "
+                "Write every number of the column with a decimal point and no separators."
             )
         try:
             number = float(cell.replace(",", "."))
