@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from absl import logging
@@ -58,7 +58,7 @@ class _Command(TrainingCommand):
     def __init__(self, options: SquadOptions) -> None:
         super().__init__(options)
         # One file often serves both evaluation and prediction.
-        self._read: Callable[..., list[Question]] = functools.cache(self._read_file)
+        self._read = cast(Callable[..., list[Question]], functools.cache(self._read_file))
         self._threshold = functools.cache(self._choose_threshold)
         self._answer: Any = functools.cache(self._answer_file)
         if self.stages != {"train"} or options.eval_steps:
