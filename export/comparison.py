@@ -141,7 +141,7 @@ def compare(
         metric = next(iter(new.metrics)).removeprefix("eval_")
         report = report.replace(metric=metric, source_score=old.main.value, score=new.main.value)
         risen = _risen_errors(old, new)  # A correlation doesn't see a shift of every answer.
-        report = report.replace(notes=risen)
+        report = report.replace(notes=risen + _prompt_note(sample, saved.settings))
         has_fallen = _falls(old.main, new.main) or bool(risen)
     confident = [row for row, result in enumerate(after) if result.get("confident")]
     if confident and options.check_file:
@@ -196,6 +196,14 @@ def _risen_errors(before: EvaluationResults, after: EvaluationResults) -> tuple[
     )
 
 
+def _prompt_note(sample: Sample, settings: Settings) -> tuple[str, ...]:
+    """A search is scored with both prompts, and a served model applies one at most."""
+    sets_prompts = sample.labelled and "prompt" in sample.labelled.spec.unused_options
+    if sets_prompts and any((settings.prompts or {}).values()):
+        return ("that score needs queries and documents to be served each with its own --prompt",)
+    return ()
+
+
 def _misses(target: float, precision: float, answers: int) -> bool:
     return bool(intervals.wilson(max(precision, 0), answers)[1] < target)
 
@@ -242,4 +250,4 @@ def _with_unchecked_target(report: Report, saved: Settings, options: ExportOptio
         promise,
         cause,
     )
-    return report.replace(notes=(f"the {promise} is unchecked",))
+    return report.replace(notes=(*report.notes, f"the {promise} is unchecked"))

@@ -89,5 +89,5 @@ def _comparable(options: EvaluateOptions, model: Predictor) -> Predictor:
         if missing == model.labels:
             labels = listing(other.labels)
             raise InputError(f"{name} has the labels {labels}, and none of --model's. {fix}")
-        logging.warning("%s can't answer %s, so it misses those rows.", name, listing(missing))
+        logging.warning("%s can't answer %s, so it misses any such row.", name, listing(missing))
     return other

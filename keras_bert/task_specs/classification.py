@@ -1,8 +1,9 @@
 """Text classification, single-label and multi-label, and regression; on texts or on pairs."""
 
 import dataclasses
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.formats import is_fasttext
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES
 from keras_bert.data.tables.labelling_tools import read_annotated
+from keras_bert.data.tables.labels import MOST_FRACTIONAL_CLASSES
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import is_table, listing
 from keras_bert.errors import InputError
@@ -99,6 +101,13 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
     return Dataset(settings.replace(labels=tuple(labels)), examples)
 
 
+def _may_be_amounts(labels: Collection[str]) -> bool:
+    """Classes that are numbered leave few gaps."""
+    if len(labels) <= MOST_FRACTIONAL_CLASSES or not all(re.fullmatch(r"-?\d+", x) for x in labels):
+        return False
+    return max(map(float, labels)) - min(map(float, labels)) > 2 * len(labels)
+
+
 def _check_classes(examples: Sequence[Example], source: Source, hints: LabelHints) -> None:
     counts = Counter(label for example in examples for label in labels_of(example))
     alone = [label for label, count in counts.items() if count == 1]
@@ -107,6 +116,12 @@ def _check_classes(examples: Sequence[Example], source: Source, hints: LabelHint
             f"{source}: {len(alone)} of {len(examples)} rows have a label of their own, such as "
             f"{alone[0][:40]!r}, as ids or texts would. Name the labels with --label_column. For "
             "numbers, pass --problem_type=regression."
+        )
+    if not hints.problem_type and _may_be_amounts(counts):
+        logging.warning(
+            "%s: %d different numbers are learnt as classes. If they are amounts, pass "
+            "--problem_type=regression.",
+            *(source, len(counts)),
         )
     if alone:
         message = "%d classes have one row, which is learnt from but can't be tested: %s. Add more."

@@ -117,6 +117,12 @@ def test_older_versions_of_doccano_call_the_text_data():
     ]
 
 
+def test_doccanos_empty_rows_are_counted_though_no_row_has_two_labels(caplog):
+    rows = [{"id": 1, "text": "a", "label": x, "Comments": []} for x in (["x"], [], [])]
+    assert labelled(rows, "multi_label") == [("a", ("x",)), ("a", ()), ("a", ())]
+    assert "2 texts have no label" in caplog.text
+
+
 def test_a_column_of_other_answers_is_not_prodigys():
     rows = [{"text": "a", "label": "x", "answer": answer} for answer in ("reject", "maybe")]
     assert len(labelled(rows)) == 2

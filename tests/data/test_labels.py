@@ -10,6 +10,8 @@ from keras_bert.data.readers.tagged import read_sentences, with_model_tags
 from keras_bert.data.readers.texts import read_labelled
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
+from keras_bert.task_specs.classification import SINGLE_LABEL
+from keras_bert.task_specs.spec import LabelHints
 
 
 @pytest.fixture
@@ -303,3 +305,10 @@ def test_goemotions_needs_its_problem_type_and_banking77_does_not(real_data):
     assert len(set().union(*classes("goemotions/train.csv", "multi_label"))) == 28
     assert classes("goemotions/train.csv", "auto") == classes("goemotions/train.csv", "multi_label")
     assert len(set(classes("banking77/train.csv", None))) == 77
+
+
+@pytest.mark.parametrize(("step", "is_said"), [(50, True), (1, False)])
+def test_rounded_amounts_are_not_taken_for_classes_in_silence(caplog, step, is_said):
+    rows = [{"text": f"text {row}", "label": row % 20 * step} for row in range(60)]
+    SINGLE_LABEL.read_training(rows, TableOptions(), LabelHints(detects_problem_type=True))
+    assert ("--problem_type=regression" in caplog.text) == is_said

@@ -108,6 +108,22 @@ def test_decimal_commas_are_read_when_the_column_proves_them(save):
     assert labels(save("text;score\na;1,250\nb;-0,5\nc;2\n"), "regression") == [1.25, -0.5, 2]
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [("12,50", "1,250 2,400"), ("12.5", "1.250 950"), ("12,50", "1.250")]
+)
+def test_one_files_decimal_mark_settles_nothing_in_another(save, first, second):
+    paths = [
+        save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()), name)
+        for name, cells in (("a.csv", first), ("b.csv", second))
+    ]
+    with pytest.raises(InputError, match=r"b\.csv.*line 2: .*thousands separator"):
+        labels(paths, "regression")
+
+
+def test_a_number_that_is_stored_as_one_has_no_separator():
+    assert labels([{"text": "a", "score": x} for x in (950, 1.005)], "regression") == [950, 1.005]
+
+
 @pytest.mark.parametrize("cells", ["5 2.125", "950 1.005 0.125", "950 1.005 1200", "950.0 1.005"])
 def test_three_decimals_are_read_unless_the_column_looks_grouped(save, cells):
     path = save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()))

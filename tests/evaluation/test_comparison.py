@@ -29,7 +29,7 @@ def test_a_regression_with_a_hair_more_correlation_and_far_more_error_is_worse()
     new, old = regression(gold, gold + 0.09 * noise + 0.3), regression(gold, gold + 0.1 * noise)
     report, changes = compared(new, old)
     assert (changes["eval_pearson"], changes["eval_mean_error"]) == ("better", "worse")
-    assert report.summary.endswith("Verdict: this model is worse than “old”.")
+    assert report.summary.splitlines()[-1].startswith("Verdict: this model is worse than “old”.")
     assert "Verdict: this model is worse" in report.html
     assert compared(old, new)[0]["comparison"]["verdict"] == "better"
 
@@ -68,6 +68,15 @@ def test_more_precision_for_less_recall_is_a_trade_off():
     rows = rows_of([("a", "b")] * 50)
     new, old = (multi_label(rows, np.tile(x, (50, 1)), "abc") for x in ([1, 0, 0], [1, 1, 1]))
     assert "in some ways and worse in others" in compared(new, old)[0].summary
+
+
+@pytest.mark.parametrize(("distinct", "is_said"), [(100, True), (295, False)])
+def test_a_test_of_repeated_rows_is_said_to_be_too_sure(distinct, is_said):
+    rows = np.arange(300) % distinct
+    results = answered(rows % 2, rows % 3 % 2, "ab", texts=[f"text {row}" for row in rows])
+    report = make_report(results, model="new")
+    assert report["repeated"] == 300 - distinct
+    assert ("repeat an earlier one" in report.summary) == is_said
 
 
 def test_a_lost_threshold_is_named():

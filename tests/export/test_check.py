@@ -193,6 +193,19 @@ def test_a_labelled_file_of_any_task_gives_the_exports_own_score(folders, tmp_pa
     assert (report.texts, report.score) == (20, pytest.approx(score))
 
 
+@pytest.mark.parametrize("prompts", [{"query": "good "}, None])
+def test_a_search_score_says_that_it_needs_the_prompts(folders, tmp_path, prompts):
+    model = keras_bert.BertEmbedder.from_pretrained(folders("embedding"))
+    model.settings = model.settings.replace(prompts=prompts)
+    model.save_pretrained(tmp_path / "model")
+    path = support.write_csv(
+        tmp_path / "a.csv", ["query", "document"], [["a", "good"], ["b", "bad"]]
+    )
+    options = {"format": "huggingface", "check_file": path}
+    report = run(model=tmp_path / "model", output=tmp_path / "out", **options)
+    assert ("its own --prompt" in str(report)) == bool(prompts)
+
+
 def test_labels_that_are_not_the_models_leave_a_check_of_the_texts(folders, tmp_path, caplog):
     path = support.write_csv(tmp_path / "a.csv", ["text", "label"], [["good", "x"], ["bad", "y"]])
     options = {"format": "huggingface", "check_file": path}

@@ -37,6 +37,10 @@ class ChosenLabels(list[str]):
     """The labels of a text in a format that has a list even where there can be only one."""
 
 
+class MaybeUnannotated(ChosenLabels):
+    """No labels, from a tool that doesn't say whether anyone has looked at the text."""
+
+
 def unquote(cell: str) -> str:
     """Undoes a spreadsheet's quoting of one cell. Any other cell is returned as it is."""
     is_quoted = len(cell) > 2 and cell[0] == cell[-1] == '"'

@@ -13,7 +13,7 @@ from typing import Any
 
 from absl import logging
 
-from keras_bert.data.tables.formats import ChosenLabels
+from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, as_text, joined, read_table
 from keras_bert.errors import InputError
@@ -50,7 +50,7 @@ def annotated(table: Table, label_column: str | None = None) -> Table:
     elif "answer" in keys and _has_prodigy_answers(rows):
         rows = _from_prodigy(rows, notes, label_column)
     elif keys >= {"id", "label"} and ("Comments" in keys or ("data" in keys and len(keys) == 3)):
-        rows = _from_doccano(rows, notes)
+        rows = _from_doccano(rows)
     for note, noted in notes.items():
         logging.warning("%d %s. The first is in %s.", len(noted), note, noted[0].place)
     if notes and not rows:
@@ -195,7 +195,7 @@ def _choices(cell: object) -> list[str] | None:
     return cell.get("choices") if isinstance(cell, dict) else None
 
 
-def _from_doccano(rows: list[Row], notes: _Notes) -> list[Row]:
+def _from_doccano(rows: list[Row]) -> list[Row]:
     """Doccano exports every text, with nothing to show whether anyone has looked at it."""
     if "text" not in rows[0].cells and "data" in rows[0].cells:  # As older versions call it.
         rows = [_changed(row, ["data"], {"text": row.value("data")}) for row in rows]
@@ -207,10 +207,7 @@ def _from_doccano(rows: list[Row], notes: _Notes) -> list[Row]:
         return rows  # Any table may have the columns id, data and label.
     # Its CSV joins a text's classes with #. One at the end belongs to a name, as in C#.
     lists = [re.split("(?<=.)#(?=[^#])", cell) if isinstance(cell, str) else cell for cell in cells]
-    if max(map(len, lists)) > 1 and not all(lists):
-        empty = [row for row, labels in zip(rows, lists, strict=True) if not labels]
-        notes["texts have no label. Remove them if nobody has annotated them"] = empty
     return [
-        _changed(row, ["Comments"], {"label": ChosenLabels(labels)})
+        _changed(row, ["Comments"], {"label": ChosenLabels(labels) or MaybeUnannotated()})
         for row, labels in zip(rows, lists, strict=True)
     ]

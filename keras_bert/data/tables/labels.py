@@ -1,5 +1,6 @@
 """A table's labels: one class, a set of classes, or a number, and which of those they are."""
 
+import itertools
 import math
 import re
 import shlex
@@ -11,7 +12,7 @@ from absl import logging
 
 from keras_bert.config import ProblemType
 from keras_bert.data.tables import spellings
-from keras_bert.data.tables.formats import ChosenLabels
+from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES, fold, visible
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.spellings import meaning, tidy
@@ -80,6 +81,12 @@ def read_labels(
         )
     if problem_type == "multi_label":
         sets = [_read_label_set(row, column, separator) for row in rows]
+        if empty := [row.place for row in rows if isinstance(row.value(column), MaybeUnannotated)]:
+            logging.warning(
+                "%d texts have no label. Remove them if nobody has annotated them. The first is in "
+                "%s.",
+                *(len(empty), empty[0]),
+            )
     elif separator:
         raise InputError("--label_separator is for multi-label models. Leave it out.")
     else:
@@ -195,19 +202,29 @@ def _read_indicators(
     return [tuple(names[column] for column in labels) for labels in sets]
 
 
-def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
-    """Reads a column of numbers. Whether `1,234` or `1.234` is a fraction is told by the others."""
-    cells = [read_label(row, column).translate(_ASCII_SIGNS) for row in rows]
-    commas = any(_DECIMAL_COMMA.fullmatch(c) and not _THOUSANDS.fullmatch(c) for c in cells)
-    has_hundreds = any(re.fullmatch(r"[+-]?\d{3}", cell) for cell in cells)
-    points_group = has_hundreds and all(map(_GROUPED_BY_POINTS.fullmatch, cells))  # 950 and 1.005
-    numbers = []
-    for row, cell in zip(rows, cells, strict=True):
+def _check_separators(cells: Sequence[tuple[Row, str]]) -> None:
+    """Whether `1,234` or `1.234` is a fraction must be told by the other numbers."""
+    texts = [cell for _, cell in cells]
+    commas = any(_DECIMAL_COMMA.fullmatch(x) and not _THOUSANDS.fullmatch(x) for x in texts)
+    has_hundreds = any(re.fullmatch(r"[+-]?\d{3}", x) for x in texts)
+    points_group = has_hundreds and all(map(_GROUPED_BY_POINTS.fullmatch, texts))  # 950 and 1.005
+    for row, cell in cells:
         if "." in cell if commas or points_group else _THOUSANDS.fullmatch(cell):
             raise InputError(
                 f"{row.place}: {cell[:40]!r} may have a decimal mark or a thousands separator. "
                 "Write every number of the column with a decimal point and no separators."
             )
+
+
+def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
+    """One file's decimal mark proves nothing about another's, so each must also be clear alone."""
+    cells = [(row, read_label(row, column).translate(_ASCII_SIGNS)) for row in rows]
+    written = [(row, cell) for row, cell in cells if isinstance(row.value(column), str)]
+    for _, of_one_file in itertools.groupby(written, lambda pair: pair[0].path):
+        _check_separators(list(of_one_file))
+    _check_separators(written)
+    numbers = []
+    for row, cell in cells:
         try:
             number = float(cell.replace(",", "."))
         except ValueError:

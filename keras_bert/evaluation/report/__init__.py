@@ -115,6 +115,7 @@ def make_report(
         baselines={name: comparison.paired_test(results.main, x) for name, x in simple.items()},
         shared=_shared(results.main, trained_on),
         is_record_partial=is_record_partial,
+        repeated=len(rows) - len({(row.text, row.text_pair, str(row.label)) for row in rows}),
         comparison=compared,
         classes=figures.classes(results) if has("classes") else [],
         untested=figures.untested(results) if has("classes") else [],

@@ -14,6 +14,8 @@ FEW_ROWS = 5
 _ROUGH = 0.15
 # The share of rows that were trained on from which a score is no longer to be trusted.
 _FLATTERING = 0.01
+# The share of repeated rows from which an interval may be a twentieth too narrow.
+_REPEATED = 0.05
 
 _VERDICTS = {
     "better": "this model is {slightly}better than {other}.",
@@ -48,7 +50,7 @@ def headline(figures: Figures) -> str:
 
 def findings(figures: Figures) -> list[Finding]:
     """The warnings come first. The comparison comes last, as its verdict follows."""
-    finders = (overlap, automation, _baselines, calibration, _classes, learning, _small_test)
+    finders = (overlap, automation, _baselines, calibration, _classes, learning, _test_size)
     every = [finding for find in finders for finding in find(figures)]
     return [*sorted(every, key=lambda finding: not finding.is_warning), *comparison(figures)]
 
@@ -81,7 +83,13 @@ def _is_flattered(figures: Figures, shared: Figures | None) -> bool:
     return bool(shared and shared["rows"] > _FLATTERING * figures["eval_examples"])
 
 
-def _small_test(figures: Figures) -> Iterator[Finding]:
+def _test_size(figures: Figures) -> Iterator[Finding]:
+    if (repeated := figures.get("repeated", 0)) > _REPEATED * figures["eval_examples"]:
+        text = (
+            f"Of these {wording.rows(figures)}, {repeated:,} repeat an earlier one. Unless real "
+            "texts repeat so, remove them: they make intervals too narrow and gaps too sure."
+        )
+        yield Finding("Repeated rows", text, True)
     low, high = figures["intervals"][figures["main_score"]]
     if high - low > _ROUGH * (wording.main_metric(figures).whole or max(high, 1)):
         text = f"A test on {wording.rows(figures)} gives only a rough score. More would sharpen it."
@@ -205,6 +213,8 @@ def _classes(figures: Figures) -> Iterator[Finding]:
     if untested := figures["untested"]:
         others = f", or of {counted(len(untested) - 1, 'other class')}" if untested[1:] else ""
         text = f"The test has no case of {quoted(untested[0])}{others}."
+        if "eval_macro_f1" in figures and any(not x["support"] for x in figures["classes"]):
+            text += " Such a class has an F1 of 0 once it is answered, which lowers macro F1."
         yield Finding("Untested classes", text, True)
 
 
