@@ -354,6 +354,7 @@ def test_text_stays_text_in_any_script_and_a_cut_is_visible(visit):
     assert "6 of 300 tokens" in tab.inner_text("#cut")
 
 
+@pytest.mark.slow
 def test_in_a_notebook_the_page_works_inside_a_sandbox(browser):
     tab = browser.new_page()
     tab.set_content(shifting_page(model='"></iframe>')._repr_html_())

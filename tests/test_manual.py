@@ -28,6 +28,7 @@ def test_commands_have_real_flags_and_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [x for x in PAGES if blocks(x, "python")], ids=lambda page: page.name
 )

@@ -37,6 +37,7 @@ def test_a_classifier_keeps_its_classes_types_and_order_through_a_pickle(quick):
     assert model.report_["eval_examples"] == len(FRAME)
 
 
+@pytest.mark.slow
 def test_a_label_that_only_the_starting_model_has_is_never_answered(folders):
     start = keras_bert.load(folders("classification"))
     assert "maybe" in start.labels

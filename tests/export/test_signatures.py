@@ -83,6 +83,7 @@ def test_tf_hubs_names_give_the_encoders_outputs_from_one_copy_of_int8_weights(f
         np.testing.assert_allclose(tensor, expected.get(name, expected["pooled_output"]), atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "shapes"),
     [

@@ -38,6 +38,7 @@ def test_a_word_of_several_parts_adds_the_labels_that_they_need(tags, added):
     assert set(labels_of([sentence("paid. 520", tags)])) <= {*tags.split(), "##N"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["wordpiece", *small_tokenizers.KINDS])
 @pytest.mark.parametrize("unit", ["part", "word"])
 def test_a_model_that_learnt_its_targets_serves_the_gold_entities(kind, unit, tmp_path):

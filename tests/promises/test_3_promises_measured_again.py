@@ -78,6 +78,7 @@ def export(model, folder, name, **options):
     return output, keras_bert.export.run(model=model, output=output, format=name, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "quantize"), EXPORTS)
 def test_every_export_measures_the_target_on_labelled_texts(model, tmp_path, name, quantize):
     rows = labelled(150, seed=1)
@@ -91,6 +92,7 @@ def test_every_export_measures_the_target_on_labelled_texts(model, tmp_path, nam
     assert keras_bert.load(output).settings.target_precision == TARGET
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "quantize"), [x for x in EXPORTS if x[1] != "none"])
 def test_other_arithmetic_with_no_texts_leaves_the_target_unchecked(
     model, tmp_path, caplog, name, quantize
@@ -106,6 +108,7 @@ def test_an_unchanged_model_needs_no_check(model, tmp_path, caplog):
     assert "unchecked" not in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_trim_that_loses_the_deciding_words_is_refused(model, tmp_path, name):
     (kept := tmp_path / "kept.txt").write_text(" ".join(support.FILLER + support.GOOD))
@@ -170,6 +173,7 @@ def test_a_student_measures_its_teachers_target_again(model, folders, tmp_path, 
     assert keras_bert.load(tmp_path / "student").settings.confidence_threshold != THRESHOLD
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "run_classifier"])
 def test_retraining_on_noisier_labels_measures_the_target_again(model, tmp_path, caplog, command):
     """The old threshold would now promise 90% and deliver 70%."""

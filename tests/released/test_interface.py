@@ -82,6 +82,7 @@ def test_every_released_call_still_binds(samples, interface):
     assert set(broken) <= {"keras_bert.BertPretrainer: next_sentence defaults to None, not True"}
 
 
+@pytest.mark.slow
 def test_every_released_flag_and_choice_reaches_its_function(interface):
     status, output, errors = support.run_python(
         "-m", "tests.released.try_flags", interface / "commands.json"
@@ -91,6 +92,7 @@ def test_every_released_flag_and_choice_reaches_its_function(interface):
     assert output.split() == list(commands)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", sorted(HERE.glob("*/program.py")), ids=lambda x: x.parent.name)
 def test_a_program_written_for_a_release_runs(program, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

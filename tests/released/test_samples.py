@@ -109,6 +109,7 @@ def test_a_compiled_model_opens_compiled_with_its_optimizers_state(samples):
     assert_goes_on_training(keras.saving.load_model(path), expected_in(path.parent))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("archive", "task"),
     [

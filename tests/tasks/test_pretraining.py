@@ -17,6 +17,7 @@ from tests import support
 from tests.released.write_samples import stopping_at
 
 
+@pytest.mark.slow
 def test_a_corpus_becomes_a_vocabulary_shards_and_a_model_that_fine_tunes(recipe, tmp_path):
     corpus = support.write_corpus(tmp_path / "corpus.txt", 200)
     held_out = support.write_corpus(tmp_path / "held_out.txt", 60, seed=1)

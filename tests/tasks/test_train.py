@@ -112,6 +112,7 @@ def test_a_month_later_no_label_is_lost_and_no_learnt_row_is_tested(first, tmp_p
     assert pipeline.settings.target_precision == 0.9
 
 
+@pytest.mark.slow
 def test_new_rows_of_a_few_labels_cannot_vouch_for_a_precision_target(quick, tmp_path, caplog):
     labels = ["blame", "other", "place", "praise"]
     model = keras_bert.BertClassifier.from_pretrained(quick["init_checkpoint"], labels=labels)
