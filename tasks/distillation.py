@@ -141,10 +141,10 @@ class _Command:
         data, is_fair = self.dev or (self.labelled and self.labelled.subset(self.held)), False
         if data:
             data, is_fair = self._fair_rows(data, learnt)
-        with first_look():  # The agreement is of the rows that are scored.
-            answers = [
-                predict_rows(model, data.rows if data else held) for model in models.values()
-            ]
+        # The agreement is of the rows that are scored, but an embedder's is of single texts.
+        rows = data.rows if data and not self.teacher.graph.gives_vectors else held
+        with first_look():
+            answers = [predict_rows(model, rows) for model in models.values()]
             for name, model in models.items():
                 calls = (functools.partial(predict_rows, model, [x]) for x in held[:_TIMED_TEXTS])
                 seconds = statistics.median(timeit.timeit(call, number=1) for call in calls)

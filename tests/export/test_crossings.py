@@ -62,12 +62,16 @@ FORMS = ("saved_model", "int8", "float32", "fixed_length")
 
 
 def in_form(form):
-    """Every crossing is a slow test in one form, in turn, and an exhaustive one in the others."""
+    """The slow tests take every other crossing, so that each family and variant meets each form.
+
+    The other combinations are exhaustive.
+    """
     cases = []
     for (row, family), (column, variant) in itertools.product(
         *map(enumerate, (FAMILIES, VARIANTS))
     ):
-        has_its_turn = FORMS[(row + column) % len(FORMS)] == form
+        turn, skipped = divmod(row + column, 2)
+        has_its_turn = not skipped and FORMS[turn % len(FORMS)] == form
         mark = pytest.mark.slow if has_its_turn else pytest.mark.exhaustive
         marks = () if (family, variant, form) in USUAL else mark
         cases.append(pytest.param((family, variant), id=f"{family}-{variant}", marks=marks))
