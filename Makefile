@@ -20,7 +20,7 @@ test: install
 	$(VENV)/bin/python $(PYTEST)
 
 test-slow: install
-	$(VENV)/bin/python $(PYTEST) -m "slow and not peer and not real_data" --durations=20
+	$(VENV)/bin/python $(PYTEST) -m "slow and not (exhaustive or peer or real_data)" --durations=20
 
 # Downloads dslim/bert-base-NER, and checks that it returns whole names.
 test-tagger: install

@@ -161,6 +161,7 @@ class TwoTowers(Objective):
         return tf.reduce_sum(batch["example_weights"] * losses)
 
 
+@pytest.mark.slow
 def test_a_two_tower_objective_trains_an_embedder(trainer, start, tmp_path):
     reviews = support.reviews(400)
     random.Random(0).shuffle(reviews)

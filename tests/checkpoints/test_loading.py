@@ -164,6 +164,7 @@ def test_a_head_that_was_never_trained_does_not_predict(folders, task):
         ("embedding", "bert/encoder/layer_1/intermediate/dense/kernel", [16, 32]),
     ],
 )
+@pytest.mark.slow
 def test_googles_format_has_its_names_and_comes_back_identical(
     folders, tmp_path, task, name, shape
 ):

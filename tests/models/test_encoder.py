@@ -222,6 +222,7 @@ print(json.dumps([logits, losses]))
 """
 
 
+@pytest.mark.slow
 def test_models_run_on_jax_without_tensorflow(folders):
     inputs, folder = random_inputs([5, 3]), folders("classification", **NO_DROPOUT)
     lists = json.dumps({name: ids.tolist() for name, ids in inputs.items()})

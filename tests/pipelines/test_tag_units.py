@@ -68,6 +68,7 @@ def test_only_new_taggers_cut_unspaced_text_at_every_piece(unit, expected):
 
 @pytest.mark.parametrize("unit", ["word", "part"])
 @pytest.mark.parametrize("kind", ["wordpiece", *small_tokenizers.KINDS])
+@pytest.mark.slow
 def test_the_graph_and_lite_agree_on_random_texts(kind, unit, tmp_path):
     tokenizer = keras_bert.BertTokenizer(TOKENS)
     if kind != "wordpiece":

@@ -36,9 +36,9 @@ def everything(tokenizer, texts):
         ("markers", False),
         pytest.param("markers", True, marks=pytest.mark.slow),
         *(
-            pytest.param(name, is_used, marks=pytest.mark.slow)
+            pytest.param(name, is_used, marks=mark)
             for name in ("modernbert", "bpe, added", "unigram, added", "albert", "mmbert")
-            for is_used in (False, True)
+            for is_used, mark in ((False, pytest.mark.exhaustive), (True, pytest.mark.slow))
         ),
     ],
 )

@@ -161,7 +161,7 @@ def test_data_runs_and_exports_can_all_live_on_another_file_system(recipe, befor
     assert served["eval_loss"] == pytest.approx(local["eval_loss"])
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.exhaustive)])
 @pytest.mark.slow
 def test_sigkill_at_any_moment_loses_nothing(folders, tmp_path, kills):
     """Every other kill comes in the middle of a save. Dropout and masking are on."""

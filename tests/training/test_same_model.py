@@ -108,7 +108,8 @@ def test_half_precision_trains_nearly_the_same_float32_model(train, precision):
     assert largest_difference(folder, train("classification")[0]) > 0
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, pytest.param(4, marks=pytest.mark.exhaustive)])
+@pytest.mark.slow
 def test_mirrored_devices_equal_one(train, recipes, tmp_path, count):
     support.on_logical_devices(
         count, [(n, recipes[n] | {"output_dir": str(tmp_path / n)}) for n in COMMANDS]
@@ -120,7 +121,7 @@ def test_mirrored_devices_equal_one(train, recipes, tmp_path, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("use_xla", [False, True])
+@pytest.mark.parametrize("use_xla", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_two_replicas_train_at_every_precision_with_accumulation(train, recipes, tmp_path, use_xla):
     shared = recipes["classification"] | {"gradient_accumulation_steps": 4, "use_xla": use_xla}
     precisions = ["float32", "bfloat16", "float16"]
@@ -156,8 +157,9 @@ def finish(workers):
 
 
 @pytest.mark.parametrize(
-    "name", ["classification", pytest.param("pretraining", marks=pytest.mark.slow)]
+    "name", ["classification", pytest.param("pretraining", marks=pytest.mark.exhaustive)]
 )
+@pytest.mark.slow
 def test_two_workers_equal_one_device_and_only_the_chief_writes(train, recipes, tmp_path, name):
     (chief, log), (other, _) = finish(
         start_workers(COMMANDS[name], recipes[name] | {"output_dir": tmp_path})
