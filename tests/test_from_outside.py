@@ -125,7 +125,7 @@ def test_one_record_takes_a_new_task_through_every_command(folders, tmp_path, mo
     assert report["kind"] == "counting"
     assert report["eval_mean_error"] < 0.5
     assert "counts words" in (tmp_path / "model/README.md").read_text()
-    assert "Pearson" in (tmp_path / "report.html").read_text()
+    assert "Correlation" in (tmp_path / "report.html").read_text()
 
     figures = keras_bert.tasks.distillation.run(
         **flags, teacher="model", output_dir="student", num_texts=300
