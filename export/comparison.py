@@ -182,17 +182,19 @@ def _precision(results: EvaluationResults) -> intervals.Metric:
     return intervals.ratio(results.confident & (results.example_scores == 1), results.confident)
 
 
-def _falls(before: intervals.Metric, after: intervals.Metric) -> bool:
+def _falls(
+    before: intervals.Metric, after: intervals.Metric, share: float = _SMALLEST_FALL
+) -> bool:
     fall = (before.value - after.value) * (1 if before.higher_is_better else -1)
-    least = (_SMALLEST_FALL if before.higher_is_better else _SMALLEST_RISE) * abs(before.value)
-    return fall > least and intervals.p_value(before, after) < _SIGNIFICANCE
+    is_material = fall > share * abs(before.value)
+    return is_material and intervals.p_value(before, after) < _SIGNIFICANCE
 
 
 def _risen_errors(before: EvaluationResults, after: EvaluationResults) -> tuple[str, ...]:
     return tuple(
         f"{name.removeprefix('eval_')} rises from {old.value:.4g} to {new.value:.4g}"
         for name, old in before.metrics.items()
-        if not old.higher_is_better and _falls(old, new := after.metrics[name])
+        if not old.higher_is_better and _falls(old, new := after.metrics[name], _SMALLEST_RISE)
     )
 
 

@@ -221,7 +221,9 @@ def _is_far_below(student: EvaluationResults, teacher: EvaluationResults) -> boo
     if any(student.metrics[x].value > _MOST_ERROR * teacher.metrics[x].value for x in errors):
         return True
     ours, theirs = student.main, teacher.main
-    return ours.higher_is_better and theirs.value - ours.value > _WIDEST_GAP * ours.bounds[1]
+    if not ours.higher_is_better:
+        return ours.value > (1 + _WIDEST_GAP) * theirs.value
+    return theirs.value - ours.value > _WIDEST_GAP * ours.bounds[1]
 
 
 def _files_of(path: str) -> Iterator[str]:
