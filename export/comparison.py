@@ -52,12 +52,10 @@ class Sample:
             columns = (x.numpy().tolist() for x in model.sample_inputs(check.TEXTS).values())
             return cls(list(zip(*columns, strict=True)))
         spec, labelled = spec_of(model.settings), _read_labelled(path, model, options)
-        # Where a task scores other results than `predict`'s, a row's second text is for display.
-        if labelled and not (spec.answer and len(model.text_inputs) > 1):
-            rows = labelled.rows
+        if labelled:
+            rows = list(map(spec.as_input, labelled.examples)) if spec.as_input else labelled.rows
         else:
-            with first_look() if labelled else contextlib.nullcontext():
-                rows = list(read_inputs(path, options, model.text_inputs, model.pairs))
+            rows = list(read_inputs(path, options, model.text_inputs, model.pairs))
         if not rows:
             raise InputError(f"{path} has no texts to check on. Name a file that has.")
         if len(rows) > _MOST_ROWS:
@@ -93,10 +91,8 @@ class Sample:
 
 def _read_labelled(path: str, model: Pipeline, options: ExportOptions) -> Dataset[Any] | None:
     """Labels that aren't the model's give no score, but their texts still make a check."""
-    if not spec_of(model.settings).has_labels(path, options, model.settings):
-        return None
     try:
-        return Dataset.read(path, options, model.settings)
+        return Dataset.read_if_labelled(path, options, model.settings)
     except InputError as error:
         if options.label_column:
             raise

@@ -1,7 +1,8 @@
 """The steps of every export. `--output` appears only once it is whole and has passed the check."""
 
+import dataclasses
 import os
-from typing import Any
+from typing import Literal
 
 import keras
 import tensorflow as tf
@@ -9,7 +10,7 @@ import tensorflow as tf
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.cli.options import accepts, keywords
+from keras_bert.cli.options import InputModel, OutputPath, keywords, option, required
 from keras_bert.errors import InputError
 from keras_bert.io import files, outputs
 from keras_bert.pipelines import keras_files, loading
@@ -20,7 +21,7 @@ from keras_bert.text.tokenizer import BertTokenizer
 from . import comparison, trimming
 from .check import Report, Written
 from .formats import ExportFormat, format_of
-from .options import ExportOptions, SavedModelOptions, TFLiteOptions
+from .options import CommonOptions, ExportOptions, SavedModelOptions, TFLiteOptions
 from .own_model import OwnModel
 
 # The flags that apply to a user's own Keras model.
@@ -30,34 +31,40 @@ _OWN_FLAGS = {
 }
 
 
-@accepts(SavedModelOptions)
-def to_saved_model(
-    model: files.Path | keras.Model,
-    output: files.Path,
-    *,
-    tokenizer: BertTokenizer | None = None,
-    **options: Any,
-) -> Report:
-    """Writes a SavedModel at exactly `output`, and returns how it compares with `model`.
+@dataclasses.dataclass(frozen=True)
+class _Arguments(CommonOptions):
+    model: InputModel = required("Whatever `load` opens, or a Keras model built on our encoder.")
+    output: OutputPath = required("Where to write, exactly.")
+    _: dataclasses.KW_ONLY
+    tokenizer: BertTokenizer | None = option(
+        None, "It goes with a Keras model, and defaults to its encoder's.", is_flag=False
+    )
 
-    `model` is whatever `load` opens, or a Keras model built on our encoder. `tokenizer` goes with
-    such a model, and defaults to its encoder's.
-    """
-    chosen = ExportOptions(model=_name(model), output=output, format="saved_model", **options)
-    return _export(model, tokenizer, chosen)
+    def export(self, format: Literal["saved_model", "tflite"]) -> Report:
+        flags = {x.name: getattr(self, x.name) for x in self.flags()} | {"model": _name(self.model)}
+        return _export(self.model, self.tokenizer, ExportOptions(format=format, **flags))
 
 
-@accepts(TFLiteOptions)
-def to_tflite(
-    model: files.Path | keras.Model,
-    output: files.Path,
-    *,
-    tokenizer: BertTokenizer | None = None,
-    **options: Any,
-) -> Report:
-    """Writes a `.tflite` file, and returns how it compares with `model`. See `to_saved_model`."""
-    chosen = ExportOptions(model=_name(model), output=output, format="tflite", **options)
-    return _export(model, tokenizer, chosen)
+@dataclasses.dataclass(frozen=True)
+class _SavedModelArguments(_Arguments, SavedModelOptions):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class _TFLiteArguments(_Arguments, TFLiteOptions):
+    pass
+
+
+@keywords(_SavedModelArguments)
+def to_saved_model(arguments: _SavedModelArguments) -> Report:
+    """Writes a SavedModel at exactly `output`, and returns how it compares with `model`."""
+    return arguments.export("saved_model")
+
+
+@keywords(_TFLiteArguments)
+def to_tflite(arguments: _TFLiteArguments) -> Report:
+    """Writes a `.tflite` file at exactly `output`, and returns how it compares with `model`."""
+    return arguments.export("tflite")
 
 
 @keywords(ExportOptions)

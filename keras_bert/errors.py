@@ -12,6 +12,10 @@ class InputError(ValueError):
     """
 
 
+class NoLabelsError(InputError):
+    """A file has no labels to train or score on, though its texts may serve."""
+
+
 class NewerFormatError(InputError):
     """A later release wrote the file, which may well be sound."""
 

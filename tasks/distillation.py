@@ -72,7 +72,11 @@ class _Command:
             self.dev = Dataset.read(options.eval_file, options, model.settings)
         if len(set(self.keys)) < 2:
             raise InputError(f"{options.train_file} has too few texts. Add others.")
-        if self.labelled and spec.link and spec.link.gives_probabilities:
+        if (
+            len(self.labelled or ()) == len(self.rows)
+            and spec.link
+            and spec.link.gives_probabilities
+        ):
             counts = spec.link.targets(self.rows, model.labels).sum(axis=0)
             if absent := [x for x, count in zip(model.labels, counts, strict=True) if not count]:
                 message = "No row has the label %s, so the student will hardly learn it. Add some."
@@ -85,9 +89,11 @@ class _Command:
         self.source, self.start = name, self._student(without_head(stored), layers)
 
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
-        """Holds out a tenth: rows that neither model was trained on, if there are enough."""
+        """Holds out a tenth: labelled rows, and if there are enough, new to both models."""
         count = max(10, len(self.keys) // _MOST_HELD_OUT)
         wanted, pool = len(self.keys) / count, np.arange(len(self.keys))
+        if self.labelled:  # These come first, and the student learns from at least half of them.
+            wanted, pool = min(wanted, len(self.labelled) / 2), pool[: len(self.labelled)]
         for learnt in (self.of_start, self.of_teacher):
             if len(new := pool[~learnt.holds(self.keys[row] for row in pool)]) >= wanted / 2:
                 pool = new

@@ -120,11 +120,14 @@ def test_opening_a_model_imports_no_code_that_trains_or_scores(folders):
 @pytest.mark.slow
 def test_mypy_knows_the_public_functions(tmp_path):
     (tmp_path / "program.py").write_text(
-        "import keras_bert\n"
+        "import keras_bert.export\n"
         "keras_bert.load('model').embed(['a']).shape\n"
         "keras_bert.train('rows.csv', 'out', effort='quick').predict(['a'])\n"
         "keras_bert.train('rows.csv', 'out', efort='quick')\n"
         "keras_bert.load('model', max_seq_length='long')\n"
+        "keras_bert.export.to_tflite('model', output='a.tflite', quantize='int8').agreement\n"
+        "keras_bert.export.to_tflite('model', 'a.tflite', quantise='int8')\n"
+        "keras_bert.export.to_saved_model('model', 'out', mediapipe=True)\n"
     )
     shutil.copytree(ROOT / "keras_bert", tmp_path / "keras_bert")  # As a wheel installs it.
     for folder in ("tasks", "export", "lite"):
@@ -136,7 +139,7 @@ def test_mypy_knows_the_public_functions(tmp_path):
     )
     command = [sys.executable, "-m", "mypy", "program.py"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert re.findall(r"program.py:(\d+): error", output) == ["4", "5"], output
+    assert re.findall(r"program.py:(\d+): error", output) == ["4", "5", "7", "8"], output
 
 
 def test_python_use_shows_none_of_tensorflows_chatter(folders):

@@ -131,10 +131,6 @@ def describe(options: Any, prefix: str = "") -> str:
     return "\n".join(lines)
 
 
-def _documented(function: Callable[..., Any], options: Any) -> str:
-    return f"{inspect.getdoc(function)}\n\nKeywords:\n{describe(options)}"
-
-
 def keywords(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
     """Turns a function of one `Options` object into a function of that class's keywords.
 
@@ -169,20 +165,5 @@ def _with_signature(
     functools.update_wrapper(wrapper, function)
     returns = inspect.signature(function).return_annotation
     vars(wrapper)["__signature__"] = inspect.signature(options).replace(return_annotation=returns)
-    wrapper.__doc__ = _documented(function, options)
+    wrapper.__doc__ = f"{inspect.getdoc(function)}\n\nKeywords:\n{describe(options)}"
     return wrapper
-
-
-def accepts(options: type[Options]) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Spells out a function's `**options` in its signature, for `help` and for editors."""
-
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        signature = inspect.signature(function)
-        *own, _ = signature.parameters.values()
-        fields = inspect.signature(options).parameters
-        added = [field for name, field in fields.items() if name not in signature.parameters]
-        function.__dict__["__signature__"] = signature.replace(parameters=own + added)
-        function.__doc__ = _documented(function, options)
-        return function
-
-    return decorate

@@ -17,17 +17,15 @@ from keras_bert.data.class_weights import example_weights
 from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.readers import texts
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.formats import is_fasttext
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES
-from keras_bert.data.tables.labelling_tools import read_annotated
-from keras_bert.data.tables.labels import MOST_FRACTIONAL_CLASSES
+from keras_bert.data.tables.labelling_tools import annotated, read_annotated
+from keras_bert.data.tables.labels import MOST_FRACTIONAL_CLASSES, is_blank, label_columns
 from keras_bert.data.tables.sources import Source, TableOptions, parts
-from keras_bert.data.tables.table import is_table, listing
+from keras_bert.data.tables.table import is_table, listing, read_table
 from keras_bert.errors import InputError
 from keras_bert.evaluation import baselines, classification, intervals
 from keras_bert.evaluation.classification import labels_of
 from keras_bert.evaluation.report_spec import ReportSpec
-from keras_bert.io import files
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.pipeline import Pipeline
@@ -49,6 +47,7 @@ from keras_bert.training.objectives import distillation
 
 # With fewer rows a class, fine-tuning adds less than a larger encoder does.
 _FEW_ROWS_A_CLASS = 20
+_SAMPLE_ROWS = 500
 
 
 def _read(source: Source, options: TableOptions, settings: Settings) -> list[Example]:
@@ -61,13 +60,16 @@ def _read(source: Source, options: TableOptions, settings: Settings) -> list[Exa
 def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bool:
     if options.label_column is not None:
         return bool(options.label_column)
-    first = parts(source)[0]
-    if not (is_table(first) or is_fasttext(str(first)) or files.is_folder(str(first))):
+    if not is_table(first := parts(source)[0]):
         return False
-    table = read_annotated(source, options, texts.FIRST_TEXT_NAMES)
+    rows, table = read_table(first, options, texts.FIRST_TEXT_NAMES).peek(_SAMPLE_ROWS)
+    if table.find("annotations") or table.find("annotation_id") or table.find("answer"):
+        table = annotated(table)  # A tool's export shows its classes only as a whole.
+        rows = list(table.rows)
+    is_whole = len(rows) < _SAMPLE_ROWS
     names = NUMBER_NAMES if settings.problem_type == "regression" else CLASS_NAMES
-    column = next(filter(None, map(table.find, names)), None)
-    return column is not None and any(row.cells.get(column) not in (None, "") for row in table.rows)
+    columns = [x for x in map(table.find, names) if x and x not in table.predicted]
+    return any(not is_whole or not is_blank(row, x) for x in columns for row in rows)
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Example]:
@@ -177,6 +179,22 @@ def _correlation(first: Sequence[Result], second: Sequence[Result]) -> float:
 
 class _RegressionTeacher(Teacher):
     loss: ClassVar[Callable[..., tf.Tensor]] = distillation.squared_error
+
+    def read_labelled(
+        self, source: Source, options: TableOptions
+    ) -> tuple[Dataset | None, list[Example]]:
+        """A row whose label is empty is unlabelled, but in multi-label data it has no labels."""
+        table, kind = (
+            read_annotated(source, options, texts.FIRST_TEXT_NAMES),
+            self.settings.problem_type,
+        )
+        column, *_ = label_columns(table, options.label_column, kind)
+        rows = [row for row in table.rows if kind == "multi_label" or not is_blank(row, column)]
+        if not rows:
+            return None, []
+        data = Dataset.read(dataclasses.replace(table, rows=iter(rows)), options, self.settings)  # type: ignore[arg-type]
+        with first_look():
+            return data, list(texts.iter_texts(source, options, pair=self.model.pairs))
 
     def ask(self, rows: Sequence[Example]) -> Batch:
         return {"targets": self.graph.logits(rows)}

@@ -19,7 +19,7 @@ from keras_bert.data.readers.squad import Question, has_unanswerable, read_quest
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.data.tables.table import is_table
-from keras_bert.errors import InputError
+from keras_bert.errors import NoLabelsError
 from keras_bert.evaluation import squad
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
@@ -71,19 +71,16 @@ def with_answers(questions: Sequence[Question]) -> list[Question]:
 def _read(source: Source, options: TableOptions, settings: Settings) -> list[Question]:
     questions = read_questions(source, options, training=False)
     if not squad.with_answers(questions):
-        raise InputError(f"{source} has no answers to compare with. Name a labelled file.")
+        raise NoLabelsError(f"{source} has no answers to compare with. Name a labelled file.")
     return with_answers(questions)
 
 
 def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bool:
-    if not is_table(source) or kind_of(source, options) != "question_answering":
-        return False
-    questions = read_questions(source, options, training=False)
-    return any(question.answers for question in questions)
+    return is_table(source) and kind_of(source, options) == "question_answering"
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Question]:
-    questions = read_questions(source, options, training=True)
+    questions = read_questions(hints.table or source, options, training=True)
     threshold = 0.0 if has_unanswerable(questions) else None
     return Dataset(Settings(task="question_answering", null_threshold=threshold), questions)
 

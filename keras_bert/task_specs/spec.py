@@ -18,8 +18,9 @@ from keras_bert.data.batches import Batch
 from keras_bert.data.learnt_rows import Key, LearntRows, key_of
 from keras_bert.data.readers.inputs import read_inputs
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.sources import Source, TableOptions
+from keras_bert.data.tables.sources import Several, Source, TableOptions, as_source, parts
 from keras_bert.data.tables.table import Table
+from keras_bert.errors import NoLabelsError
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
@@ -101,8 +102,9 @@ class TaskSpec(Generic[E]):
 
     # Scoring, for `evaluate` and for every other command.
     read: Callable[[Source, TableOptions, Settings], Sequence[E]]  # Labelled rows for that model.
-    has_labels: Callable[[Source, TableOptions, Settings], bool]  # Whether `read` would find any.
+    has_labels: Callable[[Source, TableOptions, Settings], bool]  # By the file's start.
     as_row: Callable[[E], Example]  # Its texts, and its label as a person reads it.
+    as_input: Callable[[E], Example] | None = None  # If `predict` can't take that row's texts.
     # Equal for rows that must stay on one side of a split.
     key: Callable[[Example], Key] = lambda row: key_of(row.text, row.text_pair)
     # Returns what `score` takes for each example. None: the result of `predict` for its row.
@@ -132,9 +134,8 @@ class TaskSpec(Generic[E]):
     is_few_shot: Callable[["Dataset[E]"], bool] = lambda data: False
     # What the folds of cross-validation should have evenly.
     strata: Callable[[Sequence[E]], Sequence[Hashable]] = lambda examples: [0] * len(examples)
-    link: Link | None = (
-        None  # If an answer follows from one row of logits, which can be calibrated.
-    )
+    # If an answer follows from one row of logits, which can be calibrated.
+    link: Link | None = None
     teacher: "type[Teacher] | None" = None
 
     @property
@@ -164,6 +165,17 @@ class Dataset(Generic[E]):
     @classmethod
     def read(cls, source: Source, options: TableOptions, settings: Settings) -> "Dataset[Any]":
         return cls(settings, spec_of(settings).read(source, options, settings))
+
+    @classmethod
+    def read_if_labelled(
+        cls, source: Source, options: TableOptions, settings: Settings
+    ) -> "Dataset[Any] | None":
+        if not spec_of(settings).has_labels(source, options, settings):
+            return None
+        try:
+            return cls.read(source, options, settings)
+        except NoLabelsError:
+            return None
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -243,11 +255,23 @@ class Teacher:
         self.model, self.graph, self.settings = model, model.graph, model.settings
 
     def read(self, source: Source, options: TableOptions) -> tuple[list[Example], Dataset | None]:
-        """Returns the rows to ask about and, if they have labels, the same as labelled data."""
-        if spec_of(self.settings).has_labels(source, options, self.settings):
-            data = Dataset.read(source, options, self.settings)
-            return data.rows, data
-        return list(read_inputs(source, options, self.model.text_inputs, self.model.pairs)), None
+        """Returns the rows to ask about, with the labelled ones first, and those as a data set."""
+        has_labels, model, source = spec_of(self.settings).has_labels, self.model, as_source(source)
+        labelled = Several(x for x in parts(source) if has_labels(x, options, self.settings))
+        data, rows = self.read_labelled(labelled, options) if labelled else (None, [])
+        for part in parts(source):
+            if data is None or part not in labelled:
+                rows += read_inputs(part, options, model.text_inputs, model.pairs)
+        if data is None:
+            return rows, None
+        known = {key_of(row.text, row.text_pair) for row in data.rows}
+        return data.rows + [x for x in rows if key_of(x.text, x.text_pair) not in known], data
+
+    def read_labelled(
+        self, source: Source, options: TableOptions
+    ) -> tuple[Dataset | None, list[Example]]:
+        """Returns the labelled rows of files that have some, and their other rows."""
+        return Dataset.read_if_labelled(source, options, self.settings), []
 
     def student(self, encoder: Checkpoint) -> Checkpoint:
         """Returns an encoder with the settings that make it answer as the teacher does."""

@@ -107,7 +107,7 @@ def _tag_unit(sentences: Sequence[Sentence], labels: Sequence[str], start: Setti
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Sentence]:
-    sentences = read_sentences(source, options, tagged=True)
+    sentences = read_sentences(hints.table or source, options, tagged=True)
     if len(tags := sorted({tag for sentence in sentences for tag in sentence.tags or ()})) < 2:
         raise InputError(f"{source} has too few tags to tell apart: {tags}. Add others.")
     labels = labels_of(sentences)

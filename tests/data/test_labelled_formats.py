@@ -111,6 +111,24 @@ def test_rejections_of_prodigys_only_label_are_the_other_class():
     assert labelled(rows, label_column="answer") == [("good", "accept"), ("bad", "reject")]
 
 
+def test_beside_other_classes_a_rejection_is_no_class(caplog):
+    def asked(label):
+        answers = {f"is {label}": "accept", f"isn't {label}": "reject"}
+        return [{"text": text, "label": label, "answer": x} for text, x in answers.items()]
+
+    def labels(*sources, **known):
+        read = read_labelled(list(sources), TableOptions(), problem_type="auto", **known)
+        return [x.label for x in read]
+
+    assert labels(asked("x"), [{"text": "a", "label": "x"}]) == ["x", "not x", "x"]
+    assert labels(asked("x"), start_labels=["p", "q"]) == ["x", "not x"]
+    assert not caplog.text
+    assert labels(asked("x"), [{"text": "a", "label": "y"}]) == ["x", "y"]
+    assert "1 of 3 rows have no label and are skipped" in caplog.text
+    assert labels(asked("x"), asked("y")) == ["x", "y"]
+    assert labels(asked("x"), start_labels=["x", "y", "z"]) == ["x"]
+
+
 def test_older_versions_of_doccano_call_the_text_data():
     assert labelled([{"id": 1, "data": "good", "label": ["C#"]}], "single_label") == [
         ("good", "C#")

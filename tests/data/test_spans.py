@@ -193,7 +193,7 @@ def test_label_studios_choices_are_not_called_a_column(caplog):
 @pytest.mark.parametrize("start", ["@", "-", "=", "'-", "''=", "'", "\t"])
 def test_texts_that_were_escaped_for_a_spreadsheet_are_read_back(start, tmp_path, caplog):
     text, at = f"{start} a a", len(start) + 3
-    span = {"label": "X", "text": "a", "start": at, "end": at + 1, "score": 0.9}
+    span = {"label": "X", "text": "a", "start": at, "end": at + 1}
     rows = [({"text": text}, {"entities": spans}) for spans in ([span], [])]
     with open(tmp_path / "a.csv", "wb") as file:
         write_results(file, ["text"], rows)

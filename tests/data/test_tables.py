@@ -114,6 +114,14 @@ def test_stray_quotes_in_csv_are_warned_of_and_can_be_text(read, caplog):
     assert [row.text("text") for row in read(content, quoting="none")] == ['"a', 'b"']
 
 
+@pytest.mark.parametrize(
+    "cell", ["Hello,\nit broke", "Hi, Bob\nit broke", "Hello,\r\n\r\nit broke"]
+)
+def test_a_letter_in_a_cell_is_no_stray_quote(read, caplog, cell):
+    [row] = read(f'text,label\n"{cell}",bug\n')
+    assert (row.cells, caplog.text) == ({"text": cell, "label": "bug"}, "")
+
+
 def test_any_delimiter_can_be_named(read):
     assert read("text^n\na,b^1\n", delimiter="^")[0].cells == {"text": "a,b", "n": "1"}
     with pytest.raises(InputError, match="--delimiter=ab"):

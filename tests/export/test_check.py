@@ -14,6 +14,7 @@ import tensorflow as tf
 import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.evaluation import intervals
 from keras_bert.export import (
     check,
     comparison,
@@ -27,6 +28,7 @@ from keras_bert.export import (
 from keras_bert.export.formats import FORMATS
 from keras_bert.export.options import ExportOptions
 from keras_bert.pipelines import bundle
+from keras_bert.tasks import distillation
 from tests import support
 from tests.evaluation import made_up
 
@@ -164,6 +166,19 @@ def test_a_shift_that_no_correlation_sees_is_a_risen_error(shift, rises):
     before, after = (made_up.regression(gold, gold + 0.1 * noise + x) for x in (0, shift))
     assert after.main.value == pytest.approx(before.main.value)
     assert bool(comparison._risen_errors(before, after)) == rises
+
+
+@pytest.mark.parametrize(("factor", "is_worse"), [(0.5, False), (1.001, False), (1.2, True)])
+def test_a_main_metric_that_is_an_error_is_worse_when_it_rises(factor, is_worse):
+    errors = np.random.default_rng(0).exponential(size=300)
+    before, after = (
+        dataclasses.replace(
+            made_up.regression(errors, errors), metrics={"eval_error": intervals.mean(x, np.inf)}
+        )
+        for x in (errors, factor * errors)
+    )
+    assert comparison._falls(before.main, after.main) == is_worse
+    assert distillation._is_far_below(after, before) == is_worse
 
 
 @pytest.mark.parametrize(("stored", "compared"), [(2.0, 2.0), (None, -9.0)])

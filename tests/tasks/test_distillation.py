@@ -6,6 +6,7 @@ import pytest
 import keras_bert
 from keras_bert import InputError
 from keras_bert.auto.run_cache import RunCache
+from keras_bert.data.learnt_rows import LearntRows, key_of
 from keras_bert.distill.augmentation import changed
 from keras_bert.task_specs import TASKS
 from tests import support
@@ -98,6 +99,29 @@ def test_texts_without_labels_do_and_the_teachers_settings_carry_over(
     assert figures["agreement"] > 0.75
     stored = keras_bert.load(tmp_path / "out").settings
     assert {name: getattr(stored, name) for name in settings} == settings
+
+
+def test_labelled_and_unlabelled_rows_are_both_taught(student, tmp_path):
+    rows = list(dict(support.reviews(300)).items())[:60]
+    model = support.tiny_model("classification", num_hidden_layers=1)
+    model = keras_bert.BertClassifier(model.encoder, sorted({label for _, label in rows}))
+    model.save_pretrained(tmp_path / "teacher", keras_bert.BertTokenizer(support.TOKENS))
+    mixed = [(text, label * (index % 2)) for index, (text, label) in enumerate(rows[:40])]
+    (tmp_path / "b.txt").write_text("".join(f"{text}\n" for text, _ in rows[40:]))
+    figures = keras_bert.tasks.distillation.run(
+        teacher=tmp_path / "teacher",
+        train_file=[
+            tmp_path / "b.txt",
+            support.write_csv(tmp_path / "a.csv", ["text", "label"], mixed),
+        ],
+        output_dir=tmp_path / "out",
+        **student | {"num_texts": 60, "num_train_epochs": 1},
+    )
+    is_taught = LearntRows.of(tmp_path / "out").holds(key_of(text, None) for text, _ in rows)
+    held = [row for row, taught in enumerate(is_taught) if not taught]
+    assert 0 < len(held) <= 10
+    assert all(row < 40 and row % 2 for row in held)  # Only labelled rows can give the score.
+    assert "score" in figures["student"]
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ _SAMPLE_ROWS = 500
 def detect_task(source: Source, options: TableOptions) -> tuple[Kind, Source | Table]:
     """Returns the task that the first table shows, and what to pass to that task's reader.
 
-    For classification that is the open table, so that the file is read only once.
+    Where it can, that is the open table, so that the file is read only once.
     """
     path, *others = parts(source)
     if others:
@@ -43,22 +43,23 @@ def detect_task(source: Source, options: TableOptions) -> tuple[Kind, Source | T
     if extension(path) == ".json" and squad.is_nested(path, options.encoding):
         return "question_answering", source
     with first_look():
-        may_be_conll = not (has_a_sentence_a_row(path, options) or is_fasttext(str(path)))
+        has_sentences = has_a_sentence_a_row(path, options)
+        may_be_conll = not (has_sentences or is_fasttext(str(path)))
         if may_be_conll and looks_like_columns(str(path), options):
             return "tagging", source
     rows, table = read_table(path, options, (*FIRST_TEXT_NAMES, *WORD_NAMES)).peek(_SAMPLE_ROWS)
     has_answers = not options.label_column and (table.find("answer") or table.find("answers"))
     if has_answers and table.find("question") and table.find("context"):
-        return "question_answering", source
+        return "question_answering", table
     if rows and has_words(table, rows[0], options, tagged=True):
-        return "tagging", source
+        return "tagging", table if has_sentences else source
     with first_look(), contextlib.suppress(InputError):  # The task's reader reports it.
         sample = annotated(dataclasses.replace(table, rows=iter(rows)), options.label_column)
         if label := options.label_column and sample.find(options.label_column, is_given=True):
             cells = (dataclasses.replace(x, cells={label: x.cells.get(label)}) for x in sample.rows)
             sample = dataclasses.replace(sample, rows=cells)
         if has_spans(sample):
-            return "tagging", source
+            return "tagging", table
     return "classification", table
 
 

@@ -22,6 +22,10 @@ from keras_bert.errors import InputError
 # Older versions of Doccano call the text "data".
 SPAN_TEXT_NAMES = (*TEXT_NAMES, "data")
 _FORMS = '[0, 3, "PER"] or {"start": 0, "end": 3, "label": "PER"}'
+_PREDICTED = (
+    "texts have spans with a score, as a model's predictions do. Unless you have checked them, a "
+    "score on them only shows agreement with that model"
+)
 
 
 class _Span(NamedTuple):
@@ -91,10 +95,12 @@ def _span_column(table: Table, rows: Sequence[Row], flag: str | None) -> str:
     return column
 
 
-def _read_cell(row: Row, column: str) -> Iterator[_Span]:
+def _read_cell(row: Row, column: str, warnings: _Warnings) -> Iterator[_Span]:
     items = _as_list(row.cells.get(column))  # A row with no entities may have no key for them.
     if not isinstance(items, list):
         items = [items] if as_text(items, row.place, repr(column)).strip() else []
+    if any(isinstance(item, dict) and "score" in item for item in items):
+        warnings[_PREDICTED].append(row.place)
     for item in items:
         *offsets, labels, quote = _fields(item) or (None,) * 4
         try:
@@ -143,7 +149,7 @@ def _in_characters(
     """
     readings, misfits = [], []
     for row, text in zip(rows, texts, strict=True):
-        spans = list(_read_cell(row, column))
+        spans = list(_read_cell(row, column, warnings))
         readings.append([_converted(text, spans, counting) for counting in _COUNTINGS])
         misfits.append([_misfit(text, spans) for spans in readings[-1]])
     totals = [tuple(map(sum, zip(*way, strict=True))) for way in zip(*misfits, strict=True)]

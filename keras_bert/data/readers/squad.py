@@ -12,7 +12,7 @@ from keras_bert.data.readers.catalog import read_catalog
 from keras_bert.data.tables.header import fold
 from keras_bert.data.tables.sources import InMemory, Source, TableOptions, as_source, parts
 from keras_bert.data.tables.spellings import meaning
-from keras_bert.data.tables.table import as_text, is_table, read_table
+from keras_bert.data.tables.table import Table, as_text, is_table, read_table
 from keras_bert.errors import InputError
 from keras_bert.io.text_files import extension, parse_json, read_json_text, read_text
 
@@ -69,7 +69,7 @@ def _nested_entries(document: Any, path: str) -> Iterator[_Entry]:
                 yield str(path), paragraph | fields
 
 
-def _table_entries(path: Source, options: TableOptions) -> Iterator[_Entry]:
+def _table_entries(path: Source | Table, options: TableOptions) -> Iterator[_Entry]:
     """Reads rows whose answer is a text with its start beside it, or JSON."""
     table = read_table(path, options, ["question"])
     columns = {
@@ -77,18 +77,28 @@ def _table_entries(path: Source, options: TableOptions) -> Iterator[_Entry]:
         "context": table.require("text_pair_column", options.text_pair_column, ["context"]),
         "id": table.column("id_column", options.id_column, ["id"]),
     }
-    if table.find("answer") and table.find("answers") and not options.label_column:
-        raise InputError(f"{path} has both 'answer' and 'answers'. Rename one.")
     if options.label_column:
         columns["answer"] = table.require("label_column", options.label_column, ())
+    elif "answer" in table.predicted:
+        logging.warning(
+            "%s: 'answer' holds a model's predictions, and is not read. If you have checked them, "
+            "pass --label_column=answer.",
+            table.path,
+        )
+    elif table.find("answer") and table.find("answers"):
+        raise InputError(f"{table.path} has both 'answer' and 'answers'. Rename one.")
     # In JSON, the first row may lack these.
     optional = [x for x in table.columns if fold(x) in _ANSWER_KEYS]
     for row in table.rows_using(*columns.values(), *optional, *_ANSWER_KEYS):
-        fields = {fold(column): cell for column, cell in row.cells.items()}
+        fields = {
+            fold(column): cell
+            for column, cell in row.cells.items()
+            if column not in table.predicted
+        }
         fields |= {key: row.cells[name] for key, name in columns.items() if name in row.cells}
         answer = fields.get("answer", fields.get("answers"))
         if isinstance(answer, str) and _JSON_ANSWERS.match(answer):
-            fields["answers"] = parse_json(answer, str(path), row.line)
+            fields["answers"] = parse_json(answer, str(table.path), row.line)
         elif isinstance(answer, dict | list):
             fields["answers"] = answer
         elif answer is not None or "answer" in fields:
@@ -227,15 +237,17 @@ def _has_answer_in_context(question: Question) -> bool:
 
 
 def read_questions(
-    source: Source, options: TableOptions | None = None, *, training: bool
+    source: Source | Table, options: TableOptions | None = None, *, training: bool
 ) -> list[Question]:
     """Reads questions. For training, each answer is at its start; otherwise none is left out.
 
     In a table, the text is the question, its pair is the context, and the label is the answer.
     """
+    options = options or TableOptions()
+    if isinstance(source, Table):
+        return _questions(list(_table_entries(source, options)), str(source.path), training)
     source = as_source(source)
-    entries = list(_entries(source, options or TableOptions()))
-    return _questions(entries, str(source), training)
+    return _questions(list(_entries(source, options)), str(source), training)
 
 
 def questions_from_catalog(version_2: bool, split: str) -> list[Question]:

@@ -75,8 +75,8 @@ def _grouped(rows: Iterable[Row], id_columns: Sequence[str]) -> list[list[Row]]:
     return groups
 
 
-def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[Sentence]:
-    head, table = read_table(path, options, (*WORD_NAMES, *SPAN_TEXT_NAMES)).peek(1)
+def _from_table(source: Source | Table, options: TableOptions, tagged: bool) -> Iterator[Sentence]:
+    head, table = read_table(source, options, (*WORD_NAMES, *SPAN_TEXT_NAMES)).peek(1)
     if not head:
         return
     [first] = head
@@ -105,7 +105,7 @@ def _from_table(path: Source, options: TableOptions, tagged: bool) -> Iterator[S
                 "word one tag."
             )
         name = row.text(id_column) if id_column else None
-        yield Sentence(words, tags, row.line, name, path, sheet_row=row.sheet_row)
+        yield Sentence(words, tags, row.line, name, row.path, sheet_row=row.sheet_row)
 
 
 def has_a_sentence_a_row(path: Source, options: TableOptions) -> bool:
@@ -201,13 +201,14 @@ def with_model_tags(sentences: Sequence[Sentence], labels: Sequence[str]) -> lis
     return _respelled(sentences, spelling)
 
 
-def _read_one(path: Source, options: TableOptions, tagged: bool) -> list[Sentence]:
-    if has_a_sentence_a_row(path, options):
+def _read_one(source: Source | Table, options: TableOptions, tagged: bool) -> list[Sentence]:
+    path = source.path if isinstance(source, Table) else source
+    if isinstance(source, Table) or has_a_sentence_a_row(path, options):
         layout = "table"
     else:
         layout = "columns" if tagged else layout_of(str(path), options)
     if layout == "table":
-        sentences = list(_from_table(path, options, tagged))
+        sentences = list(_from_table(source, options, tagged))
     elif layout == "lines":
         sentences = [
             Sentence(tuple(x.text.split()), None, x.line, source=path, original=x.text)
@@ -220,11 +221,14 @@ def _read_one(path: Source, options: TableOptions, tagged: bool) -> list[Sentenc
     return sentences
 
 
-def read_sentences(source: Source, options: TableOptions, *, tagged: bool) -> list[Sentence]:
+def read_sentences(
+    source: Source | Table, options: TableOptions, *, tagged: bool
+) -> list[Sentence]:
     """Reads sentences. With `tagged=False`, the file needs no tags and any it has are not read."""
-    source = as_source(source)
-    sentences = [one for path in parts(source) for one in _read_one(path, options, tagged)]
+    name = source.path if isinstance(source, Table) else as_source(source)
+    sources = [source] if isinstance(source, Table) else parts(name)
+    sentences = [one for part in sources for one in _read_one(part, options, tagged)]
     if tagged:
         sentences = _with_one_spelling(sentences)
-        _warn_of_odd_tags(source, sentences)
+        _warn_of_odd_tags(name, sentences)
     return sentences

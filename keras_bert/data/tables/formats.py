@@ -41,6 +41,10 @@ class MaybeUnannotated(ChosenLabels):
     """No labels, from a tool that doesn't say whether anyone has looked at the text."""
 
 
+class Rejection(str):
+    """`not X`, from a tool that asked about one label. It is a class only where X is the other."""
+
+
 def unquote(cell: str) -> str:
     """Undoes a spreadsheet's quoting of one cell. Any other cell is returned as it is."""
     is_quoted = len(cell) > 2 and cell[0] == cell[-1] == '"'
@@ -94,15 +98,27 @@ def _find_start(
     return 0, delimiters[0], False
 
 
-def _looks_like_rows(lines: list[str], width: int, delimiter: str) -> bool:
-    """Whether the lines of one row may be several rows that two stray quotes have joined."""
-    return len(lines) > 1 and all(
-        line.count(delimiter) == width - 1 for line in lines if line.strip()
-    )
+def _looks_like_rows(lines: list[str], width: int, delimiter: str, is_padded: bool) -> bool:
+    """Whether the lines of one row may be several rows that two stray quotes have joined.
+
+    In prose, white space follows each comma, as in `"Hello,` or `"Hi, Bob`.
+    """
+
+    def is_row(line: str) -> bool:
+        cells = line.split(delimiter)
+        is_prose = delimiter != "\t" and width > 1 and all(x[:1].isspace() for x in cells[1:])
+        return len(cells) == width and (is_padded or not is_prose)
+
+    return len(lines) > 1 and all(map(is_row, filter(str.strip, lines)))
 
 
 def _parse(
-    path: files.Path, above: list[str], lines: Iterable[str], delimiter: str, **dialect: Any
+    path: files.Path,
+    above: list[str],
+    lines: Iterable[str],
+    delimiter: str,
+    is_padded: bool,
+    quoting: str,
 ) -> Iterator[Record]:
     """Parses `lines`. Those `above` them count only towards the rows' numbers."""
     taken: list[str] = []  # The lines of the row being read.
@@ -112,12 +128,16 @@ def _parse(
         taken.append(line if taken else line.removeprefix("\ufeff"))
         return taken[-1]
 
+    dialect: dict[str, Any] = {
+        "quoting": csv.QUOTE_MINIMAL if quoting == "spreadsheet" else csv.QUOTE_NONE,
+        "skipinitialspace": is_padded,
+    }
     reader = csv.reader(map(take, lines), delimiter=delimiter, strict=True, **dialect)
     number, warned = len(above) + 1, False
     try:
         rows_above = len(list(csv.reader(above, delimiter=delimiter, **dialect)))
         for sheet_row, cells in enumerate(reader, rows_above + 1):
-            if not warned and _looks_like_rows(taken, len(cells), delimiter):
+            if not warned and _looks_like_rows(taken, len(cells), delimiter, is_padded):
                 problem = f"{at(path, number)}: a quote joins lines that each look like a row."
                 # Prose holds commas, but hardly a tab on each of its lines.
                 if delimiter == "\t" and len(cells) > 1:
@@ -151,12 +171,8 @@ def read_records(
     if not (head := list(itertools.islice(lines, SAMPLE_LINES))):
         return iter([]), False
     start, delimiter, has_title = _find_start(path, head, options, names)
-    records = _parse(
-        *(path, head[:start], itertools.chain(head[start:], lines), delimiter),
-        quoting=csv.QUOTE_MINIMAL if options.quoting == "spreadsheet" else csv.QUOTE_NONE,
-        skipinitialspace=_is_padded(head[start], delimiter),
-    )
-    return records, has_title
+    below, is_padded = itertools.chain(head[start:], lines), _is_padded(head[start], delimiter)
+    return _parse(path, head[:start], below, delimiter, is_padded, options.quoting), has_title
 
 
 def without_empty_columns(records: Iterable[Record]) -> Iterator[Record]:

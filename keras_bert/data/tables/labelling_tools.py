@@ -13,7 +13,7 @@ from typing import Any
 
 from absl import logging
 
-from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated
+from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated, Rejection
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, as_text, joined, read_table
 from keras_bert.errors import InputError
@@ -101,7 +101,9 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
         if isinstance(cells.get("accept"), list):
             more["label"] = ChosenLabels(cells["accept"])
         elif is_binary:
-            more["label"] = f"not {cells['label']}" if answer == "reject" else cells["label"]
+            more["label"] = (
+                Rejection(f"not {cells['label']}") if answer == "reject" else cells["label"]
+            )
         elif isinstance(cells.get("label"), str) and "_input_hash" in cells and not label_column:
             key = str(cells["_input_hash"])  # A text is asked about once for each label.
             earlier = kept[key].cells["label"] if key in kept else []

@@ -12,11 +12,11 @@ from absl import logging
 
 from keras_bert.config import ProblemType
 from keras_bert.data.tables import spellings
-from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated
+from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated, Rejection
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES, fold, visible
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.spellings import meaning, tidy
-from keras_bert.data.tables.table import Row, Table, listing, parse_list
+from keras_bert.data.tables.table import Row, Table, as_text, listing, parse_list
 from keras_bert.errors import InputError
 
 Label = str | float | tuple[str, ...]
@@ -69,6 +69,11 @@ def read_labels(
     if len(columns) > 1:
         return _read_indicators(rows, columns, model_labels)
     [column], separator = columns, options.label_separator
+    if _rejections_name_no_class(rows, column, model_labels or start_labels):
+        kept = [row for row in rows if not isinstance(row.value(column), Rejection)]
+        of_model = {"start_labels": start_labels, "model_labels": model_labels}
+        read = iter(read_labels(kept, columns, options, problem_type, **of_model) if kept else ())
+        return [None if isinstance(row.value(column), Rejection) else next(read) for row in rows]
     is_stated = problem_type not in (None, "auto") and not model_labels
     if problem_type == "auto":
         problem_type = "multi_label" if separator else _evident_type(rows, column)
@@ -115,6 +120,25 @@ def read_labels(
     return [labels[0] if labels and labels != [mark] else None for labels in sets]
 
 
+def _rejections_name_no_class(rows: Sequence[Row], column: str, known: Collection[str]) -> bool:
+    """Beside other classes, a text that is `not X` may be of any of them."""
+    if not (rejections := [row for row in rows if isinstance(row.value(column), Rejection)]):
+        return False
+    others = (row for row in rows if not isinstance(row.value(column), Rejection))
+    labels = {
+        spellings.caseless(x) for row in others for x in row.items(column) or [row.text(column)]
+    }
+    negated = {spellings.caseless(row.text(column)) for row in rejections}
+    asked = {label.removeprefix("not ") for label in negated}
+    if not asked.isdisjoint(of_model := set(map(spellings.caseless, known))):
+        labels |= of_model
+    if negated <= labels or len((labels - {""}) | negated | asked) == 2:
+        return False
+    message = "%s: beside other classes, a rejection such as %r doesn't say which one the text has."
+    logging.warning(message, rejections[0].place, rejections[0].text(column))
+    return True
+
+
 def _first_places(rows: Sequence[Row], sets: Sequence[Sequence[str]]) -> dict[str, str]:
     """Returns each label, in the order of first use, with the place of that use."""
     places: dict[str, str] = {}
@@ -152,6 +176,11 @@ def _numbers(labels: Collection[str]) -> dict[str, str]:
 
 def _fractions(numbers: Mapping[str, str]) -> list[str]:
     return [label for label, x in numbers.items() if "," in x or not float(x).is_integer()]
+
+
+def is_blank(row: Row, column: str) -> bool:
+    cell = row.cells.get(column)
+    return not (cell if isinstance(cell, list | dict) else as_text(cell, row.place, column).strip())
 
 
 def read_label(row: Row, column: str) -> str:

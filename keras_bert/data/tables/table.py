@@ -12,9 +12,10 @@ from typing import Any, Self
 
 from absl import logging
 
-from keras_bert.data.tables import formats
+from keras_bert.data.tables import formats, predictions
 from keras_bert.data.tables.header import (
     INDEX_NAMES,
+    SAMPLE_LINES,
     Record,
     fold,
     warning_of_totals,
@@ -22,7 +23,7 @@ from keras_bert.data.tables.header import (
 )
 from keras_bert.data.tables.sources import InMemory, Several, Source, TableOptions, parts
 from keras_bert.data.tables.writing import unescaped
-from keras_bert.errors import InputError, at
+from keras_bert.errors import InputError, NoLabelsError, at
 from keras_bert.io import files
 from keras_bert.io.text_files import MAX_TEXT_BYTES, extension, is_workbook
 from keras_bert.io.workbooks import FailedFormula
@@ -138,6 +139,8 @@ class Table:
     rows: Iterator[Row]
     # Whether a line of the file was taken for the columns' names.
     has_header: bool = True
+    # The columns that hold a model's answers. Only a flag makes one the label.
+    predicted: tuple[str, ...] = ()
 
     def peek(self, count: int) -> tuple[list[Row], Self]:
         """Returns the first rows, and a table that still has them all."""
@@ -181,9 +184,16 @@ class Table:
             if (column := self.find(name, is_given=True)) is None:
                 raise self.missing(f"column {name!r}", f"Name one of them with --{flag}.")
             return column
-        if usual and (column := self.find(usual[0])):
+        if usual and (column := self.find(usual[0])) and column not in self.predicted:
             return column
-        columns = list(dict.fromkeys(filter(None, map(self.find, usual))))
+        matches = list(dict.fromkeys(filter(None, map(self.find, usual))))
+        columns = [column for column in matches if column not in self.predicted]
+        if matches and not columns:
+            raise NoLabelsError(
+                f"{self.path}: {matches[0]!r} holds a model's predictions, so a score on it would "
+                "only show agreement with that model. Add a column of true labels or, if you have "
+                f"checked these, pass --{flag}={matches[0]}."
+            )
         if len(columns) > 1:
             raise InputError(f"{self.path} has both {listing(columns)}. Choose one with --{flag}.")
         return columns[0] if columns else None
@@ -215,7 +225,16 @@ def _no_rows(path: Source) -> InputError:
 def _from_rows(path: Source, rows: Iterator[Row]) -> Table:
     if (first := next(rows, None)) is None:
         raise _no_rows(path)
-    return Table(path, tuple(first.cells), itertools.chain([first], rows), has_header=False)
+    table = Table(path, tuple(first.cells), itertools.chain([first], rows), has_header=False)
+    return _with_predicted(table)
+
+
+def _with_predicted(table: Table) -> Table:
+    if not predictions.has_scores(table.columns):
+        return table
+    first, table = table.peek(SAMPLE_LINES)
+    predicted = predictions.predicted_columns([row.cells for row in first]) if first else ()
+    return dataclasses.replace(table, predicted=predicted)
 
 
 def _from_records(
@@ -243,7 +262,7 @@ def _from_records(
                     f"found {len(cells)}. {fix}"
                 )
 
-    return Table(path, tuple(columns), rows())
+    return _with_predicted(Table(path, tuple(columns), rows()))
 
 
 def _column_names(header: Record) -> list[str]:
@@ -286,7 +305,11 @@ def joined(tables: Sequence[Table]) -> Table:
         for row in table.rows
     )
     columns = tuple(dict.fromkeys(column for name in names for column in name.values()))
-    return Table(Several(str(table.path) for table in tables), columns, rows, has_header=False)
+    predicted = (
+        name[x] for table, name in zip(tables, names, strict=True) for x in table.predicted
+    )
+    path = Several(str(table.path) for table in tables)
+    return Table(path, columns, rows, has_header=False, predicted=tuple(predicted))
 
 
 def _named_rows(path: str | InMemory, encoding: str) -> formats.NamedRows | None:
