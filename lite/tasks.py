@@ -10,6 +10,7 @@ import numpy as np
 
 from .errors import InputError
 from .model import Model, Outputs, Result, as_texts, softmax
+from .passages import Cutter, VectorType, check_vector_type, embed_passages, quantized
 from .spans import Span, Spans
 from .stored import Interpreter
 from .tags import UNSPACED_PATTERN, WORD_PATTERN, match_numbers, split_tags
@@ -100,8 +101,11 @@ class Embedder(Model):
         super().__init__(settings, tokenizer, run)
         self._prompt_text(None)  # A wrong name is refused at once.
 
-    def embed(self, texts: Any, *, prompt: str | None = None) -> np.ndarray:
-        """Returns a float32 array, [texts, width]. `prompt` names one of the model's prompts."""
+    def embed(
+        self, texts: Any, *, prompt: str | None = None, vector_type: VectorType = "float32"
+    ) -> np.ndarray:
+        """Returns an array with a row for each text. `prompt` names one of the model's prompts."""
+        check_vector_type(vector_type)
         texts, words = as_texts(texts), self._prompt_text(prompt)
         names = [name for name, text in (self._settings.get("prompts") or {}).items() if text]
         if names and prompt is None and self._settings.get("prompt") is None:
@@ -116,7 +120,25 @@ class Embedder(Model):
             return windows
 
         outputs = self._run(map(windows_of, texts or [""]))
-        return np.array(list(map(self._vector, outputs)), np.float32)[: len(texts)]
+        vectors = np.array(list(map(self._vector, outputs)), np.float32)
+        return quantized(vectors[: len(texts)], vector_type)
+
+    def embed_passages(
+        self,
+        documents: Any,
+        *,
+        prompt: str | None = None,
+        passage_length: int | None = None,
+        vector_type: VectorType = "float32",
+    ) -> list[Result]:
+        """Returns the `document`, `start`, `end` and `embedding` of each passage that it cuts."""
+        check_vector_type(vector_type)
+        if prompt is None and self._settings.get("prompt") is None:
+            prompt = "document"
+        words = self._prompt_text(prompt)
+        cutter = Cutter.of_model(self._tokenizer, self._max_length, passage_length, words)
+        embed = functools.partial(self.embed, prompt=prompt, vector_type=vector_type)
+        return list(embed_passages(enumerate(as_texts(documents)), cutter, embed))
 
     def _prompt_text(self, name: str | None) -> str:
         prompts = self._settings.get("prompts") or {}

@@ -1,6 +1,7 @@
 """Answers one text, or every text of a file."""
 
 import contextlib
+import dataclasses
 import gzip
 import json
 import shutil
@@ -22,6 +23,7 @@ from keras_bert.errors import InputError
 from keras_bert.io import files, outputs
 from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
+from keras_bert.lite.passages import quantized
 from keras_bert.pipelines.opening import open_quickly
 from keras_bert.pipelines.predictor import Predictor, Result, columns_of
 
@@ -30,6 +32,7 @@ from .options.inference import PredictOptions
 __all__ = ["run"]
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_NPY_TYPES = {"float32": "<f4", "int8": "|i1", "binary": "|u1"}
 _Answered = Iterator[tuple[Example, Result]]
 
 
@@ -47,21 +50,28 @@ def run(options: PredictOptions) -> None:
     pipeline = open_quickly(options.model, options)
     if "endings" not in pipeline.text_inputs:
         options.refuse(["ending_columns"], f"on a model for {pipeline.task}")
+    if not pipeline.gives_vectors:
+        reason = f"on a model for {pipeline.task}, unless you pass --task=embedding"
+        options.refuse(["passages", "vector_type"], reason)
     kind = extension(output)
+    if kind == ".npy" and options.passages:
+        raise InputError(f"{output} couldn't say where each passage lies. Write .jsonl or .csv.")
     if kind == ".npy" and not pipeline.gives_vectors:
         raise InputError(f"{output} would hold vectors. Pass --task=embedding, or write .jsonl.")
     # A bad row is reported before the long work.
     with first_look():
         columns = _output_columns(tuple(_cells(pipeline, x)) for x in _examples(pipeline, options))
 
-    answered = _answered(pipeline, _examples(pipeline, options), options.top_k)
+    answer = _passages if options.passages else _answered
+    answered = answer(pipeline, _examples(pipeline, options), options)
     if not output:
         sys.stdout.writelines(line.decode() for line in _json_lines(answered))
         return
     outputs.keep_private(output)
     with _writing(output) as file:
         if kind == ".npy":
-            _write_vectors(file, (result["embedding"] for _, result in answered))
+            vectors = (result["embedding"] for _, result in answered)
+            _write_vectors(file, vectors, _NPY_TYPES[options.vector_type])
         elif kind in _DELIMITERS:
             rows = (
                 ({columns[k]: x for k, x in _cells(pipeline, example).items()}, result)
@@ -108,9 +118,28 @@ def _cells(pipeline: Predictor, example: Example) -> dict[str, Any]:
     return {name: cell for name, cell in cells if cell is not None}
 
 
-def _answered(pipeline: Predictor, examples: Iterable[Example], top_k: int | None) -> _Answered:
+def _answered(
+    pipeline: Predictor, examples: Iterable[Example], options: PredictOptions
+) -> _Answered:
     for chunk in in_chunks(examples, lambda example: (example.text, example.text_pair)):
-        yield from zip(chunk, pipeline.predict(*columns_of(chunk), top_k=top_k), strict=True)
+        results = pipeline.predict(*columns_of(chunk), top_k=options.top_k)
+        if options.vector_type != "float32":
+            vectors = np.array([result["embedding"] for result in results], np.float32)
+            results = [{"embedding": x} for x in quantized(vectors, options.vector_type).tolist()]
+        yield from zip(chunk, results, strict=True)
+
+
+def _passages(
+    embedder: Predictor, examples: Iterable[Example], options: PredictOptions
+) -> _Answered:
+    """Each passage gets its document's row, in which it takes the place of the whole text."""
+    documents = (((number, example), example.text) for number, example in enumerate(examples))
+    choices = options.prompt, options.passage_length, options.vector_type
+    for result in embedder.stream_passages(documents, *choices):
+        number, example = result["document"]
+        text = example.text[result["start"] : result["end"]]
+        cells = {k: text if x == example.text else x for k, x in _cells(embedder, example).items()}
+        yield dataclasses.replace(example, cells=cells), result | {"document": number}
 
 
 @contextlib.contextmanager
@@ -129,15 +158,15 @@ def _json_lines(answered: _Answered) -> Iterator[bytes]:
         yield json.dumps(row, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
-def _write_vectors(file: IO[bytes], vectors: Iterator[list[float]]) -> None:
+def _write_vectors(file: IO[bytes], vectors: Iterator[list[float]], dtype: str) -> None:
     """Streams through a temporary file, as the header needs the number of rows."""
     shape = (0, 0)
     with tempfile.TemporaryFile() as rows:
         for count, vector in enumerate(vectors, 1):
-            rows.write(np.array(vector, "<f4").tobytes())
+            rows.write(np.array(vector, dtype).tobytes())
             shape = (count, len(vector))
         np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+            file, {"descr": dtype, "fortran_order": False, "shape": shape}
         )
         rows.seek(0)
         shutil.copyfileobj(rows, file)

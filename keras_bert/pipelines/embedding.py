@@ -10,27 +10,13 @@ from absl import logging
 from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.engines.engine import Engine
-from keras_bert.errors import InputError
 from keras_bert.io.progress import progress_bar
+from keras_bert.lite.passages import VectorType, check_vector_type, quantized
 from keras_bert.models.embedder import BertEmbedder
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
-from keras_bert.pipelines.predictor import Result, Texts
+from keras_bert.pipelines.predictor import Result, Texts, lite_errors, prompt_text
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from keras_bert.text.vocabulary import Vocabulary
-
-# Every embedder answers to these two names. Each stands for the first of its list that the model
-# has, or else for no prompt.
-_ROLES = {"query": ("query",), "document": ("document", "passage", "corpus")}
-
-
-def prompt_text(settings: Settings, name: str | None) -> str:
-    prompts = settings.prompts or {}
-    if name and name not in prompts and name not in _ROLES:
-        raise InputError(
-            f"The model has no prompt named {name!r}. Choose one of "
-            f"{', '.join(prompts | _ROLES)}, or put your own words before each text."
-        )
-    return next(filter(None, map(prompts.get, _ROLES.get(name, (name,)))), "") if name else ""
 
 
 class EmbeddingPipeline(Pipeline):
@@ -56,18 +42,22 @@ class EmbeddingPipeline(Pipeline):
         self._warn_of_unused_prompts()
         return super().predict(texts, text_pairs, top_k=top_k)
 
-    def embed(self, texts: Texts, *, prompt: str | None = None) -> np.ndarray:
+    def embed(
+        self, texts: Texts, *, prompt: str | None = None, vector_type: VectorType = "float32"
+    ) -> np.ndarray:
+        with lite_errors():
+            check_vector_type(vector_type)
         if prompt is None:
             self._warn_of_unused_prompts()
         pipeline, tensors = self.with_prompt(prompt), self.to_tensors(texts, None)
         count, done = len(tensors["text"]), 0
         if not count:
-            return self.embed([""], prompt="")[:0]
+            return self.embed([""], prompt="", vector_type=vector_type)[:0]
         with progress_bar("Embedding", count) as advance:
             for chunk in pipeline.run(tensors):
-                part = chunk["embedding"]
+                part = quantized(chunk["embedding"], vector_type)
                 if not done:
-                    vectors = np.empty((count, part.shape[1]), np.float32)
+                    vectors = np.empty((count, part.shape[1]), part.dtype)
                 vectors[done : done + len(part)] = part
                 done += len(part)
                 advance(len(part))

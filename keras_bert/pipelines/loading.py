@@ -12,9 +12,9 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.lite.stored import read_files
 from keras_bert.pipelines import bundle, keras_files
-from keras_bert.pipelines.opening import lite_errors
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.predictor import lite_errors
 
 
 def is_export(path: files.Path) -> bool:

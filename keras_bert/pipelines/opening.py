@@ -1,24 +1,22 @@
 """`load`, which imports TensorFlow only for a model that needs it."""
 
-import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import InputModel, keywords, required
-from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly, silenced
-from keras_bert.lite import InputError as LiteError
 from keras_bert.lite import Model, open_model, stored
 from keras_bert.lite import tasks as lite_tasks
+from keras_bert.lite.passages import VectorType
+from keras_bert.lite.tokenizer import Tokenizer
 from keras_bert.pipelines.options import PipelineOptions
-from keras_bert.pipelines.predictor import Predictor, Result, Texts
+from keras_bert.pipelines.predictor import Predictor, Result, Texts, lite_errors
 
 if TYPE_CHECKING:
     from keras_bert.pipelines.pipeline import Pipeline
@@ -48,15 +46,6 @@ def _with_tensorflow(path: str, options: PipelineOptions) -> "Pipeline":
     return import_quietly("keras_bert.pipelines.loading").open_pipeline(path, options)
 
 
-@contextlib.contextmanager
-def lite_errors() -> Iterator[None]:
-    """`lite` imports nothing of ours, and so has an exception of its own."""
-    try:
-        yield
-    except LiteError as error:
-        raise InputError(str(error)) from None
-
-
 class LitePipeline(Predictor):
     """A `.tflite` file as `lite` serves it, without TensorFlow."""
 
@@ -73,6 +62,7 @@ class LitePipeline(Predictor):
                 else self.graph
             )
         self.text_inputs = self._model.text_inputs
+        self.max_length = int(self.settings.max_seq_length or 0)
         self.gives_vectors = isinstance(self._model, lite_tasks.Embedder)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -86,14 +76,20 @@ class LitePipeline(Predictor):
     def graph(self) -> "Pipeline":
         return _with_tensorflow(str(self.source), self._options)
 
+    @functools.cached_property
+    def lite_tokenizer(self) -> Tokenizer:
+        return Tokenizer(stored.read_files(self._content, str(self.source)))
+
     def predict(
         self, texts: Texts, text_pairs: Texts | None = None, *, top_k: int | None = None
     ) -> list[Result]:
         with lite_errors():
             return self._model.predict(texts, text_pairs, top_k=top_k)
 
-    def embed(self, texts: Texts, *, prompt: str | None = None) -> np.ndarray:
+    def embed(
+        self, texts: Texts, *, prompt: str | None = None, vector_type: VectorType = "float32"
+    ) -> np.ndarray:
         if not isinstance(self._model, lite_tasks.Embedder):
             return super().embed(texts)
         with lite_errors():
-            return self._model.embed(texts, prompt=prompt)
+            return self._model.embed(texts, prompt=prompt, vector_type=vector_type)

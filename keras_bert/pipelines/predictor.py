@@ -1,8 +1,9 @@
 """What `load` returns, whatever runs the model. This module loads no TensorFlow."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,10 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly
 from keras_bert.io.text_files import read_json
+from keras_bert.lite import InputError as LiteError
+from keras_bert.lite.model import as_texts
+from keras_bert.lite.passages import Cutter, VectorType, embed_passages
+from keras_bert.lite.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from keras_bert.data.readers.texts import Example
@@ -25,6 +30,29 @@ if TYPE_CHECKING:
 Texts = str | bytes | Iterable[Any]
 Result = dict[str, Any]
 TableT = TypeVar("TableT", bound=Iterable[Any])
+
+# Every embedder answers to these two names. Each stands for the first of its list that the model
+# has, or else for no prompt.
+_ROLES = {"query": ("query",), "document": ("document", "passage", "corpus")}
+
+
+def prompt_text(settings: Settings, name: str | None) -> str:
+    prompts = settings.prompts or {}
+    if name and name not in prompts and name not in _ROLES:
+        raise InputError(
+            f"The model has no prompt named {name!r}. Choose one of "
+            f"{', '.join(prompts | _ROLES)}, or put your own words before each text."
+        )
+    return next(filter(None, map(prompts.get, _ROLES.get(name, (name,)))), "") if name else ""
+
+
+@contextlib.contextmanager
+def lite_errors() -> Iterator[None]:
+    """`lite` imports nothing of ours, and so has an exception of its own."""
+    try:
+        yield
+    except LiteError as error:
+        raise InputError(str(error)) from None
 
 
 class Predictor:
@@ -38,6 +66,7 @@ class Predictor:
 
     text_inputs: tuple[str, ...] = ("text",)  # The names of `predict`'s arguments, as served.
     gives_vectors = False
+    max_length: int  # The most tokens in one pass of the model.
 
     def __init__(self, settings: Settings, source: str | None) -> None:
         self.task, self.settings, self.source = str(settings.task), settings, source
@@ -56,6 +85,12 @@ class Predictor:
     def graph(self) -> "Pipeline":
         """The model in TensorFlow, which shows its tokens and raw outputs."""
         raise NotImplementedError
+
+    @functools.cached_property
+    def lite_tokenizer(self) -> Tokenizer:
+        """Counts the tokens of one short text far sooner than a call to TensorFlow can."""
+        bundle = import_quietly("keras_bert.pipelines.bundle")
+        return Tokenizer(bundle.to_files(self.graph.vocabulary, self.settings))
 
     @functools.cached_property
     def report(self) -> "Report | None":
@@ -89,14 +124,55 @@ class Predictor:
         results = self.predict(*columns_of(rows), top_k=top_k) if rows else []
         return with_results(table, results, ranked=top_k is not None)
 
-    def embed(self, texts: Texts, *, prompt: str | None = None) -> np.ndarray:
-        """Returns an embedder's vectors as a float32 array, [texts, width].
+    def embed(
+        self, texts: Texts, *, prompt: str | None = None, vector_type: VectorType = "float32"
+    ) -> np.ndarray:
+        """Returns an embedder's vectors as an array, [texts, width].
 
         `prompt` names one of the model's prompts. "query" and "document" suit every model.
+        Compare "int8" vectors by cosine. "binary" ones hold eight dimensions in each uint8, and
+        are compared by Hamming distance.
         """
         raise InputError(
             f'This is a {self.task} model. For vectors, load it with task="embedding".'
         )
+
+    def embed_passages(
+        self,
+        documents: Texts,
+        *,
+        prompt: str | None = None,
+        passage_length: int | None = None,
+        vector_type: VectorType = "float32",
+    ) -> list[Result]:
+        """Cuts documents at paragraphs and sentences, and embeds each passage.
+
+        A result's `embedding` is that of `documents[document][start:end]`. `passage_length` is the
+        most tokens that the model reads of one: 128, unless the model's own length is less. With
+        no prompt chosen here or in the model, the one for documents applies.
+        """
+        with lite_errors():
+            numbered = enumerate(as_texts(documents))
+        return list(self.stream_passages(numbered, prompt, passage_length, vector_type))
+
+    def stream_passages(
+        self,
+        documents: Iterable[tuple[object, str]],
+        prompt: str | None,
+        passage_length: int | None,
+        vector_type: VectorType,
+    ) -> Iterator[Result]:
+        """Yields the results of `embed_passages`. Each document comes after its name."""
+        if prompt is None:
+            prompt = "document" if self.settings.prompt is None else self.settings.prompt
+        embed = functools.partial(self.embed, prompt=prompt, vector_type=vector_type)
+        embed([])  # Another kind of model, or a wrong keyword, is refused at once.
+        return embed_passages(documents, self.cutter(passage_length, prompt), embed)
+
+    def cutter(self, passage_length: int | None, prompt: str) -> Cutter:
+        words = prompt_text(self.settings, prompt)
+        with lite_errors():
+            return Cutter.of_model(self.lite_tokenizer, self.max_length, passage_length, words)
 
     def evaluate(self, path: Source, **table_options: str | None) -> dict[str, float]:
         """Returns the task's metrics on a labelled file, DataFrame, Arrow table or list of dicts.

@@ -1,6 +1,7 @@
 """The flags of the commands that use a trained model."""
 
 import dataclasses
+from typing import Literal
 
 from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 from keras_bert.data.tables.sources import Source, TableOptions
@@ -38,6 +39,13 @@ class PredictOptions(PipelineOptions, TableOptions):
         None, "JSON Lines, .csv, .tsv, or .npy for embeddings. The default is standard output."
     )
     top_k: int | None = option(None, "Keep this many labels, or tokens for a mask.", low=1)
+    passages: bool = option(False, "Cut each text into passages, and write a vector for each.")
+    passage_length: int | None = option(
+        None, "The most tokens in a passage. The default is 128, or the model's length.", low=1
+    )
+    vector_type: Literal["float32", "int8", "binary"] = option(
+        "float32", "The type of an embedder's vectors."
+    )
     ending_columns: str | None = option(None, "The columns that hold the endings, with commas.")
     overwrite: bool = option(False, "Replace --output_file.")
 
@@ -45,6 +53,10 @@ class PredictOptions(PipelineOptions, TableOptions):
         if (self.text is None) == (self.input_file is None):
             raise InputError("Pass either --text or --input_file.")
         self.refuse(["label_separator"], "here, as no labels are read")
+        if self.passages:
+            self.refuse(["top_k", "long_text"], "on --passages")
+        else:
+            self.refuse(["passage_length"], "without --passages")
         if self.input_file is None:
             self.refuse([*TABLE_LAYOUT, "encoding", "ending_columns"], "on --text")
         else:

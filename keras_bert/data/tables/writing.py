@@ -66,7 +66,8 @@ def _result_cells(result: Cells, ranked: bool) -> dict[str, Any]:
     rest = dict(result)
     scores = rest.pop("scores", {})
     if "embedding" in rest:
-        return {f"embedding_{index}": x for index, x in enumerate(rest["embedding"])}
+        vector = rest.pop("embedding")
+        return rest | {f"embedding_{index}": x for index, x in enumerate(vector)}
     if "labels" in rest:
         if not any(re.search("[,;|]", label) for label in rest["labels"]):
             rest["labels"] = ", ".join(rest["labels"])
