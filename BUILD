@@ -6,6 +6,7 @@ package(default_visibility = ["//visibility:public"])
 DEPENDENCIES = [
     "absl_py",
     "ai_edge_litert",
+    "bm25s",
     "flatbuffers",
     "h5py",
     "huggingface_hub",
@@ -18,7 +19,9 @@ DEPENDENCIES = [
     "openpyxl",
     "protobuf",
     "pyarrow",
+    "pystemmer",
     "pyyaml",
+    "regex",
     "rich",
     "safetensors",
     "scikit_learn",

@@ -1,6 +1,7 @@
 """Trains an embedder: one model that reads queries and documents apart, as two towers."""
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from keras_bert.data.collection import Collection
 from keras_bert.data.readers.pairs import Pairs
 from keras_bert.data.text_groups import QueriesAndDocuments, ScoredPairs, TextGroups
 from keras_bert.errors import InputError
+from keras_bert.evaluation.retrieval import Vectors
+from keras_bert.evaluation.search_methods import SearchMethods
 from keras_bert.models.embedder import vector_width
 from keras_bert.pipelines.embedding import EmbeddingPipeline
 from keras_bert.pipelines.loading import with_options
@@ -99,7 +102,7 @@ class _Command(SearchCommand):
         assert isinstance(pipeline, EmbeddingPipeline)
         data: TextGroups
         if isinstance(examples, Collection):
-            collection = self.with_hard_negatives(examples, pipeline)
+            collection = self.with_hard_negatives(examples, Vectors(pipeline))
             data = QueriesAndDocuments(collection, pipeline.token_sequences)
         else:
             data = ScoredPairs(examples, pipeline.token_sequences)
@@ -117,11 +120,17 @@ class _Command(SearchCommand):
             "--nested_dims": self._prefixes
         }
 
-    def score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
-        """Adds the main score of the vectors truncated to each of --nested_dims."""
-        is_search = dev.spec is embedding.RETRIEVAL
-        answer = embedding.search_at_widths if is_search else embedding.compare_at_widths
-        whole, *cut = map(dev.score, answer(pipeline, dev.examples, [None, *self._prefixes]))
+    def score(self, pipeline: Pipeline, dev: Dataset, *, is_final: bool = False) -> Evaluation:
+        """Adds the main score at each of --nested_dims, and in the end that of other methods."""
+        widths = [None, *self._prefixes]
+        answers: Iterable[Sequence[Any]]
+        if dev.spec is embedding.RETRIEVAL:
+            search = embedding.search_of(pipeline, dev.examples)
+            methods = SearchMethods(search) if is_final else None
+            answers = (embedding.answers_of(search.by_vectors(width=x), methods) for x in widths)
+        else:
+            answers = embedding.compare_at_widths(pipeline, dev.examples, widths)
+        whole, *cut = map(dev.score, answers)
         pairs = zip(self._prefixes, cut, strict=True)
         return Evaluation(
             whole.to_dict() | {f"{self.metric}_dim_{n}": x.main.value for n, x in pairs}

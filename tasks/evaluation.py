@@ -8,7 +8,6 @@ from keras_bert.data.tables.table import listing
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import Report, make_report
 from keras_bert.evaluation.results import EvaluationResults
-from keras_bert.evaluation.retrieval import DEPTH
 from keras_bert.io import outputs
 from keras_bert.pipelines.opening import load, open_quickly
 from keras_bert.pipelines.predictor import Predictor
@@ -69,10 +68,7 @@ def _with_and_without_reranker(
     if data.spec is not embedding.RETRIEVAL:
         raise InputError("--reranker goes with an embedder as --model, and queries as --eval_file.")
     reranker, depth = load(str(options.reranker)), options.rerank_depth
-    if reranker.pairs is False or len(reranker.labels) != 1:
-        raise InputError(f"{options.reranker} doesn't give a pair one score. Name a cross-encoder.")
-    first = embedding.search(embedder, data.examples, max(depth, DEPTH))
-    second = embedding.rerank(reranker, data.examples, first, depth)
+    second, first = embedding.with_and_without_reranker(embedder, reranker, data.examples, depth)
     return data.score(second), ("the embedder alone", data.score(first))
 
 

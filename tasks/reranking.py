@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from absl import logging
 
+from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.cli.options import keywords
 from keras_bert.data.batches import BatchSource, Examples
 from keras_bert.data.collection import Collection
@@ -15,7 +16,8 @@ from keras_bert.data.readers.pairs import Pairs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.text_groups import rectangle
 from keras_bert.errors import InputError
-from keras_bert.evaluation.retrieval import DEPTH
+from keras_bert.evaluation.reranking import Reranker, best_passages, relevant_output
+from keras_bert.evaluation.retrieval import DEPTH, Search, Vectors, score_rankings
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.pipeline import Pipeline
@@ -30,7 +32,7 @@ from .training_command import Evaluation
 
 __all__ = ["run"]
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "labels": ("score",),
     "problem_type": "regression",
     "pairs": True,
@@ -50,8 +52,20 @@ class _Command(SearchCommand):
 
     def __init__(self, options: RerankerOptions) -> None:
         super().__init__(options, 1 + options.hard_negatives)
-        self._retriever = load(options.retriever, task="embedding") if options.retriever else None
-        self._retrieved: dict[int, list[embedding.Ranking]] = {}  # Each data set is searched once.
+        retriever = options.retriever
+        self._vectors = Vectors(load(retriever, task="embedding")) if retriever else None
+
+    def starting_checkpoint(self) -> Checkpoint:
+        """A head with two outputs becomes one that gives their difference: the same log odds."""
+        start = super().starting_checkpoint()
+        relevant = relevant_output(start.settings.labels)
+        if relevant is None or start.task != self.task:
+            return start
+        names = start.tensors.keys() & start.output_tensors(self.task)
+        heads = {name: start.tensors[name].astype(np.float32) for name in names}
+        merged = {name: x[[relevant]] - x[[1 - relevant]] for name, x in heads.items()}
+        settings = start.settings.uncalibrated().replace(**_SETTINGS)
+        return start.replace(tensors={**start.tensors, **merged}, settings=settings)
 
     def read_training_data(self) -> tuple[Pairs, dict[str, Any]]:
         return self.read_training_pairs(), _SETTINGS
@@ -59,7 +73,8 @@ class _Command(SearchCommand):
     def training_data(self, pipeline: Pipeline, examples: Pairs) -> Examples:
         """An example is a query with each of its documents, or else one scored pair."""
         if isinstance(examples, Collection):
-            groups = _groups(self.with_hard_negatives(examples, self._retriever))
+            groups = _groups(self.with_hard_negatives(examples, self._vectors))
+            groups = _by_best_passages(groups, pipeline, self._vectors)
         else:
             labels = np.array([pair.label for pair in examples])
             shares = (labels - labels.min()) / np.ptp(labels)
@@ -80,21 +95,24 @@ class _Command(SearchCommand):
             logging.warning(message, count, len(dev))
         return super().final_score(pipeline, dev)
 
-    def score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
+    def score(self, pipeline: Pipeline, dev: Dataset, *, is_final: bool = False) -> Evaluation:
         if dev.spec is not embedding.RETRIEVAL:
-            metrics = dev.evaluate(
-                pipeline
-            ).to_dict()  # An error would depend on the labels' scale.
-            del metrics["eval_loss"], metrics["eval_mean_error"]
+            metrics = dev.evaluate(pipeline).to_dict()
+            del metrics["eval_loss"], metrics["eval_mean_error"]  # They follow the labels' scale.
             return Evaluation(metrics)
-        queries, depth = dev.examples, self.options.rerank_depth
-        if id(dev) not in self._retrieved:
-            self._retrieved[id(dev)] = embedding.search(self._retriever, queries, max(depth, DEPTH))
-        first = self._retrieved[id(dev)]
-        before = {f"{k}_before_reranking": x.value for k, x in dev.score(first).metrics.items()}
-        return Evaluation(
-            dev.score(embedding.rerank(pipeline, queries, first, depth)).to_dict() | before
-        )
+        collection = dev.examples[0].collection.of_queries(query.id for query in dev.examples)
+        search, depth = Search(collection, self._vectors), self.options.rerank_depth
+        reranker = Reranker(pipeline, search, depth)
+        first = search.by_one_method(max(depth, DEPTH), reads_passages=False)
+        before, after = (score_rankings(collection, x) for x in (first, reranker.rerank(first)))
+        if is_final and after.main.value < before.main.value:
+            logging.warning(
+                "The reranker makes the search worse: nDCG@10 falls from %.3f to %.3f. Deploy the "
+                "retriever alone, or train on more queries or from a stronger cross-encoder.",
+                *(before.main.value, after.main.value),
+            )
+        unranked = {f"{name}_before_reranking": x.value for name, x in before.metrics.items()}
+        return Evaluation(after.to_dict() | unranked)
 
 
 def _groups(collection: Collection) -> list[list[Example]]:
@@ -114,3 +132,15 @@ def _groups(collection: Collection) -> list[list[Example]]:
             "--hard_negatives, among more documents than those that go with a query."
         )
     return groups
+
+
+def _by_best_passages(
+    groups: list[list[Example]], pipeline: Pipeline, vectors: Vectors | None
+) -> list[list[Example]]:
+    """Puts its best passage in the place of each document that is too long."""
+    pairs = ((x.text, str(x.text_pair)) for group in groups for x in group)
+    read = best_passages(pipeline, pairs, vectors, 1)
+    return [
+        [dataclasses.replace(x, text_pair=read[x.text, str(x.text_pair)][0]) for x in group]
+        for group in groups
+    ]

@@ -18,12 +18,12 @@ from keras_bert.data.readers.pairs import Pairs, find_split, read_pairs
 from keras_bert.data.readers.texts import Example, iter_texts
 from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.errors import InputError
-from keras_bert.evaluation.retrieval import Search
+from keras_bert.evaluation.retrieval import Search, Vectors
 from keras_bert.pipelines.pipeline import Pipeline
-from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs import embedding
 from keras_bert.task_specs.spec import Dataset
 from keras_bert.training.devices import find_devices
+from keras_bert.training.hard_negatives import mine
 from keras_bert.training.loop import Plan
 
 from .options.training import SearchOptions
@@ -108,7 +108,10 @@ class SearchCommand(TrainingCommand):
 
     def final_score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
         self.warn_of_flattery(pipeline, dev, picks_model=self._validation is None)
-        return self.score(pipeline, dev)
+        return self.score(pipeline, dev, is_final=True)
+
+    def score(self, pipeline: Pipeline, dev: Dataset, *, is_final: bool = False) -> Evaluation:
+        raise NotImplementedError
 
     def read_test_data(self, settings: Settings) -> list[Example]:
         options, pair, names = self.options, bool(settings.pairs), ("query", "positive")
@@ -121,11 +124,7 @@ class SearchCommand(TrainingCommand):
     def usual_length(self, start: Checkpoint) -> int:
         return start.settings.max_seq_length or 256
 
-    def with_hard_negatives(self, collection: Collection, embedder: Predictor | None) -> Collection:
+    def with_hard_negatives(self, collection: Collection, vectors: Vectors | None) -> Collection:
         if not (count := self.options.hard_negatives):
             return collection
-        logging.info("Mining negatives among %d documents.", len(collection.documents))
-        mined = Search(collection, embedder).hard_negatives(count)
-        if short := sum(len(found) < count for found in mined.values()):
-            logging.warning("%d queries have fewer than %d documents to mine.", short, count)
-        return dataclasses.replace(collection, mined=mined)
+        return dataclasses.replace(collection, mined=mine(Search(collection, vectors), count))

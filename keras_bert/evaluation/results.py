@@ -5,7 +5,7 @@ import io
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
 from rich.console import Console
@@ -16,6 +16,9 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.report_spec import ReportSpec
+
+if TYPE_CHECKING:
+    from keras_bert.evaluation.search_methods import SearchMethods
 
 # A wider confusion matrix doesn't fit a terminal, so its largest cells are listed instead.
 _MATRIX_CLASSES, _LISTED_CONFUSIONS = 15, 20
@@ -53,6 +56,7 @@ class EvaluationResults:
     labels: Sequence[str] = ()
     confident: np.ndarray | None = None  # [rows], if the model has a confidence threshold.
     target_precision: float | None = None
+    methods: "SearchMethods | None" = None  # Other ways to answer the same queries.
     # From the task's record.
     kind: str = ""
     report: ReportSpec = dataclasses.field(
@@ -67,7 +71,8 @@ class EvaluationResults:
         """Returns what `pipeline.evaluate` does, and `eval_results.txt` holds."""
         values = {name: metric.value for name, metric in self.metrics.items()}
         count = {"eval_examples": len(self.rows)} if self.rows else {}
-        return {**values, **self.other_metrics, **count}
+        methods = self.methods.to_dict() if self.methods else {}
+        return {**values, **self.other_metrics, **methods, **count}
 
     def class_scores(self) -> dict[str, ClassScores]:
         """Scores each of the model's labels, and any other that the rows have."""

@@ -1,27 +1,38 @@
-"""Exact semantic search in a collection, and its metrics as `trec_eval` defines them."""
+"""Exact search in a collection, and its metrics as `trec_eval` defines them."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import pairwise
 
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.collection import Collection
+from keras_bert.data.readers.texts import Example
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.keywords import KeywordIndex
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.lite.passages import Cutter, VectorType, quantized
 
 DEPTH = 100  # No metric looks further down a ranking.
 # Of a block of scores, which then takes 64 MB.
 _QUERIES, _DOCUMENTS = 1024, 16384
 
-Rankings = Mapping[str, Sequence[str]]  # For each query, the ids of documents, best first.
+Ranking = Sequence[str]  # The ids of documents, best first.
+Hits = dict[str, float]  # The same, with their scores.
 
 
 class Embedder(Protocol):
     settings: Settings
+    max_length: int
 
     def embed(self, texts: Sequence[str], *, prompt: str | None = None) -> np.ndarray: ...
+
+    def cutter(self, passage_length: int | None, prompt: str) -> Cutter: ...
 
 
 def similarities(name: str, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -40,61 +51,171 @@ def paired_similarities(name: str, first: np.ndarray, second: np.ndarray) -> np.
     return (name == "cosine") - pairwise.paired_distances(first, second, metric=name)
 
 
-def nearest(queries: np.ndarray, documents: np.ndarray, count: int, similarity: str) -> np.ndarray:
-    """Returns the indices of each query's best documents. Of equals, the earlier comes first."""
+def nearest(
+    queries: np.ndarray,
+    vectors: np.ndarray,
+    count: int,
+    similarity: str,
+    sizes: Sequence[int] | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the indices and scores of each query's best documents. Of equals, the earlier wins.
+
+    `sizes` says how many of the vectors each document has, and it scores as its best one does.
+    """
+    starts = np.arange(len(vectors) + 1) if sizes is None else np.cumsum([0, *sizes])
+    edges = np.unique(np.searchsorted(starts, [*range(0, len(vectors), _DOCUMENTS), len(vectors)]))
     blocks = []
-    for first in range(0, queries.shape[0], _QUERIES):
-        block = queries[first : first + _QUERIES]
-        best = np.zeros((block.shape[0], 0), np.float32)
+    for block in np.split(queries, range(_QUERIES, len(queries), _QUERIES)):
+        best = np.zeros((len(block), 0), np.float32)
         indices = best.astype(np.int64)
-        for start in range(0, documents.shape[0], _DOCUMENTS):
-            new = similarities(similarity, block, documents[start : start + _DOCUMENTS])
-            numbers = np.broadcast_to(start + np.arange(new.shape[1]), new.shape)
+        for first, last in itertools.pairwise(edges):
+            new = similarities(similarity, block, vectors[starts[first] : starts[last]])
+            if sizes is not None:
+                new = np.maximum.reduceat(new, starts[first:last] - starts[first], axis=1)
+            numbers = np.broadcast_to(np.arange(first, last), new.shape)
             scores, indices = np.hstack([best, new]), np.hstack([indices, numbers])
             best, places = map(np.asarray, tf.math.top_k(scores, min(count, scores.shape[1])))
             indices = np.take_along_axis(indices, places, axis=1)
-        blocks.append(indices)
-    return np.concatenate(blocks)
+        blocks.append((indices, best))
+    return np.concatenate([x for x, _ in blocks]), np.concatenate([x for _, x in blocks])
+
+
+def fuse(*searches: Hits) -> Hits:
+    """Scales each search's scores to run from 0 to 1, and adds them up (Fox and Shaw 1994)."""
+    totals: Counter[str] = Counter()
+    for hits in filter(None, searches):
+        low, high = min(hits.values()), max(hits.values())
+        totals.update({k: (x - low) / (high - low) if high > low else 1 for k, x in hits.items()})
+    return dict(totals.most_common())
+
+
+class Vectors:
+    """An embedder that embeds each text once. So equal texts also tie exactly."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self._known: dict[str, dict[str, np.ndarray]] = {"query": {}, "document": {}}
+
+    def of(self, texts: Sequence[str], prompt: str) -> np.ndarray:
+        known = self._known[prompt]
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            known.update(zip(new, self.embedder.embed(new, prompt=prompt), strict=True))
+        return np.array([known[text] for text in texts])
 
 
 class Search:
-    """A collection's vectors: an embedder's or, with none, TF-IDF's."""
+    """The ways to search a collection. Each returns hits for every query, in their order.
 
-    def __init__(self, collection: Collection, embedder: Embedder | None = None) -> None:
-        self._collection = collection
+    A query that is in the corpus is not its own result.
+    """
+
+    def __init__(self, collection: Collection, vectors: Vectors | None) -> None:
+        self.collection, self.vectors = collection, vectors
         self._ids = sorted(collection.documents, reverse=True)  # As trec_eval breaks ties.
-        queries = list(collection.queries.values())
-        # Equal texts share one vector, so they tie exactly.
-        numbers: dict[str, int] = {}
-        rows = [numbers.setdefault(collection.documents[x], len(numbers)) for x in self._ids]
-        if embedder is None:
-            words = TfidfVectorizer(sublinear_tf=True, dtype=np.float32, token_pattern=r"\w+|\S")
-            documents, self._queries = words.fit_transform(numbers), words.transform(queries)
-        else:
-            self._queries = embedder.embed(queries, prompt="query")
-            documents = embedder.embed(list(numbers), prompt="document")
-        self._documents = documents if len(numbers) == len(rows) else documents[rows]
-        self._similarity = embedder.settings.similarity if embedder else "cosine"
+        self._texts = [collection.documents[x] for x in self._ids]
 
-    def rankings(self, depth: int = DEPTH, width: int | None = None) -> Rankings:
-        """`width` truncates the vectors. A query that is in the corpus is not its own result."""
-        collection, rankings = self._collection, {}
-        vectors = self._queries[:, :width], self._documents[:, :width]
-        best = nearest(*vectors, depth + 1, self._similarity)
-        for query, indices in zip(collection.queries, best, strict=True):
-            skipped = query if collection.holds_itself(query) else None
-            rankings[query] = [self._ids[i] for i in indices if self._ids[i] != skipped][:depth]
-        return rankings
+    @functools.cached_property
+    def long_documents(self) -> int:
+        """How many documents the embedder can't read in one pass."""
+        if self.vectors is None:
+            return 0
+        embedder = self.vectors.embedder
+        whole = embedder.cutter(embedder.max_length, "document")
+        return sum(whole.tokens(text) > whole.room for text in self._texts)
 
-    def hard_negatives(self, count: int) -> Mapping[str, list[str]]:
-        """Returns each query's best documents, but for those with the text of a relevant one."""
-        collection, documents = self._collection, self._collection.documents
-        negatives, known = {}, collection.answers()
-        for query, ranking in self.rankings(count + DEPTH).items():
-            distinct = {documents[x]: x for x in ranking}
-            answers = known[collection.queries[query]]
-            negatives[query] = [x for text, x in distinct.items() if text not in answers][:count]
-        return negatives
+    @functools.cached_property
+    def _keywords(self) -> KeywordIndex:
+        return KeywordIndex(self._texts)
+
+    def by_keywords(self, depth: int = DEPTH, *, matches_only: bool = True) -> list[Hits]:
+        def best(query: str) -> tuple[np.ndarray, np.ndarray]:
+            scores = self._keywords.scores(query)
+            count = np.count_nonzero(scores) if matches_only else len(scores)
+            top = tf.math.top_k(scores, min(depth + 1, count))
+            return top.indices.numpy(), top.values.numpy()
+
+        return self._hits(map(best, self.collection.queries.values()), depth)
+
+    def by_vectors(
+        self, depth: int = DEPTH, *, width: int | None = None, vector_type: VectorType = "float32"
+    ) -> list[Hits]:
+        """Each document has one vector, which `width` truncates."""
+        return self._nearest(self._texts, None, depth, width, vector_type)
+
+    def by_passages(self, depth: int = DEPTH) -> list[Hits]:
+        """A document scores as its best passage does."""
+        texts = list(itertools.chain.from_iterable(self._passages))
+        return self._nearest(texts, list(map(len, self._passages)), depth)
+
+    def by_meaning(self, depth: int = DEPTH) -> list[Hits]:
+        """Searches by passages only if some document needs that to be read to its end."""
+        return self.by_passages(depth) if self.long_documents else self.by_vectors(depth)
+
+    def hybrid(self, depth: int = DEPTH) -> list[Hits]:
+        return list(map(fuse, self.by_meaning(depth), self.by_keywords(depth)))
+
+    def by_one_method(self, depth: int, *, reads_passages: bool) -> list[Hits]:
+        """Finds `depth` candidates with the embedder or, if there is none, by keywords."""
+        if self.vectors is None:
+            return self.by_keywords(depth, matches_only=False)
+        return self.by_meaning(depth) if reads_passages else self.by_vectors(depth)
+
+    @functools.cached_property
+    def _passages(self) -> list[list[str]]:
+        assert self.vectors is not None
+        cutter = self.vectors.embedder.cutter(None, "document")
+        return [cutter.passages(text) or [text] for text in self._texts]
+
+    def _nearest(
+        self,
+        texts: Sequence[str],
+        sizes: Sequence[int] | None,
+        depth: int,
+        width: int | None = None,
+        vector_type: VectorType = "float32",
+    ) -> list[Hits]:
+        assert self.vectors is not None
+        queries = self.vectors.of(list(self.collection.queries.values()), "query")[:, :width]
+        documents = self.vectors.of(texts, "document")[:, :width]
+        similarity: str = self.vectors.embedder.settings.similarity
+        if vector_type == "int8":
+            queries, documents = (quantized(x, "int8").astype("f") for x in (queries, documents))
+            similarity = "cosine"
+        elif vector_type == "binary":  # The product of signs falls as the Hamming distance grows.
+            queries, documents = (np.sign((x > 0) - np.float32(0.5)) for x in (queries, documents))
+            similarity = "dot"
+        best = nearest(queries, documents, depth + 1, similarity, sizes)
+        return self._hits(zip(*best, strict=True), depth)
+
+    def _hits(self, best: Iterable[tuple[np.ndarray, np.ndarray]], depth: int) -> list[Hits]:
+        every = []
+        for query, (indices, scores) in zip(self.collection.queries, best, strict=True):
+            hits = dict(zip((self._ids[i] for i in indices.tolist()), scores.tolist(), strict=True))
+            if self.collection.holds_itself(query):
+                hits.pop(query, None)
+            every.append(dict(itertools.islice(hits.items(), depth)))
+        return every
+
+
+def query_row(collection: Collection, query: str) -> Example:
+    """A query's label is its most relevant document."""
+    grades = collection.grades[query]
+    best = collection.documents.get(max(grades, key=grades.__getitem__), "")
+    return Example(collection.queries[query], None, best, query, 0)
+
+
+def score_rankings(collection: Collection, found: Iterable[Iterable[str]]) -> EvaluationResults:
+    """A query's answer is the first document that was found."""
+    rankings = dict(zip(collection.queries, map(list, found), strict=True))
+    each = [query_metrics(ranking, collection.grades[x]) for x, ranking in rankings.items()]
+    scores = {name: np.array([one[name] for one in each]) for name in each[0]}
+    return EvaluationResults(
+        rows=[query_row(collection, query) for query in rankings],
+        answers=[collection.documents[x[0]] if x else "" for x in rankings.values()],
+        metrics={name: intervals.mean(values) for name, values in scores.items()},
+        example_scores=scores["eval_ndcg_at_10"],
+        label_issue_scores=np.zeros(len(rankings)),
+    )
 
 
 def query_metrics(ranking: Sequence[str], grades: Mapping[str, float]) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Text embeddings have two tasks: retrieval (semantic search), and semantic similarity."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,24 +17,30 @@ from keras_bert.data.readers.pairs import Pairs, read_pairs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.errors import InputError
-from keras_bert.evaluation import classification, intervals, retrieval
+from keras_bert.evaluation import classification, retrieval
 from keras_bert.evaluation.report_spec import ReportSpec
+from keras_bert.evaluation.reranking import Reranker
 from keras_bert.evaluation.results import EvaluationResults
-from keras_bert.io.progress import progress_bar
+from keras_bert.evaluation.search_methods import SearchMethods
+from keras_bert.io import files
 from keras_bert.io.quiet import first_look
-from keras_bert.pipelines.embedding import EmbeddingPipeline, prompt_text
-from keras_bert.pipelines.predictor import Predictor, Result
+from keras_bert.io.text_files import read_json
+from keras_bert.pipelines.embedding import EmbeddingPipeline
+from keras_bert.pipelines.predictor import Predictor, Result, prompt_text
 from keras_bert.task_specs.spec import Dataset, TaskSpec, Teacher
 from keras_bert.training.objectives import distillation
-
-_RERANKED_AT_ONCE = 2048
-
-Ranking = Sequence[str]  # The ids of documents, best first.
 
 
 class Query(NamedTuple):
     id: str
     collection: Collection
+
+
+class Found(NamedTuple):
+    """A query's answer, and the other methods that a report compares all the answers with."""
+
+    ranking: retrieval.Ranking
+    methods: SearchMethods | None
 
 
 def dataset_of(pairs: Pairs) -> Dataset[Any]:
@@ -63,69 +69,46 @@ def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bo
         return False
 
 
-def _query_row(query: Query) -> Example:
-    """A query's label is its most relevant document."""
-    collection, grades = query.collection, query.collection.grades[query.id]
-    best = collection.documents.get(max(grades, key=grades.__getitem__), "")
-    return Example(collection.queries[query.id], None, best, query.id, 0)
+def search_of(embedder: Predictor | None, queries: Sequence[Query]) -> retrieval.Search:
+    """With no embedder, there is only the search by keywords."""
+    collection = queries[0].collection.of_queries(query.id for query in queries)
+    return retrieval.Search(collection, embedder and retrieval.Vectors(embedder))
 
 
-def search(
-    embedder: Predictor | None, queries: Sequence[Query], depth: int = retrieval.DEPTH
-) -> list[Ranking]:
-    """With no embedder, it searches by TF-IDF."""
-    return next(search_at_widths(embedder, queries, [None], depth))
+def _trained_widths(embedder: Predictor) -> list[int]:
+    """Returns the --nested_dims of the run that made a model folder."""
+    path = embedder.source and files.join(embedder.source, "run.json")
+    record = read_json(path) if path and files.exists(path) else {}
+    return record.get("identity", {}).get("--nested_dims", [])
 
 
-def search_at_widths(
-    embedder: Predictor | None,
-    queries: Sequence[Query],
-    widths: Sequence[int | None],
-    depth: int = retrieval.DEPTH,
-) -> Iterator[list[Ranking]]:
-    """Embeds the texts once, and searches with the vectors truncated to each width."""
-    index = retrieval.Search(queries[0].collection.of_queries(x.id for x in queries), embedder)
-    return (list(index.rankings(depth, width).values()) for width in widths)
+def answers_of(
+    rankings: Iterable[Iterable[str]], methods: SearchMethods | None = None
+) -> list[Found]:
+    return [Found(list(ranking), methods) for ranking in rankings]
 
 
-def rerank(
-    reranker: Predictor, queries: Sequence[Query], rankings: Sequence[Ranking], depth: int
-) -> list[Ranking]:
-    """Orders the first `depth` documents by the reranker's scores. Ties keep their order."""
-    pairs = [
-        (collection.queries[id], collection.documents[document])
-        for (id, collection), ranking in zip(queries, rankings, strict=True)
-        for document in ranking[:depth]
-    ]
-    results = []
-    with progress_bar("Reranking", len(pairs)) as advance:
-        for start in range(0, len(pairs), _RERANKED_AT_ONCE):
-            firsts, seconds = zip(*pairs[start : start + _RERANKED_AT_ONCE], strict=True)
-            results += reranker.predict(list(firsts), list(seconds))
-            advance(len(firsts))
-    scores = (result["score"] for result in results)
+def _search(embedder: Predictor, queries: Sequence[Query]) -> list[Found]:
+    methods = SearchMethods(search_of(embedder, queries), _trained_widths(embedder))
+    return answers_of(methods.of_embedder, methods)
 
-    def reordered(ranking: Ranking) -> Ranking:
-        score_of = {document: next(scores) for document in ranking[:depth]}
-        return [*sorted(score_of, key=lambda document: -score_of[document]), *ranking[depth:]]
 
-    return list(map(reordered, rankings))
+def with_and_without_reranker(
+    embedder: Predictor, model: Predictor, queries: Sequence[Query], depth: int
+) -> tuple[list[Found], list[Found]]:
+    search = search_of(embedder, queries)
+    reranker = Reranker(model, search, depth)
+    methods = SearchMethods(search, _trained_widths(embedder), reranker)
+    first = methods.of_embedder
+    return answers_of(reranker.rerank(first), methods), answers_of(first)
 
 
 def _score_rankings(
-    settings: Settings, queries: Sequence[Query], rankings: Sequence[Ranking]
+    settings: Settings, queries: Sequence[Query], answers: Sequence[Found]
 ) -> EvaluationResults:
-    """A query's answer is the first document that was found."""
-    collection, pairs = queries[0].collection, zip(queries, rankings, strict=True)
-    each = [retrieval.query_metrics(ranking, collection.grades[x.id]) for x, ranking in pairs]
-    scores = {name: np.array([one[name] for one in each]) for name in each[0]}
-    return EvaluationResults(
-        rows=list(map(_query_row, queries)),
-        answers=[collection.documents[ranking[0]] if ranking else "" for ranking in rankings],
-        metrics={name: intervals.mean(values) for name, values in scores.items()},
-        example_scores=scores["eval_ndcg_at_10"],
-        label_issue_scores=np.zeros(len(queries)),
-    )
+    collection = queries[0].collection.of_queries(query.id for query in queries)
+    results = retrieval.score_rankings(collection, (answer.ranking for answer in answers))
+    return dataclasses.replace(results, methods=answers[0].methods)
 
 
 def compare_at_widths(
@@ -213,8 +196,8 @@ RETRIEVAL = TaskSpec[Any](
     describes=lambda _, examples: not examples or isinstance(examples[0], Query),
     read=_read,
     has_labels=_has_labels,
-    as_row=_query_row,
-    answer=search,
+    as_row=lambda query: retrieval.query_row(query.collection, query.id),
+    answer=_search,
     unused_options=("prompt",),
     score=_score_rankings,
     report=dataclasses.replace(

@@ -156,7 +156,7 @@ class EmbedderOptions(SearchOptions):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RerankerOptions(SearchOptions):
     retriever: InputModel | None = option(
-        None, "The first-stage embedder whose results are to be reranked. The default is TF-IDF."
+        None, "The first-stage embedder whose results are to be reranked. The default is BM25."
     )
     rerank_depth: int = option(100, "Results that are reranked in evaluation.", low=1)
     hard_negatives: int = option(4, "Hard negatives to mine from the corpus for each pair.", low=0)

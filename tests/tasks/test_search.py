@@ -142,7 +142,7 @@ def test_search_in_blocks_is_exact(monkeypatch):
     monkeypatch.setattr(search, "_QUERIES", 7)
     monkeypatch.setattr(search, "_DOCUMENTS", 9)
     expected = np.argsort(-queries @ documents.T, kind="stable")[:, :12]
-    assert np.array_equal(search.nearest(queries, documents, 12, "dot"), expected)
+    assert np.array_equal(search.nearest(queries, documents, 12, "dot")[0], expected)
 
 
 @pytest.mark.peer
@@ -152,7 +152,7 @@ def test_the_metrics_are_trec_evals_with_ties_and_grades(peer_python):
     scores = {query: {x: float(rng.randrange(20)) for x in ids} for query in grades}
     order = sorted(ids, reverse=True)  # As `Search` lists its documents.
     matrix = np.float32([[row[x] for x in order] for row in scores.values()])
-    found = search.nearest(np.eye(50, dtype="f"), matrix.T, 100, "dot")
+    found, _ = search.nearest(np.eye(50, dtype="f"), matrix.T, 100, "dot")
     rankings = ([order[i] for i in row] for row in found)
     ours = [list(x.values()) for x in map(search.query_metrics, rankings, grades.values())]
     code = (

@@ -91,6 +91,8 @@ def make_report(
     )
     splits = baselines.splits_of(rows, training, folds)
     simple = spec.simple_baseline.scores(rows, splits) if spec.simple_baseline else {}
+    if methods := results.methods:
+        simple["bm25"] = methods.results["bm25"].main
     compared = baseline and {
         "model": baseline_name,
         "shared": _shared(baseline[1].main, baseline_trained_on),
@@ -102,6 +104,7 @@ def make_report(
     has = spec.sections.__contains__
     return Report(
         {**results.other_metrics, **{name: metric.value for name, metric in metrics.items()}},
+        **methods.to_dict() if methods else {},
         model=model,
         source=source,
         method=method,
@@ -117,6 +120,7 @@ def make_report(
         is_record_partial=is_record_partial,
         repeated=len(rows) - len({(row.text, row.text_pair, str(row.label)) for row in rows}),
         comparison=compared,
+        search=methods.figures() if methods else None,
         classes=figures.classes(results) if has("classes") else [],
         untested=figures.untested(results) if has("classes") else [],
         confusions=figures.confusions(results) if has("classes") else [],

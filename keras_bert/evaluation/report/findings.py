@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from keras_bert.evaluation.figures import RELIABLE_CALIBRATION, is_miscalibrated
-from keras_bert.evaluation.report import wording
+from keras_bert.evaluation.report import search, wording
 from keras_bert.evaluation.report.comparison import SIGNIFICANT
 from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
 
@@ -50,7 +50,16 @@ def headline(figures: Figures) -> str:
 
 def findings(figures: Figures) -> list[Finding]:
     """The warnings come first. The comparison comes last, as its verdict follows."""
-    finders = (overlap, automation, _baselines, calibration, _classes, learning, _test_size)
+    finders = (
+        overlap,
+        automation,
+        _baselines,
+        _search,
+        calibration,
+        _classes,
+        learning,
+        _test_size,
+    )
     every = [finding for find in finders for finding in find(figures)]
     return [*sorted(every, key=lambda finding: not finding.is_warning), *comparison(figures)]
 
@@ -135,6 +144,14 @@ def _baselines(figures: Figures) -> Iterator[Finding]:
         method = f"the best simple method, {method}" if len(simple) > 1 else method
         is_ahead = wording.gain(figures, best["difference"]) > 0 and best["p_value"] < SIGNIFICANT
         yield Finding("Against simple methods", _against(figures, method, best), not is_ahead)
+
+
+def _search(figures: Figures) -> Iterator[Finding]:
+    if methods := figures.get("search"):
+        if methods["long_documents"]:
+            yield Finding("Long documents", search.long_documents(methods))
+        yield Finding("What to deploy", search.advice(methods))
+        yield Finding("Smaller vectors", search.smaller_vectors(methods))
 
 
 def comparison(figures: Figures) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 import math
 from importlib import resources
 
-from keras_bert.evaluation.report import findings, listings, wording
+from keras_bert.evaluation.report import findings, listings, search, wording
 from keras_bert.evaluation.report.listings import paragraphs
 from keras_bert.evaluation.report.markup import Axis, Dot, Html, Section, bar, chart, table, tag
 from keras_bert.evaluation.report.wording import Figures, counted, percent, plural
@@ -20,7 +20,8 @@ def render(figures: Figures) -> str:
     style = Html(resources.files(__package__).joinpath("page.css").read_text("utf-8"))
     head = tag("head", _HEAD, tag("title", f"Report: {figures['model']}"), tag("style", style))
     makers = (
-        *(listings.comparison, _scores, _scatter, _coverage, _calibration, listings.confusions),
+        *(listings.comparison, _scores, search.methods, search.vectors),
+        *(_scatter, _coverage, _calibration, listings.confusions),
         *(listings.classes, listings.worst, _learning_curve, listings.suspects, _choices),
     )
     sections = {x.name.lower().replace(" ", "-"): x for make in makers if (x := make(figures))}

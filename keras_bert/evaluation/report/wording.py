@@ -120,6 +120,7 @@ _METRICS = {
 BASELINES = {
     "tfidf_words": "Counting words",
     "tfidf_characters": "Counting characters",
+    "bm25": "Keyword search",
     "commonest": "Always the commonest answer",
 }
 

@@ -1,0 +1,69 @@
+"""Keyword search by BM25, the baseline that an embedder has to beat."""
+
+import functools
+import logging
+import sys
+import unicodedata
+from collections.abc import Iterable
+from types import ModuleType
+
+import numpy as np
+import regex
+import Stemmer
+
+# Scripts in which spaces don't separate words or, as in Korean, words from their endings.
+_UNSPACED = "".join(
+    rf"\p{{scx={script}}}"
+    for script in ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar")
+)
+_RUNS = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w&&\P{{ASCII}}]+)|([\w--[{_UNSPACED}]]+)")
+
+
+@functools.cache
+def _bm25s() -> ModuleType:
+    """Importing `bm25s` starts JAX if it can, and JAX would then claim the GPU or TPU."""
+    loaded = sys.modules.get("jax.lax")
+    sys.modules["jax.lax"] = None  # type: ignore[assignment]
+    try:
+        import bm25s
+    finally:
+        del sys.modules["jax.lax"]
+        sys.modules.update({"jax.lax": loaded} if loaded else {})
+    logging.getLogger("bm25s").setLevel(logging.WARNING)
+    return bm25s
+
+
+def terms(text: str) -> list[str]:
+    """Returns words by their English stems, and other scripts' characters alone and in pairs.
+
+    >>> terms("Parties in 北京市")
+    ['parti', 'in', '北', '京', '市', '北京', '京市']
+    """
+    words = []
+    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):
+        words += [word] if word else [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]
+    return _stemmer().stemWords(words)
+
+
+@functools.cache
+def _stemmer() -> Stemmer.Stemmer:
+    return Stemmer.Stemmer("english")
+
+
+class KeywordIndex:
+    """BM25 as Lucene and Elasticsearch compute it by default."""
+
+    def __init__(self, documents: Iterable[str]) -> None:
+        self._ids = {"": 0}  # Stands for a document with no words, which `bm25s` can't index.
+        rows = [
+            [self._ids.setdefault(term, len(self._ids)) for term in terms(document) or [""]]
+            for document in documents
+        ]
+        self._index = _bm25s().BM25(k1=1.2, b=0.75, method="lucene")
+        self._index.index((rows, self._ids), show_progress=False)
+
+    def scores(self, query: str) -> np.ndarray:
+        """Returns each document's score, which is 0 if it has none of the query's terms."""
+        return self._index.get_scores_from_ids(
+            [self._ids[x] for x in terms(query) if x in self._ids]
+        )

@@ -1,0 +1,112 @@
+"""What a retrieval report says of the ways to search, and of smaller vectors."""
+
+from keras_bert.evaluation.report import wording
+from keras_bert.evaluation.report.comparison import SIGNIFICANT
+from keras_bert.evaluation.report.markup import Html, Section, folded, table, tag
+from keras_bert.evaluation.report.wording import Figures, counted
+
+_LISTED_MISSES = 100  # Of each method. The figures have them all.
+_METHODS = {
+    "bm25": "BM25",
+    "embedder": "the embedder",
+    "passages": "the embedder by best passage",
+    "hybrid": "hybrid search",
+    "embedder_reranked": "the embedder with the reranker",
+    "hybrid_reranked": "hybrid search with the reranker",
+}
+
+
+def _scored(search: Figures, name: str) -> str:
+    return f"{_METHODS[name]} ({wording.number(search['methods'][name]['score'])})"
+
+
+def advice(search: Figures) -> str:
+    """Names the best method, and the simplest that this test can't tell from it."""
+    best, methods = search["best"], search["methods"]
+    text = f"Deploy {_scored(search, best)}, which scores highest."
+    if best.startswith("hybrid"):
+        dense = "passages" if "passages" in methods else "embedder"
+        text += f" It fuses BM25 with {_METHODS[dense]}."
+    close = next(x for x in methods if x == best or methods[x]["p_value_to_best"] >= SIGNIFICANT)
+    if close != best:
+        return f"{text} Its lead over {_scored(search, close)}, which is simpler, could be chance."
+    return text + " Its lead over every simpler method is more than chance." * (best != "bm25")
+
+
+def long_documents(search: Figures) -> str:
+    return (
+        f"{search['long_documents']:,} of {counted(search['documents'], 'document')} exceed the "
+        f"embedder's {search['max_length']:,} tokens. By best passage, its nDCG@10 is "
+        f"{wording.number(search['methods']['passages']['score'])}, against "
+        f"{wording.number(search['methods']['embedder']['score'])} with one vector for each."
+    )
+
+
+def smaller_vectors(search: Figures) -> str:
+    whole, *others = search["vectors"]
+    listed = ", ".join(
+        f"{wording.number(x['score'])} as {x['type']}"
+        + f" of {x['width']} dimensions" * (x["width"] != whole["width"])
+        for x in others
+        if x["width"] == whole["width"] or x["type"] == "float32"
+    )
+    return f"The embedder's nDCG@10 of {wording.number(whole['score'])} becomes {listed}."
+
+
+def _cells(test: Figures, is_reference: bool) -> list[str]:
+    """A score, its interval, and its gap to the one that it was tested against."""
+    gap = f"{-test['difference'] + 0:+.3f}" + ", could be chance" * (test["p_value"] >= SIGNIFICANT)
+    interval = " to ".join(map(wording.number, test["interval"]))
+    return [wording.number(test["score"]), interval, "" if is_reference else gap]
+
+
+def _title(name: str) -> str:
+    return _METHODS[name][0].upper() + _METHODS[name][1:]
+
+
+def _misses(name: str, misses: list[Figures]) -> Html:
+    rows = [
+        tag(
+            "div.row",
+            tag("p", row["text"], dir="auto"),
+            tag("p.facts", tag("span", "Best document: ", tag("bdi", row["label"]))),
+            tag("p.facts", tag("span", "Found first: ", tag("bdi", row["answer"] or "nothing"))),
+        )
+        for row in misses[:_LISTED_MISSES]
+    ]
+    summary = tag("summary", tag("span", f"{_title(name)} misses {counted(len(misses), 'query')}"))
+    return tag("details.item", summary, folded(rows, 5, len(misses)))
+
+
+def methods(figures: Figures) -> Section | None:
+    if not (search := figures.get("search")):
+        return None
+    rows = [[_title(k), *_cells(x, k == search["own"])] for k, x in search["methods"].items()]
+    explanation = (
+        "BM25 is a keyword search, and needs no model. Hybrid search adds its scores to the "
+        f"embedder's. Each gap is to {_METHODS[search['own']]}. A method misses a query if its "
+        "first ten results have no relevant document."
+    )
+    content = (
+        tag("p.finding", advice(search)),
+        tag("p", explanation),
+        tag("div.tests", table(("", "nDCG@10", "95% interval", "Gap"), rows)),
+        [_misses(name, x["misses"]) for name, x in search["methods"].items() if x["misses"]],
+    )
+    return Section("Search methods", "Which search should you deploy?", content)
+
+
+def vectors(figures: Figures) -> Section | None:
+    if not (search := figures.get("search")):
+        return None
+    rows = [
+        [f"{x['width']} × {x['type']}", f"{x['bytes']:,}", *_cells(x, not place)]
+        for place, x in enumerate(search["vectors"])
+    ]
+    explanation = (
+        "Smaller vectors make a smaller index. Here the embedder searches alone, with one vector "
+        "for each document, and queries have the same type of vector as documents."
+    )
+    header = "Vector", "Bytes", "nDCG@10", "95% interval", "Gap"
+    content = tag("p", explanation), tag("div.tests", table(header, rows))
+    return Section("Vector sizes", "What do smaller vectors cost?", content)
