@@ -67,6 +67,13 @@ class _Command(SearchCommand):
         settings = start.settings.uncalibrated().replace(**_SETTINGS)
         return start.replace(tensors={**start.tensors, **merged}, settings=settings)
 
+    def usual_length(self, start: Checkpoint) -> int:
+        """A cross-encoder keeps the length at which `load` runs it."""
+        if start.settings.pairs and not start.settings.max_seq_length:
+            limits = self.pipeline_class.default_length, start.required_vocabulary().max_length
+            return min(filter(None, limits))
+        return super().usual_length(start)
+
     def read_training_data(self) -> tuple[Pairs, dict[str, Any]]:
         return self.read_training_pairs(), _SETTINGS
 
@@ -103,7 +110,7 @@ class _Command(SearchCommand):
         collection = dev.examples[0].collection.of_queries(query.id for query in dev.examples)
         search, depth = Search(collection, self._vectors), self.options.rerank_depth
         reranker = Reranker(pipeline, search, depth)
-        first = search.by_one_method(max(depth, DEPTH), reads_passages=False)
+        first = search.candidates(max(depth, DEPTH), reads_to_the_end=False)
         before, after = (score_rankings(collection, x) for x in (first, reranker.rerank(first)))
         if is_final and after.main.value < before.main.value:
             logging.warning(

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+import keras_bert
 from keras_bert.__main__ import COMMANDS
 from keras_bert.cli.options import describe_value
 from tests import support
@@ -28,6 +29,31 @@ def test_commands_have_real_flags_and_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
+def with_tiny_models(code, folders, tmp_path):
+    reranker = keras_bert.BertClassifier(support.tiny_model(), ["score"], pairs=True)
+    reranker.save_pretrained(tmp_path / "reranker", keras_bert.BertTokenizer(support.TOKENS))
+    return (
+        code.replace("google-bert/bert-base-uncased", folders("fill_mask"))
+        .replace("sentence-transformers/all-MiniLM-L6-v2", folders())
+        .replace("cross-encoder/ms-marco-MiniLM-L6-v2", str(tmp_path / "reranker"))
+    )
+
+
+@pytest.mark.parametrize("is_real", [False, pytest.param(True, marks=pytest.mark.hub)])
+def test_the_qdrant_example_returns_the_passage_that_the_reranker_likes_best(
+    is_real, folders, tmp_path
+):
+    [code] = blocks(support.ROOT / "docs/embeddings.md", "python")
+    exec(code if is_real else with_tiny_models(code, folders, tmp_path), names := {})
+    best, texts = names["best"], [passage["text"] for passage in names["passages"]]
+    results = names["reranker"].predict(["Which city is it in?"] * len(texts), texts)
+    scores = {text: result["score"] for text, result in zip(texts, results, strict=True)}
+    assert len(texts) == 3
+    assert names["documents"][best["document"]][best["start"] : best["end"]] == best["text"]
+    assert best["text"] == max(scores, key=scores.get)
+    assert not is_real or best["text"] == "You will find it in Paris, near the river."
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [x for x in PAGES if blocks(x, "python")], ids=lambda page: page.name
@@ -39,7 +65,7 @@ def test_python_examples_run_on_a_tiny_model(page, folders, tmp_path, monkeypatc
     support.write_corpus(tmp_path / "corpus.txt")
     shutil.copytree(folders("classification"), "out/tickets")
     code = "\n".join(blocks(page, "python"))
-    exec(code.replace("google-bert/bert-base-uncased", folders("fill_mask")), {})
+    exec(with_tiny_models(code, folders, tmp_path), {})
 
 
 def flag_tables():

@@ -51,6 +51,7 @@ def snapshot():
                 Predictor.predict,
                 Predictor.predict_table,
                 Predictor.embed,
+                Predictor.embed_passages,
                 Predictor.evaluate,
             )
         ),

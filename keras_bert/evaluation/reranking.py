@@ -10,7 +10,7 @@ from absl import logging
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.collection import Collection
 from keras_bert.errors import InputError
-from keras_bert.evaluation.retrieval import Ranking, Search, Vectors
+from keras_bert.evaluation.retrieval import DEPTH, Ranking, Search, Vectors, fuse
 from keras_bert.io.progress import progress_bar
 from keras_bert.lite.passages import Cutter
 from keras_bert.lite.tokenizer import Tokenizer
@@ -78,7 +78,7 @@ def _searched(queries: list[str], passages: list[str], vectors: Vectors | None) 
     documents = {f"passage {len(passages) - n:09}": text for n, text in enumerate(passages)}
     numbered = {str(n): query for n, query in enumerate(queries)}
     search = Search(Collection("", numbered, documents, {x: {} for x in numbered}, []), vectors)
-    found = search.by_keywords(matches_only=False) if vectors is None else search.hybrid()
+    found = map(fuse, search.candidates(DEPTH, reads_to_the_end=True), search.by_keywords())
     return [[documents[x] for x in hits] for hits in found]
 
 

@@ -147,18 +147,12 @@ class Search:
         texts = list(itertools.chain.from_iterable(self._passages))
         return self._nearest(texts, list(map(len, self._passages)), depth)
 
-    def by_meaning(self, depth: int = DEPTH) -> list[Hits]:
-        """Searches by passages only if some document needs that to be read to its end."""
-        return self.by_passages(depth) if self.long_documents else self.by_vectors(depth)
-
-    def hybrid(self, depth: int = DEPTH) -> list[Hits]:
-        return list(map(fuse, self.by_meaning(depth), self.by_keywords(depth)))
-
-    def by_one_method(self, depth: int, *, reads_passages: bool) -> list[Hits]:
-        """Finds `depth` candidates with the embedder or, if there is none, by keywords."""
+    def candidates(self, depth: int, *, reads_to_the_end: bool) -> list[Hits]:
+        """Finds `depth` documents with the embedder or, if there is none, by keywords."""
         if self.vectors is None:
             return self.by_keywords(depth, matches_only=False)
-        return self.by_meaning(depth) if reads_passages else self.by_vectors(depth)
+        needs_passages = reads_to_the_end and self.long_documents
+        return self.by_passages(depth) if needs_passages else self.by_vectors(depth)
 
     @functools.cached_property
     def _passages(self) -> list[list[str]]:

@@ -11,10 +11,11 @@ from keras_bert.evaluation.figures import Figure
 from keras_bert.evaluation.report.comparison import paired_test
 from keras_bert.evaluation.reranking import Reranker
 from keras_bert.evaluation.results import EvaluationResults
-from keras_bert.evaluation.retrieval import DEPTH, Hits, Search, score_rankings
+from keras_bert.evaluation.retrieval import DEPTH, Hits, Search, fuse, score_rankings
 from keras_bert.lite.passages import VectorType
 
 _BITS: dict[VectorType, int] = {"float32": 32, "int8": 8, "binary": 1}
+_HYBRIDS = {"hybrid": "embedder", "hybrid_passages": "passages"}  # What each fuses with BM25.
 _QUOTED_CHARACTERS = 300
 
 
@@ -35,13 +36,14 @@ class SearchMethods:
     def results(self) -> dict[str, EvaluationResults]:
         """By method, the simplest to deploy first."""
         search = self._search
-        found = {"bm25": search.by_keywords(), "embedder": self.of_embedder}
+        found = {"bm25": search.by_keywords(self._depth), "embedder": self.of_embedder}
         if search.long_documents:
-            found["passages"] = search.by_passages()
-        found["hybrid"] = search.hybrid(self._depth)
+            found["passages"] = search.by_passages(self._depth)
+        hybrids = {name: dense for name, dense in _HYBRIDS.items() if dense in found}
+        found |= {k: list(map(fuse, found[x], found["bm25"])) for k, x in hybrids.items()}
         results = {name: score_rankings(search.collection, x) for name, x in found.items()}
-        if self._reranker:
-            for name in ("embedder", "hybrid"):
+        if self._reranker:  # It is the costly step, so it follows only the better hybrid.
+            for name in ("embedder", max(hybrids, key=lambda name: results[name].main.value)):
                 reranked = self._reranker.rerank(found[name])
                 results[f"{name}_reranked"] = score_rankings(search.collection, reranked)
         return results

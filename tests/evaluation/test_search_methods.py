@@ -106,14 +106,14 @@ def test_fusion_adds_scores_on_a_common_scale():
 def test_a_report_shows_that_keywords_and_passages_beat_truncated_documents(model):
     results = embedding.dataset_of(long_documents()).evaluate(model)
     report = Report(json.loads(json.dumps(make_report(results, model="m"))))
-    expected = {f"eval_ndcg_at_10{x}": 1 for x in ("_bm25", "_passages", "_hybrid")}
+    expected = {f"eval_ndcg_at_10{x}": 1 for x in ("_bm25", "_passages", "_hybrid_passages")}
     expected["eval_ndcg_at_10"] = 0
     assert {x: report[x] for x in expected} == {x: results.to_dict()[x] for x in expected}
     assert {x: report[x] for x in expected} == expected
     methods = report["search"]["methods"]
     assert methods["bm25"]["p_value"] == 2 / 2**9  # It wins all nine.
     assert [x["id"] for x in methods["embedder"]["misses"]] == [f"q{x}" for x in TOPICS]
-    assert methods["hybrid"]["misses"] == []
+    assert methods["hybrid_passages"]["misses"] == []
     for words in ("Deploy BM25", "behind keyword search", "9 of 20 documents exceed"):
         assert words in report.summary
     assert "The embedder misses 9 queries" in report.html

@@ -79,6 +79,19 @@ def test_a_reranker_lifts_an_embedders_results(options, folders, tmp_path):
     assert "nDCG" in (tmp_path / "a.html").read_text()
 
 
+def test_a_head_with_two_outputs_keeps_its_odds_and_a_worse_reranker_is_named(tmp_path, caplog):
+    model = keras_bert.BertClassifier(support.tiny_model(), ["yes", "no"], pairs=True)
+    model.save_pretrained(tmp_path / "two", keras_bert.BertTokenizer(support.TOKENS))
+    rows = [{"query": x, "positive": f"{x} film"} for x in TOPICS]  # BM25 gets them all right.
+    flags = {"train_file": rows, "eval_file": rows, "learning_rate": 0, "num_train_steps": 1}
+    metrics = keras_bert.tasks.reranking.run(
+        init_checkpoint=tmp_path / "two", output_dir=tmp_path / "one", **flags
+    )
+    two, one = (keras_bert.load(tmp_path / x).predict(TOPICS, TOPICS[::-1]) for x in ("two", "one"))
+    assert [x["score"] for x in one] == pytest.approx([x["scores"]["yes"] for x in two], abs=1e-5)
+    assert f"falls from 1.000 to {metrics['eval_ndcg_at_10']:.3f}" in caplog.text
+
+
 def test_scored_pairs_are_learnt_by_their_order(options):
     pairs = [
         {"text1": a, "text2": b, "score": 50.0 * (NEXT[a] == b) + 10 * (NEXT[b] == a)}

@@ -10,9 +10,11 @@ _METHODS = {
     "bm25": "BM25",
     "embedder": "the embedder",
     "passages": "the embedder by best passage",
-    "hybrid": "hybrid search",
+    "hybrid": "BM25 fused with the embedder",
+    "hybrid_passages": "BM25 fused with best passages",
     "embedder_reranked": "the embedder with the reranker",
-    "hybrid_reranked": "hybrid search with the reranker",
+    "hybrid_reranked": "BM25 fused with the embedder, then reranked",
+    "hybrid_passages_reranked": "BM25 fused with best passages, then reranked",
 }
 
 
@@ -24,9 +26,6 @@ def advice(search: Figures) -> str:
     """Names the best method, and the simplest that this test can't tell from it."""
     best, methods = search["best"], search["methods"]
     text = f"Deploy {_scored(search, best)}, which scores highest."
-    if best.startswith("hybrid"):
-        dense = "passages" if "passages" in methods else "embedder"
-        text += f" It fuses BM25 with {_METHODS[dense]}."
     close = next(x for x in methods if x == best or methods[x]["p_value_to_best"] >= SIGNIFICANT)
     if close != best:
         return f"{text} Its lead over {_scored(search, close)}, which is simpler, could be chance."
@@ -83,9 +82,9 @@ def methods(figures: Figures) -> Section | None:
         return None
     rows = [[_title(k), *_cells(x, k == search["own"])] for k, x in search["methods"].items()]
     explanation = (
-        "BM25 is a keyword search, and needs no model. Hybrid search adds its scores to the "
-        f"embedder's. Each gap is to {_METHODS[search['own']]}. A method misses a query if its "
-        "first ten results have no relevant document."
+        "BM25 is a keyword search, and needs no model. Fusion, or hybrid search, adds its scores "
+        f"to the embedder's. Each gap is to {_METHODS[search['own']]}. A method misses a "
+        "query if its first ten results have no relevant document."
     )
     content = (
         tag("p.finding", advice(search)),

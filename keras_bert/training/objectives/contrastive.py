@@ -109,11 +109,12 @@ class Reranking(Objective):
     pair makes the score a probability.
     """
 
+    sigmoid_weight = 1.0
+
     def loss(self, batch: Tensors) -> tf.Tensor:
         logits = _for_each_text(self.model, batch)[:, :, 0]
         is_real = batch["padding_mask"][:, :, 0] > 0
         order = -tf.nn.log_softmax(tf.where(is_real, logits, _MASKED))[:, 0]
         each = tf.nn.sigmoid_cross_entropy_with_logits(batch["labels"], logits)
-        return tf.reduce_sum(batch["example_weights"] * order) + tf.reduce_sum(
-            batch["weights"] * each
-        )
+        of_pairs = self.sigmoid_weight * tf.reduce_sum(batch["weights"] * each)
+        return tf.reduce_sum(batch["example_weights"] * order) + of_pairs
