@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -204,8 +203,3 @@ def single_rows(pipeline: Pipeline, texts: Tensors) -> Iterator[Tensors]:
     inputs = pipeline.prepare(texts).inputs
     for row, length in enumerate(tf.reduce_sum(inputs["padding_mask"], axis=1)):
         yield {name: ids[row : row + 1, :length] for name, ids in inputs.items()}
-
-
-def size_of(path: str) -> int:
-    names = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
-    return sum(map(os.path.getsize, names or [path]))

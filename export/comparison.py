@@ -16,6 +16,7 @@ from absl import logging
 
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.data.pretraining.corpus import spread
 from keras_bert.data.readers.inputs import read_inputs
 from keras_bert.errors import InputError
 from keras_bert.evaluation import intervals
@@ -61,9 +62,9 @@ class Sample:
         if len(rows) > _MOST_ROWS:
             message = "The check reads %d of the %d rows of %s, evenly spaced."
             logging.warning(message, _MOST_ROWS, len(rows), path)
-        rows = [rows[index] for index in _evenly_spaced(len(rows))]
+        rows = [rows[index] for index in spread(len(rows), _MOST_ROWS)]
         if labelled:
-            labelled = labelled.subset(_evenly_spaced(len(labelled)))
+            labelled = labelled.subset(spread(len(labelled), _MOST_ROWS))
             labelled.warn_of_overlap(options.model)
         elif count := LearntRows.of(options.model).holds(map(spec.key, rows)).sum():
             message = "The model was trained on %d of these %d texts, which flatters the check."
@@ -100,10 +101,6 @@ def _read_labelled(path: str, model: Pipeline, options: ExportOptions) -> Datase
         return None
 
 
-def _evenly_spaced(count: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, _MOST_ROWS)).round().astype(int).tolist()
-
-
 @check.in_full_float32()
 def compare(
     source: Pipeline, saved: Predictor, sample: Sample, options: ExportOptions, *, is_altered: bool
@@ -129,7 +126,7 @@ def compare(
         texts=len(after),
         agreement=spec.agreement_of(before, after),
         error=check.likeness(spec, before, after).error,
-        size_bytes=check.size_of(str(saved.source)),
+        size_bytes=files.total_size(str(saved.source)),
         latency_ms=1000 * statistics.median(seconds),
     )
     has_fallen, target = False, saved.settings.target_precision

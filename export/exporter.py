@@ -13,7 +13,7 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import InputModel, OutputPath, keywords, option, required
 from keras_bert.errors import InputError
 from keras_bert.io import files, outputs
-from keras_bert.pipelines import keras_files, loading
+from keras_bert.pipelines import loading
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.text.tokenizer import BertTokenizer
@@ -85,9 +85,9 @@ def _export(
     chosen = format_of(options)
     options.check_output(is_folder=chosen.is_folder)
     staged = outputs.publishing if chosen.is_folder else files.staged
-    if keras_files.is_keras_file(options.model):
-        model = keras_files.read_model(options.model)
-    if isinstance(model, keras.Model) and not keras_files.is_ours(model):
+    if loading.is_keras_file(options.model):
+        model = loading.read_keras_model(options.model)
+    if isinstance(model, keras.Model) and not loading.is_ours(model):
         own = _own_model(model, tokenizer, options)
         if chosen.export_own is None:
             raise InputError(

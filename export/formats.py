@@ -8,7 +8,6 @@ import numpy as np
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import WEIGHT_FORMATS, read_checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.cli.options import Options
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
@@ -62,7 +61,7 @@ def _verify_weights(written: Written) -> list[str]:
     for name in kept:
         if not np.array_equal(tensors[name], stored.tensors.get(name, np.nan)):
             raise InputError(f"{name} changed in the {options.format} format. Nothing was written.")
-    for flag in options.changed(_names(PipelineOptions)):
+    for flag in options.changed(PipelineOptions.names()):
         if getattr(stored.settings, flag) != getattr(options, flag):
             raise InputError(f"--format={options.format} can't store --{flag}. Leave it out.")
     return [f"{len(kept)} tensors, read back identical"]
@@ -104,14 +103,14 @@ def format_of(options: ExportOptions) -> ExportFormat:
     if options.quantize not in chosen.quantizations:
         able = [x.name for x in FORMATS.values() if options.quantize in x.quantizations]
         raise InputError(f"--quantize={options.quantize} needs --format={' or '.join(able)}.")
-    for flag in options.changed(_names(ExportOptions)):
+    for flag in options.changed(ExportOptions.names()):
         able = [x.name for x in FORMATS.values() if flag in x.flags]
         if able and flag not in chosen.flags:
             raise InputError(f"--{flag} needs --format={' or '.join(able)}.")
     if not options.trim_vocabulary_to:
         options.refuse(["trim_margin"], "without --trim_vocabulary_to")
         if not options.check_file:
-            options.refuse(_names(TableOptions), "without --check_file or --trim_vocabulary_to")
+            options.refuse(TableOptions.names(), "without --check_file or --trim_vocabulary_to")
     if options.mediapipe:
         options.refuse(["signature"], "with --mediapipe, which has a signature of its own")
     if options.signature and options.trim_vocabulary_to:
@@ -120,7 +119,3 @@ def format_of(options: ExportOptions) -> ExportFormat:
             "renumbers. Leave out --trim_vocabulary_to."
         )
     return chosen
-
-
-def _names(options: type[Options]) -> list[str]:
-    return [field.name for field in dataclasses.fields(options)]

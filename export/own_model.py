@@ -12,6 +12,7 @@ import tensorflow as tf
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.engines.engine import Forward
 from keras_bert.errors import InputError
+from keras_bert.io import files
 from keras_bert.keras_compat.internals import sublayers
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
@@ -128,7 +129,7 @@ class OwnModel:
             texts=len(rows),
             agreement=float(np.mean(errors <= check.BOUNDS[quantize].error)),
             error=check.relative_error(pair for pairs in rows for pair in pairs),
-            size_bytes=check.size_of(path),
+            size_bytes=files.total_size(path),
             latency_ms=1000 * float(np.median(seconds)),
         )
         check.require_within(check.Likeness(report.error, report.agreement), quantize)

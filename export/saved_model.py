@@ -108,8 +108,7 @@ def _save(
 ) -> None:
     no_gradients = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(weights_of(model), folder, signatures, no_gradients)
-    for name, content in stored.items():
-        files.write_bytes(files.join(folder, bundle.SAVED_MODEL_FOLDER, name), content)
+    files.write_all(files.join(folder, bundle.SAVED_MODEL_FOLDER), stored)
     with tf.io.TFRecordWriter(files.join(folder, _WARMUP)) as writer:
         for name, inputs in warmups:
             writer.write(_warmup_request(name, inputs))

@@ -73,7 +73,7 @@ if not os.path.isdir(os.path.join(__path__[0], "tasks")):
 
 # TensorFlow's C++ side logs routine events as errors, and raises the real ones in Python anyway.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-announce_classes()
+announce_classes([name for name, home in _HOMES.items() if home.startswith("models.")])
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import statistics
 import timeit
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -232,17 +231,9 @@ def _is_far_below(student: EvaluationResults, teacher: EvaluationResults) -> boo
     return theirs.value - ours.value > _WIDEST_GAP * ours.bounds[1]
 
 
-def _files_of(path: str) -> Iterator[str]:
-    if not files.is_folder(path):
-        yield path
-    for name in sorted(files.list_folder(path)) if files.is_folder(path) else ():
-        yield from _files_of(files.join(path, name))
-
-
 def _size(model: Predictor) -> int:
     keras_model = model.graph.model
-    paths = () if keras_model else _files_of(str(model.source))
-    return 4 * keras_model.count_params() if keras_model else sum(map(files.size, paths))
+    return 4 * keras_model.count_params() if keras_model else files.total_size(str(model.source))
 
 
 def _content_digest(model: Predictor) -> str:
@@ -250,7 +241,7 @@ def _content_digest(model: Predictor) -> str:
     if keras_model := model.graph.model:
         parts = (weight.numpy().tobytes() for weight in keras_model.weights)
     else:
-        parts = (files.read_bytes(path) for path in _files_of(str(model.source)))
+        parts = (files.read_bytes(path) for path in files.walk(str(model.source)))
     for part in parts:
         digest.update(part)
     return digest.hexdigest()

@@ -18,7 +18,7 @@ __all__ = ["run"]
 @keywords(ShardOptions)
 def run(options: ShardOptions) -> dict[str, int]:
     """Does what `keras-bert create_pretraining_data` does, and returns what it counted."""
-    if masking := options.changed(field.name for field in MaskingOptions.flags()):
+    if masking := options.changed(MaskingOptions.names()):
         flags = ", ".join(f"--{name}" for name in masking)
         logging.warning("Shards are unmasked. Pass %s to run_pretraining instead.", flags)
     paths = options.output_file.split(",")

@@ -1,7 +1,6 @@
 """The checkpoint that a command starts from, as its model flags describe it."""
 
 import dataclasses
-import os
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import BertConfig, check_length, check_vocabulary
-from keras_bert.data.pretraining import corpus, shards
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.text_files import read_lines
@@ -23,7 +21,6 @@ from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.training.run_folder import RunFolder
 
 from .options.inference import FeatureOptions
-from .options.pretraining import PretrainingOptions
 from .options.training import ModelOptions, TrainerOptions
 
 
@@ -96,28 +93,12 @@ def checked_length(
     return length
 
 
-def _vocabulary_for_new_model(options: TrainerOptions) -> Vocabulary | None:
-    """Google's `run_pretraining.py` has no --vocab_file, so it is looked for as well."""
-    if options.vocab_file:
-        return open_vocabulary(options.vocab_file, options.do_lower_case)
-    if not isinstance(options, PretrainingOptions):
-        return None
-    paths = corpus.find_files(options.input_file)
-    if corpus.kind_of(paths) is corpus.Kind.SHARDS:
-        return shards.read_vocabulary(paths[0])
-    beside = files.join(os.path.dirname(options.bert_config_file or ""), "vocab.txt")
-    if options.bert_config_file and files.exists(beside):
-        logging.info("Using %s.", beside)
-        return open_vocabulary(beside, options.do_lower_case)
-    return None
-
-
 def _untrained(
     options: TrainerOptions, vocabulary: Vocabulary | None, shape: dict[str, Any]
 ) -> Checkpoint:
-    has_shape = options.bert_config_file or options.model_size
-    vocabulary = (vocabulary or _vocabulary_for_new_model(options)) if has_shape else None
-    if vocabulary is None:
+    if vocabulary is None and options.vocab_file:
+        vocabulary = open_vocabulary(options.vocab_file, options.do_lower_case)
+    if vocabulary is None or not (options.bert_config_file or options.model_size):
         raise InputError(
             "Name the model to start from, as in --init_checkpoint=google-bert/bert-base-uncased. "
             "For random weights, pass --vocab_file with --model_size or --bert_config_file."

@@ -68,7 +68,7 @@ def test_every_public_class_is_announced_to_keras():
     layers = {
         name for name in keras_bert.__all__ if hasattr(getattr(keras_bert, name), "get_config")
     }
-    assert set(registry._CLASSES["keras_bert"]) == layers
+    assert {x for x, home in keras_bert._HOMES.items() if home.startswith("models.")} == layers
     assert set(registry._CLASSES["keras_bert.layers"]) == set(keras_bert.layers.__all__)
 
 

@@ -11,6 +11,7 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import BertConfig
 from keras_bert.errors import InputError
 from keras_bert.text.stored import stored_vocabulary
+from keras_bert.text.template import Template
 from keras_bert.text.vocabulary import Vocabulary
 
 
@@ -68,6 +69,22 @@ class Checkpoint:
                 f"{self.source} {self.unread_head}. Train a new head on its encoder with "
                 "--init_checkpoint, or get the encoder's vectors with --task=embedding."
             )
+
+    def require_plain_bert(self, format_name: str) -> None:
+        """Google's scripts and KerasHub's `BertBackbone` compute BERT itself, and nothing else."""
+        vocabulary = self.required_vocabulary()
+        if self.config.model_type != "bert":
+            obstacle = f"is a {self.config.model_type} model"
+        elif vocabulary.subwords or vocabulary.template != Template():
+            obstacle = "has another tokenizer than BERT's"
+        elif self.settings.head_reads_embedding:
+            obstacle = "has a head on its embedding"
+        else:
+            return
+        raise InputError(
+            f"{self.source} {obstacle}, which --format={format_name} can't hold. Choose "
+            "huggingface, saved_model or tflite."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

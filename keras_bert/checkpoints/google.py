@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_head
-from keras_bert.checkpoints.plain_bert import require_plain_bert
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.checkpoints.tensor_files import Tensors, UnreadableError
 from keras_bert.config import BertConfig
@@ -96,7 +95,7 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
     """Writes a folder like Google's releases. Its scripts pass over our key in the config."""
     import tensorflow as tf
 
-    require_plain_bert(checkpoint, "google")
+    checkpoint.require_plain_bert("google")
     tensors = {_google_name(name): tensor for name, tensor in checkpoint.tensors.items()}
     vocabulary = checkpoint.required_vocabulary()
     ours = {"keras_bert": checkpoint.settings.to_dict(vocabulary.format_version)}
@@ -107,6 +106,5 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
             shape_and_slices=[""] * len(tensors),
             tensors=[_transposed(name, x).astype(np.float32) for name, x in tensors.items()],
         )
-        for name, content in vocabulary.to_files().items():
-            files.write_bytes(files.join(new, name), content)
+        files.write_all(new, vocabulary.to_files())
         write_json(files.join(new, CONFIG), checkpoint.config.to_dict() | ours)

@@ -175,8 +175,7 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
         outputs.refuse_foreign(os.fspath(folder), [CONFIG])
     with outputs.publishing(folder) as new:
         safetensors.numpy.save_file(tensors, files.join(new, SAFETENSORS.name), {"format": "pt"})
-        for name, content in contents.items():
-            files.write_bytes(files.join(new, name), content)
+        files.write_all(new, contents)
         write_json(files.join(new, CONFIG), _config_json(checkpoint))
 
 

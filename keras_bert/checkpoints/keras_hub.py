@@ -10,7 +10,6 @@ from absl import logging
 
 from keras_bert.checkpoints import keras_hub_models as models
 from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_head
-from keras_bert.checkpoints.plain_bert import require_plain_bert
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.checkpoints.tensor_files import Tensors
 from keras_bert.config import TANH_GELUS, BertConfig
@@ -101,7 +100,7 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
     """Writes a preset into a local folder. A classifier returns logits, as ours does."""
     import keras_hub
 
-    require_plain_bert(checkpoint, "keras_hub")
+    checkpoint.require_plain_bert("keras_hub")
     config, source = checkpoint.config, checkpoint.source
     if config.hidden_act not in ("gelu", *TANH_GELUS):
         raise InputError(
@@ -109,10 +108,8 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
             "only GELU. Choose another format."
         )
     preprocessor = _preprocessor(checkpoint)
-    backbone, classifier = (
-        models.build_backbone("BertBackbone", models.bert_arguments(config)),
-        None,
-    )
+    backbone = models.build_backbone("BertBackbone", models.bert_arguments(config))
+    classifier = None
     if checkpoint.settings.task in (None, "classification") and (
         classes := checkpoint.count_outputs("classification")
     ):

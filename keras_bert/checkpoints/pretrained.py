@@ -184,8 +184,7 @@ class StoredEncoder(PretrainedModel):
     def save_assets(self, dir_path: str) -> None:
         """Keras calls this to put the vocabulary into a `.keras` file."""
         if self.vocabulary is not None:
-            for name, content in self.vocabulary.to_files().items():
-                files.write_bytes(files.join(dir_path, name), content)
+            files.write_all(dir_path, self.vocabulary.to_files())
 
     def load_assets(self, dir_path: str | None) -> None:
         if dir_path and has_vocabulary(dir_path):

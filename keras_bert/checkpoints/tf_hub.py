@@ -18,10 +18,8 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Checkpoint:
-    path, prefix = (
-        files.join(source.folder, _GRAPH),
-        files.join(source.folder, "variables/variables"),
-    )
+    path = files.join(source.folder, _GRAPH)
+    prefix = files.join(source.folder, "variables/variables")
     if not files.exists(f"{prefix}.index"):
         raise InputError(f"{path} has no variables beside it. Name a whole SavedModel of BERT.")
     checkpoint = model_garden.read_variables(source, prefix, path)

@@ -76,6 +76,10 @@ class Options:
         return [field for field in dataclasses.fields(cls) if field.metadata["is_flag"]]
 
     @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
     def names_of_type(cls, *types: object) -> list[str]:
         """Returns the options that have one of `types`, whether or not they allow None."""
         allowed = [*types, *(typing.Optional[x] for x in types)]  # noqa: UP045

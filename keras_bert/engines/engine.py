@@ -1,16 +1,18 @@
 """Engines turn a batch of ids into a task's raw outputs, with Keras, a SavedModel or LiteRT."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_bert.io.quiet import silenced
 from keras_bert.lite.stored import BATCH_TOKENS, Interpreter
-from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
+from keras_bert.text.tensors import TOKEN_INPUTS, Tensors, as_graph
+
+if TYPE_CHECKING:  # Opening a model imports no training code.
+    from keras_bert.training.devices import Devices
 
 Forward = Callable[[Tensors], Tensors]
 
@@ -46,27 +48,10 @@ class KerasEngine(Engine):
             real = tf.cast(tf.where(tf.reshape(is_read, [-1]))[:, 0], tf.int32)
             return forward(inputs | {"real_tokens": real})
 
-        # Without a distinct object, TensorFlow takes several engines for one that is retraced.
-        distinct = functools.partial(without_padding)
-        self._run = tf.function(distinct, input_signature=[specs], autograph=False)
+        self._run = as_graph(without_padding, specs)
 
     def __call__(self, inputs: Tensors) -> Tensors:
         return self._run(inputs)
-
-
-class Devices(Protocol):
-    """The part of a training run's devices that inference uses."""
-
-    @property
-    def strategy(self) -> tf.distribute.Strategy: ...
-    @property
-    def use_xla(self) -> bool: ...
-    @property
-    def replicas(self) -> int: ...
-    @property
-    def local_replicas(self) -> list[int]: ...
-    def distribute(self, shares: Sequence[Any]) -> Any: ...
-    def run(self, function: Callable[..., Any], *args: Any) -> Any: ...
 
 
 class DistributedEngine(Engine):
@@ -77,7 +62,7 @@ class DistributedEngine(Engine):
     """
 
     def __init__(
-        self, model: Any, forward: Forward, devices: Devices, batch_size: int | None, length: int
+        self, model: Any, forward: Forward, devices: "Devices", batch_size: int | None, length: int
     ) -> None:
         self.model, self._devices, self._length = model, devices, length
         self.batch_size = batch_size or _ROWS_PER_REPLICA * devices.replicas

@@ -71,16 +71,7 @@ FAMILY = Family(
         "pooler": "pooler",
     },
     heads={
-        "classification": Head(
-            "AlbertForSequenceClassification", {"output": "classifier"}, has_pooler=True
-        ),
-        "question_answering": Head(
-            "AlbertForQuestionAnswering", {"output": "qa_outputs"}, dropout=None
-        ),
-        "tagging": Head("AlbertForTokenClassification", {"output": "classifier"}),
-        "multiple_choice": Head(
-            "AlbertForMultipleChoice", {"output": "classifier"}, has_pooler=True
-        ),
+        **bert.heads("Albert"),
         "fill_mask": Head(
             "AlbertForMaskedLM",
             {
@@ -90,7 +81,6 @@ FAMILY = Family(
                 "decoder": "predictions.decoder",
             },
         ),
-        "embedding": Head("AlbertModel", {}, has_pooler=True),
     },
     embeddings=factorized_embeddings,
     config_class=AlbertConfig,

@@ -4,6 +4,21 @@ from keras_bert.families.family import Family, Head
 
 _BLOCK = "encoder.layer.{}"
 
+
+def heads(prefix: str) -> dict[str, Head]:
+    """Returns BERT's heads for fine-tuning, under class names that start with `prefix`."""
+    linear = {"output": "classifier"}
+    return {
+        "classification": Head(f"{prefix}ForSequenceClassification", linear, has_pooler=True),
+        "question_answering": Head(
+            f"{prefix}ForQuestionAnswering", {"output": "qa_outputs"}, dropout=None
+        ),
+        "tagging": Head(f"{prefix}ForTokenClassification", linear),
+        "multiple_choice": Head(f"{prefix}ForMultipleChoice", linear, has_pooler=True),
+        "embedding": Head(f"{prefix}Model", {}, has_pooler=True),
+    }
+
+
 FAMILY = Family(
     scope="bert",
     encoder={
@@ -20,14 +35,7 @@ FAMILY = Family(
         "pooler": "pooler.dense",
     },
     heads={
-        "classification": Head(
-            "BertForSequenceClassification", {"output": "classifier"}, has_pooler=True
-        ),
-        "question_answering": Head(
-            "BertForQuestionAnswering", {"output": "qa_outputs"}, dropout=None
-        ),
-        "tagging": Head("BertForTokenClassification", {"output": "classifier"}),
-        "multiple_choice": Head("BertForMultipleChoice", {"output": "classifier"}, has_pooler=True),
+        **heads("Bert"),
         "fill_mask": Head(
             "BertForMaskedLM",
             {
@@ -39,7 +47,6 @@ FAMILY = Family(
             },
             has_pooler=True,
         ),
-        "embedding": Head("BertModel", {}, has_pooler=True),
     },
     required={"position_embedding_type": "absolute"},
 )

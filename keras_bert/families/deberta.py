@@ -179,10 +179,8 @@ FAMILY: Family = Family(
         "relative_norm": "encoder.LayerNorm",
     },
     heads={
+        **bert.heads("DebertaV2"),
         "classification": _on_pooler("SequenceClassification"),
-        "question_answering": Head(
-            "DebertaV2ForQuestionAnswering", {"output": "qa_outputs"}, dropout=None
-        ),
         "tagging": Head(
             "DebertaV2ForTokenClassification",
             {"output": "classifier"},

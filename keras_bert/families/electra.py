@@ -32,16 +32,13 @@ FAMILY = Family(
         "embeddings_projection": "embeddings_project",
     },
     heads={
+        **bert.heads("Electra"),
         "classification": Head(
             "ElectraForSequenceClassification",
             {"transform": "classifier.dense", "output": "classifier.out_proj"},
             activation="gelu",
             input_dropout="classifier_dropout",
         ),
-        "question_answering": Head(
-            "ElectraForQuestionAnswering", {"output": "qa_outputs"}, dropout=None
-        ),
-        "tagging": Head("ElectraForTokenClassification", {"output": "classifier"}),
         "multiple_choice": Head(
             "ElectraForMultipleChoice",
             {"transform": "sequence_summary.summary", "output": "classifier"},

@@ -26,17 +26,13 @@ class RobertaConfig(BertConfig):
 
 def heads(prefix: str) -> dict[str, Head]:
     """Returns the heads, whose classes' names start with `prefix`."""
-    return {
+    return bert.heads(prefix) | {
         "classification": Head(
             f"{prefix}ForSequenceClassification",
             {"transform": "classifier.dense", "output": "classifier.out_proj"},
             activation="tanh",
             input_dropout="classifier_dropout",
         ),
-        "question_answering": Head(
-            f"{prefix}ForQuestionAnswering", {"output": "qa_outputs"}, dropout=None
-        ),
-        "tagging": Head(f"{prefix}ForTokenClassification", {"output": "classifier"}),
         "multiple_choice": Head(
             f"{prefix}ForMultipleChoice",
             {"output": "classifier"},
@@ -53,7 +49,6 @@ def heads(prefix: str) -> dict[str, Head]:
             },
             activation="gelu",
         ),
-        "embedding": Head(f"{prefix}Model", {}, has_pooler=True),
     }
 
 

@@ -10,7 +10,7 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
 from keras_bert.errors import InputError
@@ -86,6 +86,10 @@ def size(path: Path) -> int:
     return _remotely("stat", path).length if is_remote(path) else os.path.getsize(path)
 
 
+def total_size(path: str) -> int:
+    return sum(map(size, walk(path)))
+
+
 def glob(pattern: str) -> list[str]:
     return sorted(_remotely("glob", pattern) if is_remote(pattern) else local_glob.glob(pattern))
 
@@ -96,6 +100,15 @@ def list_folder(path: Path) -> list[str]:
         return []
     names = _remotely("listdir", path) if is_remote(path) else os.listdir(path)
     return sorted(name.rstrip("/") for name in names)
+
+
+def walk(path: str) -> Iterator[str]:
+    """Yields the files under a folder that aren't hidden, in order; or else `path` itself."""
+    if not is_folder(path):
+        yield path
+    for name in list_folder(path):
+        if not name.startswith("."):
+            yield from walk(join(path, name))
 
 
 def make_folder(path: Path) -> None:
@@ -226,6 +239,11 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 def write_bytes(path: Path, data: bytes) -> None:
     with writing(path) as file:
         file.write(data)
+
+
+def write_all(folder: Path, contents: Mapping[str, bytes]) -> None:
+    for name, content in contents.items():
+        write_bytes(join(folder, name), content)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -93,18 +93,15 @@ def _start_of_file(text: str, path: files.Path, encoding: str) -> str:
     return text.removeprefix("\ufeff")
 
 
-def read_lines(
-    path: files.Path, *, encoding: str = "utf-8", newline: str = ""
-) -> Iterator[tuple[int, str]]:
+def read_lines(path: files.Path, *, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
     """Yields each line's number, from 1, and its text with its line break.
 
-    `newline` is `open`'s: by default a line ends at LF, CRLF or CR. A workbook's lines are the
-    cells of its one column.
+    A line ends at LF, CRLF or CR. A workbook's lines are the cells of its one column.
     """
     if is_workbook(path):
         yield from _sheet_lines(path)
         return
-    with _open(path, encoding, newline) as file:
+    with _open(path, encoding, "") as file:
         number = 1
         try:
             while line := file.readline(MAX_TEXT_BYTES + 1):

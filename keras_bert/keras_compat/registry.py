@@ -6,20 +6,12 @@ load. So the package hooks Keras's import, and leaves stand-ins in its registry 
 
 import dataclasses
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import wrapt
 
 _CLASSES = {
-    "keras_bert": (
-        "BertClassifier",
-        "BertEmbedder",
-        "BertEncoder",
-        "BertMultipleChoice",
-        "BertPretrainer",
-        "BertQuestionAnswerer",
-        "BertTagger",
-    ),
     "keras_bert.text.tokenizer": ("TokenizerLayer",),
     "keras_bert.keras_compat.losses": ("OnLogits",),
     "keras_bert.layers": (
@@ -46,12 +38,13 @@ class _StandIn:
         return getattr(importlib.import_module(self.module), self.name).from_config(config)
 
 
-def announce_classes() -> None:
-    wrapt.register_post_import_hook(_register, "keras")
+def announce_classes(models: Sequence[str]) -> None:
+    """`models` are the package's own names for them."""
 
+    def register(keras: Any) -> None:
+        registered = keras.saving.get_custom_objects()
+        for module, names in {"keras_bert": models, **_CLASSES}.items():
+            for name in names:
+                registered.setdefault(f"keras_bert>{name}", _StandIn(module, name))
 
-def _register(keras: Any) -> None:
-    registered = keras.saving.get_custom_objects()
-    for module, names in _CLASSES.items():
-        for name in names:
-            registered.setdefault(f"keras_bert>{name}", _StandIn(module, name))
+    wrapt.register_post_import_hook(register, "keras")

@@ -54,10 +54,8 @@ class FillMaskPipeline(Pipeline):
         return Prepared(inputs, windows.text_index, for_decoding)
 
     def work_of_rows(self, prepared: Prepared) -> Tensors:
-        work, rows = (
-            super().work_of_rows(prepared),
-            tf.cast(prepared.for_decoding["rows"], tf.int32),
-        )
+        work = super().work_of_rows(prepared)
+        rows = tf.cast(prepared.for_decoding["rows"], tf.int32)
         return work | {"masks": tf.math.bincount(rows, minlength=tf.size(work["windows"]))}
 
     def run_batch(self, batch: Tensors, whole: Tensors) -> Tensors:

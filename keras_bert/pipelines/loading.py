@@ -1,7 +1,9 @@
-"""Opens a model folder, a SavedModel or a TFLite file as a pipeline."""
+"""Opens a model folder, a `.keras` file, a SavedModel or a TFLite file as a pipeline."""
 
 import os
+from typing import Any
 
+import keras
 import tensorflow as tf
 
 from keras_bert import task_specs
@@ -11,7 +13,7 @@ from keras_bert.engines.engine import Engine, LiteEngine, SavedModelEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.lite.stored import read_files
-from keras_bert.pipelines import bundle, keras_files
+from keras_bert.pipelines import bundle
 from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import lite_errors
@@ -26,10 +28,9 @@ def is_export(path: files.Path) -> bool:
 
 
 def open_pipeline(path: files.Path, options: PipelineOptions) -> Pipeline:
-    is_keras_file = keras_files.is_keras_file(path)
-    if is_export(path) and not is_keras_file:
+    if is_export(path) and not is_keras_file(path):
         return open_export(os.fspath(path), options)
-    checkpoint = (keras_files.read_checkpoint if is_keras_file else read_checkpoint)(path)
+    checkpoint = (_keras_checkpoint if is_keras_file(path) else read_checkpoint)(path)
     return pipeline_of(with_options(checkpoint, options), os.fspath(path))
 
 
@@ -53,9 +54,7 @@ def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint
     return checkpoint.replace(settings=settings)
 
 
-def open_export(
-    path: str, options: PipelineOptions, pipeline_class: type[Pipeline] | None = None
-) -> Pipeline:
+def open_export(path: str, options: PipelineOptions) -> Pipeline:
     is_saved_model = files.is_folder(path)
     if is_saved_model:
         folder = files.join(path, bundle.SAVED_MODEL_FOLDER)
@@ -67,7 +66,7 @@ def open_export(
             stored = read_files(content, path)
     vocabulary, exported = bundle.from_files(stored, path)
 
-    if pipeline_class is None and not task_specs.is_known(str(exported.task)):
+    if not task_specs.is_known(str(exported.task)):
         raise InputError(
             f"{path} was exported from {exported.task}, for which keras-bert has no pipeline. "
             f"Open it with {'tf.saved_model.load' if is_saved_model else 'LiteRT'}."
@@ -75,8 +74,7 @@ def open_export(
     settings = options.applied_to_export(exported, path)
     with lite_errors():
         engine = _saved_model_engine(path) if is_saved_model else LiteEngine(content, path)
-    pipeline_class = pipeline_class or task_specs.pipeline_class(str(settings.task))
-    return pipeline_class(vocabulary, settings, engine, path)
+    return task_specs.pipeline_class(str(settings.task))(vocabulary, settings, engine, path)
 
 
 def _saved_model_engine(path: str) -> Engine:
@@ -85,3 +83,34 @@ def _saved_model_engine(path: str) -> Engine:
     except (tf.errors.OpError, OSError, ValueError, IndexError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"{path} is damaged ({cause}). Export the model again.") from None
+
+
+def is_keras_file(path: files.Path) -> bool:
+    return os.fspath(path).endswith(".keras") and not files.is_folder(path)
+
+
+def is_ours(model: Any) -> bool:
+    """Whether a model is one of this library's, and so is no more than its checkpoint."""
+    return type(model).__module__.startswith("keras_bert.models.")
+
+
+def read_keras_model(path: files.Path) -> Any:
+    files.reading(path).close()
+    try:
+        return keras.saving.load_model(os.fspath(path), compile=False)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, OSError) as error:
+        raise InputError(
+            f"Keras can't open {path} ({str(error).splitlines()[0][:200]}). If it has layers of "
+            "your own, open it in Python and pass the model to keras_bert.export."
+        ) from None
+
+
+def _keras_checkpoint(path: files.Path) -> Checkpoint:
+    if not is_ours(model := read_keras_model(path)):
+        raise InputError(
+            f"{path} holds a Keras model of your own, whose task keras-bert can't know. Open it "
+            "with keras.saving.load_model, or serve it with `keras-bert export`."
+        )
+    return model.to_checkpoint().replace(source=os.fspath(path))

@@ -3,7 +3,7 @@
 import functools
 import numbers
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,7 @@ from keras_bert.config import check_length
 from keras_bert.data.readers.inputs import in_chunks
 from keras_bert.data.readers.texts import Example
 from keras_bert.engines.batching import in_sorted_batches
-from keras_bert.engines.engine import Devices, DistributedEngine, Engine, KerasEngine
+from keras_bert.engines.engine import DistributedEngine, Engine, KerasEngine
 from keras_bert.errors import InputError
 from keras_bert.io.quiet import import_quietly
 from keras_bert.pipelines.direct_calls import traced_once
@@ -26,6 +26,9 @@ from keras_bert.text import sequences, strings
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from keras_bert.text.tokenizer import BertTokenizer
 from keras_bert.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from keras_bert.training.devices import Devices
 
 Arrays = dict[str, np.ndarray]
 
@@ -74,7 +77,7 @@ class Pipeline(Predictor):
     def of_model(
         cls,
         model: PretrainedModel,
-        devices: Devices | None = None,
+        devices: "Devices | None" = None,
         batch_size: int | None = None,
         source: str | None = None,
     ) -> Self:

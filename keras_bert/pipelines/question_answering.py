@@ -89,10 +89,8 @@ class QuestionAnsweringPipeline(Pipeline):
         ends = tf.gather(for_decoding["ends"], lasts, batch_dims=1)
 
         null_scores = start_logits[:, 0] + end_logits[:, 0]  # [windows]
-        best, least_null = (
-            _first_best(scores[:, 0], text_index),
-            _first_best(-null_scores, text_index),
-        )
+        best = _first_best(scores[:, 0], text_index)
+        least_null = _first_best(-null_scores, text_index)
         best_score, null_score = tf.gather(scores[:, 0], best), tf.gather(null_scores, least_null)
         has_span = best_score > _IMPOSSIBLE / 2
         null_odds = null_score - tf.where(has_span, best_score, null_score)

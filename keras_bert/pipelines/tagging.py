@@ -13,7 +13,7 @@ from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
 from keras_bert.text import strings
 from keras_bert.text.sequences import best_places, sliding_windows
-from keras_bert.text.tensors import Tensors, Tokens
+from keras_bert.text.tensors import Tensors, Tokens, shifted
 
 _MARK = "\x01"
 _FIELDS = ("label", "text", "start", "end", "score")
@@ -50,15 +50,10 @@ def _begins_unit(texts: tf.Tensor, tokens: Tokens, unit: TagUnit) -> tf.Tensor:
     at_previous = tf.gather(matches, starts)  # The match that has the character before the piece.
     if unit == "word":
         is_inside = (at_previous > 0) & tf.equal(at_previous, tf.gather(matches, ends))
-        return begins & ~(is_inside & tf.equal(rows + 1, _shifted(rows + 1)))
+        return begins & ~(is_inside & tf.equal(rows + 1, shifted(rows + 1)))
     # Byte-level BPE may spell one character in several pieces, of which only the first is new.
-    is_new = (_shifted(starts) < starts) & (_shifted(ends) <= starts) & (starts < ends)
+    is_new = (shifted(starts) < starts) & (shifted(ends) <= starts) & (starts < ends)
     return begins | (is_new & (at_previous + tf.gather(matches, starts + 1) > 0))
-
-
-def _shifted(values: tf.Tensor) -> tf.Tensor:
-    """Returns the value before each one, with zero for the first."""
-    return tf.concat([tf.zeros([1], values.dtype), values], 0)[:-1]
 
 
 class TaggingPipeline(Pipeline):
@@ -96,9 +91,9 @@ class TaggingPipeline(Pipeline):
         # As in `data.tags`, an entity continues with I- or E- after B- or I- of its type.
         continues = (
             (tf.equal(prefixes, "I") | tf.equal(prefixes, "E"))
-            & _shifted(tf.equal(prefixes, "B") | tf.equal(prefixes, "I"))
-            & tf.equal(types, _shifted(types))
-            & tf.equal(parts["rows"], _shifted(parts["rows"]))
+            & shifted(tf.equal(prefixes, "B") | tf.equal(prefixes, "I"))
+            & tf.equal(types, shifted(types))
+            & tf.equal(parts["rows"], shifted(parts["rows"]))
         )
         is_inside = tf.not_equal(prefixes, "O")
         is_first = is_inside & ~continues

@@ -184,10 +184,8 @@ class _RegressionTeacher(Teacher):
         self, source: Source, options: TableOptions
     ) -> tuple[Dataset | None, list[Example]]:
         """A row whose label is empty is unlabelled, but in multi-label data it has no labels."""
-        table, kind = (
-            read_annotated(source, options, texts.FIRST_TEXT_NAMES),
-            self.settings.problem_type,
-        )
+        table = read_annotated(source, options, texts.FIRST_TEXT_NAMES)
+        kind = self.settings.problem_type
         column, *_ = label_columns(table, options.label_column, kind)
         rows = [row for row in table.rows if kind == "multi_label" or not is_blank(row, column)]
         if not rows:

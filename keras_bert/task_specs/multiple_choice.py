@@ -37,10 +37,6 @@ def _as_row(choice: Choice) -> Example:
     return Example(choice.context, endings, str(choice.label), choice.id, *place)
 
 
-def _as_input(choice: Choice) -> Example:
-    return dataclasses.replace(_as_row(choice), text_pair=choice.endings)  # type: ignore[arg-type]
-
-
 def answer(model: Predictor, choices: Sequence[Choice]) -> list[Result]:
     return model.predict([x.context for x in choices], [x.endings for x in choices])
 
@@ -77,7 +73,7 @@ MULTIPLE_CHOICE = TaskSpec[Choice](
     read=_read,
     has_labels=SINGLE_LABEL.has_labels,
     as_row=_as_row,
-    as_input=_as_input,
+    as_input=Choice.as_input,
     answer=answer,
     score=_score,
     report=ReportSpec(

@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_bert.text import added_tokens, normalizers, subword_ops, unicode
 from keras_bert.text.strings import code_points
 from keras_bert.text.subwords import SPACE_MARK, ByteLevelBpe
-from keras_bert.text.tensors import Tokenize, Tokens, is_in, running_total
+from keras_bert.text.tensors import Tokenize, Tokens, is_in, running_total, shifted
 from keras_bert.text.unicode import CHINESE, PUNCTUATION
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text.wordpiece.ops import WordPiece
@@ -75,11 +75,6 @@ class TokenizerGraph:
         return tokens if vocabulary.subwords is None else _as_words(texts, tokens, self._space_id)
 
 
-def _shifted(values: tf.Tensor, first: int | bool) -> tf.Tensor:
-    """Returns the value before each one."""
-    return tf.concat([[first], values], axis=0)[:-1]
-
-
 def _as_words(texts: tf.Tensor, tokens: Tokens, space_id: int) -> Tokens:
     """Returns `tokens` with spans that have no white space at their ends, and with BERT's words.
 
@@ -95,7 +90,7 @@ def _as_words(texts: tf.Tensor, tokens: Tokens, space_id: int) -> Tokens:
     rows = tokens.ids.value_rowids()
     text_starts, text_ends = tf.gather(text_splits, rows), tf.gather(text_splits, rows + 1)
     starts, ends = tokens.starts.values + text_starts, tokens.ends.values + text_starts
-    is_first = tf.not_equal(rows, tf.concat([[-1], rows], axis=0)[:-1])
+    is_first = tf.not_equal(rows + 1, shifted(rows + 1))
     is_last = tf.roll(is_first, -1, 0)
     next_starts = tf.where(is_last, text_ends, tf.roll(starts, -1, 0))
 
@@ -114,16 +109,17 @@ def _as_words(texts: tf.Tensor, tokens: Tokens, space_id: int) -> Tokens:
     new_starts = tf.where(new_starts < text_ends, new_starts, new_ends)  # No word follows.
 
     stands_alone = is_space | is_in(codes, PUNCTUATION) | is_in(codes, CHINESE)
-    edges = running_total(tf.cast(stands_alone | _shifted(stands_alone, True), tf.int32))
+    follows_letter = shifted(~stands_alone)
+    edges = running_total(tf.cast(stands_alone | ~follows_letter, tf.int32))
     # A piece begins a word if one's edge lies between its first letter and the last piece's end.
-    reached = tf.where(is_first, text_starts, _shifted(new_ends, 0))
+    reached = tf.where(is_first, text_starts, shifted(new_ends))
     begins = tf.gather(edges, new_starts + 1) > tf.gather(edges, reached)
     begins &= ~is_blank
     # A lone space right before a word begins that word, in the place of the word's first piece.
     # It is known by its id, because normalisation may have made it from a tab or a line break.
     is_one_space = is_blank & tf.equal(tokens.ids.values, space_id)
     opens_word = is_one_space & tf.equal(new_starts, next_starts)
-    begins = (begins & ~_shifted(opens_word, False)) | opens_word
+    begins = (begins & ~shifted(opens_word)) | opens_word
     # A text's first piece has begun its first word, even if it is blank.
     begins = is_first | (begins & tf.not_equal(reached, text_starts))
 

@@ -35,6 +35,14 @@ def truncate_pair(
     return first, truncate(second, budget - _lengths(first))
 
 
+def truncate_to_fit(
+    vocabulary: Vocabulary, max_length: int | tf.Tensor, *texts: tf.RaggedTensor
+) -> tuple[tf.RaggedTensor, ...]:
+    """Cuts one text or two, so that no sequence with its special tokens is over `max_length`."""
+    budget = vocabulary.template.room(max_length, len(texts))
+    return truncate_pair(texts[0], texts[1], budget) if texts[1:] else (truncate(texts[0], budget),)
+
+
 def join(vocabulary: Vocabulary, *texts: tf.RaggedTensor, length: int | tf.Tensor = 0) -> Tensors:
     """Puts one text or two into the template, padded to the longest row and at least `length`."""
     template, slices = vocabulary.template, []
@@ -47,18 +55,6 @@ def join(vocabulary: Vocabulary, *texts: tf.RaggedTensor, length: int | tf.Tenso
     inputs = template.arrange(tf, tf.range(tf.maximum(longest, length))[None], *slices)
     flat_list = tf.concat([vocabulary.template_ids, *ids], axis=0)
     return inputs | {"token_ids": tf.gather(flat_list, inputs["token_ids"])}
-
-
-def truncate_and_join(
-    vocabulary: Vocabulary,
-    max_length: int | tf.Tensor,
-    *texts: tf.RaggedTensor,
-    length: int | tf.Tensor = 0,
-) -> Tensors:
-    """Like `join`, but first cuts the texts so that no sequence is over `max_length`."""
-    budget = vocabulary.template.room(max_length, len(texts))
-    cut = truncate_pair(texts[0], texts[1], budget) if texts[1:] else (truncate(texts[0], budget),)
-    return join(vocabulary, *cut, length=length)
 
 
 class Windows(NamedTuple):

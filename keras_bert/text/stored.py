@@ -44,8 +44,7 @@ def write_vocabulary(vocabulary: Vocabulary, folder: files.Path, max_length: int
             f"{folder} holds {' and '.join(names)} of another tokenizer, which would be read with "
             "this one. Choose another folder, or remove those files."
         )
-    for name, content in new.items():
-        files.write_bytes(files.join(folder, name), content)
+    files.write_all(folder, new)
 
 
 def stored_vocabulary(folder: str, lowercase: bool | None) -> Vocabulary | None:

@@ -1,7 +1,8 @@
 """The tensors that pass between the tokenizer's steps and on to a model, and helpers for them."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +23,17 @@ class Tokens(NamedTuple):
 
 # Takes a string tensor [batch].
 Tokenize = Callable[[tf.Tensor], Tokens]
+
+
+def as_graph(function: Callable[..., Any], *signature: Any) -> Any:
+    """Returns `function` as a graph that is traced once, at its first call."""
+    # Without the partial, TensorFlow takes several graphs for one that retraces, and warns.
+    return tf.function(functools.partial(function), input_signature=signature, autograph=False)
+
+
+def shifted(values: tf.Tensor) -> tf.Tensor:
+    """Returns the value before each one, with zero for the first."""
+    return tf.concat([tf.zeros([1], values.dtype), values], 0)[:-1]
 
 
 def running_total(values: tf.Tensor) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import keras
@@ -16,7 +16,7 @@ from keras_bert.text.graph import TokenizerGraph
 from keras_bert.text.stored import read_vocabulary, write_vocabulary
 from keras_bert.text.strings import Texts
 from keras_bert.text.subwords import ByteLevelBpe
-from keras_bert.text.tensors import TOKEN_INPUTS, Tensors, Tokens
+from keras_bert.text.tensors import TOKEN_INPUTS, Tensors, Tokens, as_graph
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text.wordpiece import ops as wordpiece
 
@@ -27,12 +27,6 @@ _DEFAULT_MAX_LENGTH = 512
 
 _TEXTS = tf.TensorSpec([None], tf.string)
 _NUMBER = tf.TensorSpec([], tf.int32)
-
-
-def _graph(function: Callable[..., Any], *signature: tf.TensorSpec) -> Any:
-    """Returns `function` as a graph that is traced once, at its first call."""
-    # Without the partial, TensorFlow takes several tokenizers for one that retraces, and warns.
-    return tf.function(functools.partial(function), input_signature=signature, autograph=False)
 
 
 class BertTokenizer:
@@ -83,12 +77,12 @@ class BertTokenizer:
 
         with tf.init_scope():  # The constants outlive any graph that is being traced.
             graph = TokenizerGraph(vocabulary)
-        self._encode = _graph(graph.ids, _TEXTS)
-        self._with_offsets = _graph(graph.with_offsets, _TEXTS)
-        self._tokenize = _graph(graph.with_words, _TEXTS)
-        self._tokenize_masked = _graph(lambda texts: graph.with_words(texts, True), _TEXTS)
-        self._single_inputs = _graph(self._inputs, _NUMBER, _NUMBER, _TEXTS)
-        self._pair_inputs = _graph(self._inputs, _NUMBER, _NUMBER, _TEXTS, _TEXTS)
+        self._encode = as_graph(graph.ids, _TEXTS)
+        self._with_offsets = as_graph(graph.with_offsets, _TEXTS)
+        self._tokenize = as_graph(graph.with_words, _TEXTS)
+        self._tokenize_masked = as_graph(lambda texts: graph.with_words(texts, True), _TEXTS)
+        self._single_inputs = as_graph(self._inputs, _NUMBER, _NUMBER, _TEXTS)
+        self._pair_inputs = as_graph(self._inputs, _NUMBER, _NUMBER, _TEXTS, _TEXTS)
 
     @classmethod
     def from_pretrained(
@@ -124,7 +118,7 @@ class BertTokenizer:
     @functools.cached_property
     def _encode_chunk(self) -> wordpiece.Encode:
         encode = wordpiece.with_fast_path(self.vocabulary, self._encode)
-        return _graph(encode, _TEXTS).get_concrete_function()
+        return as_graph(encode, _TEXTS).get_concrete_function()
 
     def encode_with_offsets(
         self, texts: Texts
@@ -199,8 +193,8 @@ class BertTokenizer:
         return {name: tf.ensure_shape(tensor, shape) for name, tensor in inputs.items()}
 
     def _inputs(self, max_length: tf.Tensor, min_length: tf.Tensor, *texts: tf.Tensor) -> Tensors:
-        ids = map(self._encode, texts)
-        return sequences.truncate_and_join(self.vocabulary, max_length, *ids, length=min_length)
+        ids = sequences.truncate_to_fit(self.vocabulary, max_length, *map(self._encode, texts))
+        return sequences.join(self.vocabulary, *ids, length=min_length)
 
 
 def _check_options(max_length: int | None, padding: str, special_tokens: int) -> None:

@@ -48,8 +48,7 @@ class Vocabulary(TokenizerSpec):
     def from_files(cls, stored: Mapping[str, bytes]) -> Self:
         """The inverse of `to_files`. Files that are not a tokenizer's are passed over."""
         with tempfile.TemporaryDirectory() as folder:
-            for name in stored.keys() & reading.NAMES:
-                files.write_bytes(files.join(folder, name), stored[name])
+            files.write_all(folder, {name: stored[name] for name in stored.keys() & reading.NAMES})
             return dataclasses.replace(cls.from_folder(folder), source="The vocabulary")
 
     def with_words(self, words: Iterable[str]) -> Self:

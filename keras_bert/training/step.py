@@ -1,6 +1,5 @@
 """The training step: gradients on each replica, their sum, then clipping and the update."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import tensorflow as tf
 
 from keras_bert.data.batches import Batch
 from keras_bert.keras_compat.layers import seed_states
-from keras_bert.text.tensors import Tensors
+from keras_bert.text.tensors import Tensors, as_graph
 from keras_bert.training.devices import Devices
 from keras_bert.training.objectives.supervised import Objective
 from keras_bert.training.optimizer import Optimizer
@@ -58,11 +57,6 @@ class StepRunner:
             shapes = [(), *(weight.shape for weight in optimizer.weights)]
             self._sums = [tf.Variable(tf.zeros(shape), **local) for shape in shapes]
 
-        def graph(function: Callable[..., Any], *signature: Any) -> Callable[..., Any]:
-            # Without the partial, TensorFlow takes several runs for one that retraces, and warns.
-            distinct = functools.partial(function)
-            return tf.function(distinct, input_signature=signature, autograph=False)
-
         specs = input_specs(example, devices.use_xla)
         replicas, scalar = len(devices.local_replicas), tf.TensorSpec([])
         self.add_gradients, self.update = self._add_gradients, optimizer.apply
@@ -71,11 +65,11 @@ class StepRunner:
             self.update = tf.function(optimizer.apply, jit_compile=True, autograph=False)
             stacked = {k: tf.TensorSpec([None, *s.shape], s.dtype) for k, s in specs.items()}
             ends, rates = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None])
-            self._many = graph(self._many_steps, [stacked] * replicas, ends, rates, scalar)
+            self._many = as_graph(self._many_steps, [stacked] * replicas, ends, rates, scalar)
         else:
-            self._whole = graph(self._whole_step, [specs] * replicas, scalar, scalar)
-            self._accumulate = graph(self._one_micro_batch, [specs] * replicas)
-            self._finish = graph(self._finish_step, scalar, scalar)
+            self._whole = as_graph(self._whole_step, [specs] * replicas, scalar, scalar)
+            self._accumulate = as_graph(self._one_micro_batch, [specs] * replicas)
+            self._finish = as_graph(self._finish_step, scalar, scalar)
 
     def run(self, steps: Sequence[Step], wants_stop: bool) -> list[Outcome]:
         stop = np.float32(wants_stop)

@@ -3,7 +3,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.text import trimming
+from keras_bert.export import trimming
 from tests import support
 from tests.export.server_loader import ServedModel
 from tests.text import small_tokenizers

@@ -58,15 +58,6 @@ def describe(paths: Sequence[str]) -> str:
     return paths[0] if len(paths) == 1 else f"{paths[0]} (and {len(paths) - 1:,} more)"
 
 
-def _walk(path: str) -> Iterator[str]:
-    if not files.is_folder(path):
-        yield path
-        return
-    for name in files.list_folder(path):
-        if not name.startswith("."):
-            yield from _walk(files.join(path, name))
-
-
 def _matches(pattern: str) -> list[str]:
     if pattern.startswith(_CATALOG_PREFIX) or files.exists(pattern):
         return [pattern]
@@ -81,7 +72,7 @@ def name_files(input_file: CorpusName) -> list[str]:
     patterns = [part.strip() for group in groups for part in os.fspath(group).split(",")]
     paths = []
     for pattern in filter(None, patterns):
-        matches = [path for match in _matches(pattern) for path in _walk(match)]
+        matches = [path for match in _matches(pattern) for path in files.walk(match)]
         if not matches:
             raise InputError(f"{pattern} matches no file. Check the path.")
         paths += matches
@@ -201,7 +192,7 @@ def text_format(path: str, start: bytes, encoding: str, text_column: str | None)
             f"{path} is not {encoding} text: it may be compressed, or UTF-16. "
             "Unpack it, or save it as UTF-8."
         )
-    if text_files.extension(path) in (".jsonl", ".ndjson", ".json") or re.match(r'{\s*"', head):
+    if text_files.extension(path) in JSON_EXTENSIONS or re.match(r'{\s*"', head):
         return TextFormat(encoding, text_column or "text")
     if text_column and head:
         raise InputError(

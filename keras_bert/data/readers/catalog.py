@@ -5,18 +5,8 @@ import os
 import sys
 from typing import Any
 
+from keras_bert.data.tables.sources import plain_value
 from keras_bert.errors import InputError
-
-
-def _plain(value: Any) -> Any:
-    """Turns NumPy values and bytes into Python's numbers, strings and lists."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return value.decode() if isinstance(value, bytes) else value
 
 
 def open_catalog(name: str, split: str, *, instead: str) -> tuple[Any, Any]:
@@ -44,10 +34,14 @@ def open_catalog(name: str, split: str, *, instead: str) -> tuple[Any, Any]:
 
 def read_catalog(name: str, split: str, *, instead: str) -> list[dict[str, Any]]:
     """Returns a split's rows. Classes come as their names."""
+    import tensorflow as tf
     import tensorflow_datasets as tfds
 
+    def decoded(value: object) -> object:
+        return value.decode() if isinstance(value, bytes) else value
+
     dataset, features = open_catalog(name, split, instead=instead)
-    rows = [_plain(row) for row in dataset.as_numpy_iterator()]
+    rows = [tf.nest.map_structure(decoded, plain_value(row)) for row in dataset.as_numpy_iterator()]
     for key, feature in features.items():
         if isinstance(feature, tfds.features.ClassLabel):
             names = dict(enumerate(feature.names))

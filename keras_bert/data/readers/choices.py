@@ -9,6 +9,7 @@ from typing import Any
 
 from absl import logging
 
+from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.header import fold
 from keras_bert.data.tables.labels import read_label
 from keras_bert.data.tables.sources import Source, TableOptions
@@ -38,6 +39,12 @@ class Choice:
     cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)
     source: Source = dataclasses.field(default="", compare=False)
     sheet_row: int | None = dataclasses.field(default=None, compare=False)
+
+    def as_input(self) -> Example:
+        """Returns the row as `predict` takes it, with the endings as its `text_pair`."""
+        endings: Any = self.endings
+        place = self.line, self.source, self.cells, self.sheet_row
+        return Example(self.context, endings, None, self.id, *place)
 
 
 def _numbered(path: Source, columns: Iterable[str]) -> list[str]:

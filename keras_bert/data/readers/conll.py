@@ -1,6 +1,5 @@
 """CoNLL columns: a word a line, and a blank line after each sentence."""
 
-import collections
 import itertools
 import operator
 import re
@@ -173,25 +172,7 @@ def _last_column(path: files.Path, blocks: Sequence[_Block], width: int, word: i
     return width - 1
 
 
-def looks_like_columns(path: files.Path, options: TableOptions) -> bool:
-    """Whether a file's first lines have a word each, and entities' tags or sentences' ends."""
-    if is_workbook(path):
-        rows = ((number, "\t".join(cells)) for number, cells in read_sheet(path, options.sheet))
-    else:
-        rows = (line for line in read_lines(path, encoding=options.encoding) if line[1].strip())
-    lines = {n: x.split() for n, x in itertools.islice(rows, 500) if not COMMENT.match(x)}
-    widths = collections.Counter(map(len, lines.values()))
-    is_even = max(widths.values(), default=0) > 0.9 * len(lines) > 2 * widths[1]
-    is_named = extension(path).startswith((".conll", ".iob", ".bio"))
-    sentences = sum(number + 1 not in lines for number in lines)
-    if is_named or not is_even:
-        return is_named
-    columns = itertools.zip_longest(*lines.values(), fillvalue="O")
-    tags = ({cell.strip('"') for cell in column} for column in columns)
-    return 2 < sentences < len(lines) / 2 or any(map(_has_entities, tags))
-
-
-def _has_entities(tags: set[str]) -> bool:
+def has_entities(tags: set[str]) -> bool:
     """Whether most of a column's values are `O` or have a prefix such as `B-`."""
     meanings = zip(tags, split_tags(tags), strict=True)
     positions = [position for tag, (position, kind) in meanings if kind != tag and position != "S"]
@@ -215,7 +196,7 @@ def read_columns(
     is_numbered = _numbers_words(blocks, width)
     if word is None and (is_numbered or sentence_id == 0):
         _check_widths(path, blocks)
-        likely = (x + 1 for x in range(2, width) if _has_entities(set(_column(blocks, x))))
+        likely = (x + 1 for x in range(2, width) if has_entities(set(_column(blocks, x))))
         raise InputError(
             f"{path}: the first column numbers the words or the sentences. Say which columns to "
             f"read, as in --text_column=2 --label_column={next(likely, min(width, 4))}."

@@ -3,14 +3,14 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from keras_bert.data.readers import squad
 from keras_bert.data.readers.choices import Choice, iter_choices
-from keras_bert.data.readers.conll import looks_like_columns
+from keras_bert.data.readers.layouts import has_a_sentence_a_row, looks_like_columns
 from keras_bert.data.readers.pairs import beir_texts, find_split
 from keras_bert.data.readers.spans import has_spans
-from keras_bert.data.readers.tagged import has_a_sentence_a_row, has_words, read_sentences
+from keras_bert.data.readers.tagged import has_words, read_sentences
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts
 from keras_bert.data.tables.formats import is_fasttext
 from keras_bert.data.tables.header import COMPANION_NAMES, INDEX_NAMES, WORD_NAMES, fold
@@ -81,11 +81,7 @@ def read_inputs(
 ) -> Iterator[Example]:
     """Streams examples whose `text_pair` is as `predict` takes it. `names` are its inputs."""
     if "endings" in names:
-        rows: Iterator[Any] = read_choices(path, options, labelled=False)
-        return (
-            Example(x.context, x.endings, None, x.id, x.line, x.source, x.cells, x.sheet_row)
-            for x in rows
-        )
+        return map(Choice.as_input, read_choices(path, options, labelled=False))
     if "context" not in names:
         return iter_texts(path, options, pair=pairs)
     if extension(path) != ".json" or options.text_column:

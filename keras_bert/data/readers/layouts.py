@@ -1,13 +1,15 @@
-"""Whether a file for a tagger to predict has a word on each line, or a text."""
+"""Whether a tagger's file has a word on each line, a sentence in each row, or plain texts."""
 
+import collections
 import itertools
 import re
 from collections.abc import Iterable
 from typing import Literal
 
-from keras_bert.data.readers.conll import COMMENT, looks_like_columns
-from keras_bert.data.tables.header import WORD_NAMES, fold
-from keras_bert.data.tables.sources import TableOptions
+from keras_bert.data.readers.conll import COMMENT, has_entities
+from keras_bert.data.tables.header import SAMPLE_LINES, WORD_NAMES, fold
+from keras_bert.data.tables.sources import Source, TableOptions
+from keras_bert.data.tables.table import is_table
 from keras_bert.errors import InputError, at
 from keras_bert.io.text_files import extension, is_workbook, read_lines, read_sheet
 from keras_bert.lite.tags import UNSPACED_PATTERN
@@ -15,6 +17,8 @@ from keras_bert.lite.tags import UNSPACED_PATTERN
 Layout = Literal["columns", "table", "lines"]
 
 _SAMPLE_LINES = 500
+# How a list of words or of spans starts in a cell.
+_LIST = re.compile(r"""\s*(\w*\()?[\[(]\s*([\[(]\s*\d+,|(\{\s*|np\.str_\()?['"].+['"])""")
 _TAG = re.compile(r"[A-Z][^a-z]*|[BIESLU]-.+|[\W\d_]+")
 _SENTENCE_END = re.compile(r"\w[.!?\u3002\uff01\uff1f]+\W*$")
 # Few words of Chinese, Japanese or Thai are longer, and few sentences are shorter.
@@ -32,19 +36,42 @@ def _is_text(cell: str) -> bool:
     return len(cell.split()) > 2 or bool(is_sentence and re.search(UNSPACED_PATTERN, cell))
 
 
-def _first_rows(path: str, options: TableOptions) -> dict[int, list[str]]:
-    """Returns the first lines that aren't blank or comments, by number and cut at tabs."""
+def _first_lines(path: str, options: TableOptions) -> dict[int, str]:
+    """Returns the first lines that aren't blank or comments. A sheet's cells get tabs between."""
     if is_workbook(path):
         lines = ((number, "\t".join(cells)) for number, cells in read_sheet(path, options.sheet))
     else:
         lines = (line for line in read_lines(path, encoding=options.encoding))
-    rows = ((n, x.strip().split("\t")) for n, x in lines if x.strip() and not COMMENT.match(x))
-    return dict(itertools.islice(rows, _SAMPLE_LINES))
+    kept = ((number, line) for number, line in lines if line.strip() and not COMMENT.match(line))
+    return dict(itertools.islice(kept, _SAMPLE_LINES))
+
+
+def has_a_sentence_a_row(path: Source, options: TableOptions) -> bool:
+    """Sheets and TSV files may hold CoNLL's columns instead."""
+    if not (is_workbook(path) or extension(path) == ".tsv"):
+        return is_table(path)
+    lines = itertools.islice(_first_lines(str(path), options).values(), SAMPLE_LINES)
+    return any(_LIST.match(cell.lstrip('"')) for line in lines for cell in line.split("\t"))
+
+
+def looks_like_columns(path: str, options: TableOptions) -> bool:
+    """Whether a file's first lines have a word each, and entities' tags or sentences' ends."""
+    if extension(path).startswith((".conll", ".iob", ".bio")):
+        return True
+    lines = {number: line.split() for number, line in _first_lines(path, options).items()}
+    widths = collections.Counter(map(len, lines.values()))
+    if not max(widths.values(), default=0) > 0.9 * len(lines) > 2 * widths[1]:
+        return False
+    sentences = sum(number + 1 not in lines for number in lines)
+    columns = itertools.zip_longest(*lines.values(), fillvalue="O")
+    tags = ({cell.strip('"') for cell in column} for column in columns)
+    return 2 < sentences < len(lines) / 2 or any(map(has_entities, tags))
 
 
 def layout_of(path: str, options: TableOptions) -> Layout:
     """Tells CoNLL columns from a table of texts, and from plain text with a text on each line."""
-    if looks_like_columns(path, options) or not (rows := _first_rows(path, options)):
+    rows = {n: line.strip().split("\t") for n, line in _first_lines(path, options).items()}
+    if not rows or looks_like_columns(path, options):
         return "columns"
     first, head = next(iter(rows.items()))
     has_cells = is_workbook(path) or extension(path) == ".tsv"

@@ -1,27 +1,21 @@
 """Sentences with a tag for each word: CoNLL columns, lists of words and tags, or spans."""
 
 import dataclasses
-import itertools
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from absl import logging
 
 from keras_bert.data.readers.conll import DOCUMENT_ID_NAMES, SENTENCE_ID_NAMES, read_columns
-from keras_bert.data.readers.layouts import layout_of
+from keras_bert.data.readers.layouts import has_a_sentence_a_row, layout_of
 from keras_bert.data.readers.spans import SPAN_TEXT_NAMES, read_spans
 from keras_bert.data.readers.texts import iter_texts
 from keras_bert.data.tables import spellings
-from keras_bert.data.tables.header import SAMPLE_LINES, TAG_NAMES, WORD_NAMES
+from keras_bert.data.tables.header import TAG_NAMES, WORD_NAMES
 from keras_bert.data.tables.sources import Source, TableOptions, as_source, parts
-from keras_bert.data.tables.table import Row, Table, is_table, parse_list, read_table
+from keras_bert.data.tables.table import Row, Table, parse_list, read_table
 from keras_bert.data.tags import Sentence, spans, split_tags
 from keras_bert.errors import InputError
-from keras_bert.io.text_files import extension, is_workbook, read_lines, read_sheet
-
-# How a list of words or of spans starts in a cell.
-_LIST = re.compile(r"""\s*(\w*\()?[\[(]\s*([\[(]\s*\d+,|(\{\s*|np\.str_\()?['"].+['"])""")
 
 
 def _items(row: Row, column: str) -> tuple[str, ...]:
@@ -106,19 +100,6 @@ def _from_table(source: Source | Table, options: TableOptions, tagged: bool) -> 
             )
         name = row.text(id_column) if id_column else None
         yield Sentence(words, tags, row.line, name, row.path, sheet_row=row.sheet_row)
-
-
-def has_a_sentence_a_row(path: Source, options: TableOptions) -> bool:
-    """Sheets and TSV files may hold CoNLL's columns instead."""
-    if is_workbook(path):
-        rows = read_sheet(str(path), options.sheet)[:SAMPLE_LINES]
-        cells = [cell for _, cells in rows for cell in cells]
-    elif extension(path) == ".tsv":
-        lines = itertools.islice(read_lines(str(path), encoding=options.encoding), SAMPLE_LINES)
-        cells = [cell.lstrip('"') for _, line in lines for cell in line.split("\t")]
-    else:
-        return is_table(path)
-    return any(map(_LIST.match, cells))
 
 
 def _first_places(sentences: Sequence[Sentence]) -> dict[str, str]:

@@ -258,16 +258,9 @@ def read_fasttext_rows(path: files.Path, encoding: str) -> NamedRows:
             yield number, {"text": _FASTTEXT_LABEL.sub("", line).strip(), "label": labels}
 
 
-def _files_under(folder: str) -> Iterator[str]:
-    for name in files.list_folder(folder):
-        if not name.startswith("."):
-            path = files.join(folder, name)
-            yield from _files_under(path) if files.is_folder(path) else [path]
-
-
 def read_class_folders(folder: str, encoding: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each `LABEL/NAME.txt` and its cells, like Keras's `text_dataset_from_directory`."""
-    names = {path: path.removeprefix(files.join(folder, "")) for path in _files_under(folder)}
+    names = {path: path.removeprefix(files.join(folder, "")) for path in files.walk(folder)}
     texts = [path for path, name in names.items() if "/" in name and extension(name) == ".txt"]
     if not texts:
         raise InputError(

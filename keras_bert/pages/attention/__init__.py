@@ -101,12 +101,7 @@ def show_attention(
     ids, starts, ends, _ = BertTokenizer(vocabulary).tokenize(texts, keep_mask=True)
     parts = [ids[index : index + 1] for index in range(len(texts))]
     template = vocabulary.template
-    room = template.room(min(MAX_TOKENS, encoder.config.max_length), len(texts))
-    kept = (
-        (sequences.truncate(parts[0], room),)
-        if text_pair is None
-        else sequences.truncate_pair(parts[0], parts[1], room)
-    )
+    kept = sequences.truncate_to_fit(vocabulary, min(MAX_TOKENS, encoder.config.max_length), *parts)
     lengths = [len(part.values) for part in kept]
     second_start = template.start_after(lengths[0])
     inputs = sequences.join(vocabulary, *kept)

@@ -154,12 +154,10 @@ def read_tokens(path: files.Path) -> tuple[str, ...]:
         lines = content.decode("utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
         place = at(path, content.count(b"\n", 0, error.start) + 1)
-        if error.reason == "unexpected end of data":
-            raise InputError(
-                f"{place}: this is not UTF-8 text, or the file is truncated. Save it as UTF-8, or "
-                "copy it again."
-            ) from None
-        raise InputError(f"{place}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise InputError(
+            f"{place}: this is not UTF-8 text, or the file is truncated. Save it as UTF-8, or copy "
+            "it again."
+        ) from None
     tokens = [line.strip(" \t\r") for line in lines]
     while tokens and not tokens[-1]:
         tokens.pop()
