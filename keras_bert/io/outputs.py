@@ -17,6 +17,7 @@ from keras_bert.io.text_files import write_json
 Inputs = Iterable[object]
 
 LEARNT_ROWS = "learnt_rows.json"
+VECTORS = "keras_bert_vectors.npz"
 _PRIVATE_RESULTS = (
     *(LEARNT_ROWS, "report.html", "report.json", "suspects.csv", "label_next.csv"),
     *("predictions.jsonl", "test_results.tsv"),
@@ -26,7 +27,7 @@ _PRIVATE_RESULTS = (
 # patterns of a `.gitignore`. An earlier result has a number in its name, as in `report.1.html`.
 PRIVATE = (
     *(f"/{x}" for name in _PRIVATE_RESULTS for x in (name, name.replace(".", ".[0-9]*."))),
-    *("/run.json", "/keras_bert_work/", "/checkpoints/step-*", ".*.partial/"),
+    *("/run.json", f"/{VECTORS}", "/keras_bert_work/", "/checkpoints/step-*", ".*.partial/"),
 )
 _PRIVATE_HEADING = "# keras-bert: these files are private to you, and the model works without them."
 

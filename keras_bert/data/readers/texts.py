@@ -1,6 +1,7 @@
 """Texts and pairs of texts from users' files, with labels to learn or without, to predict."""
 
 import dataclasses
+import functools
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 from absl import logging
 
 from keras_bert.config import ProblemType
+from keras_bert.data.readers import reviews
 from keras_bert.data.tables.header import (
     CLASS_NAMES,
     COMPANION_NAMES,
@@ -20,7 +22,7 @@ from keras_bert.data.tables.header import (
 )
 from keras_bert.data.tables.labelling_tools import read_annotated, unannotated
 from keras_bert.data.tables.labels import Label, RequestedType, label_columns, read_labels
-from keras_bert.data.tables.sources import Source, TableOptions, parts
+from keras_bert.data.tables.sources import Several, Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, is_table, listing, place_of, read_table
 from keras_bert.errors import InputError
 from keras_bert.io.text_files import read_lines
@@ -45,7 +47,7 @@ class Example:
     id: str | None
     line: int
     source: Source = dataclasses.field(default="", compare=False)  # The one table that holds it.
-    cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)  # To predict.
+    cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)  # Its row.
     sheet_row: int | None = dataclasses.field(default=None, compare=False)  # In CSV and workbooks.
 
     @property
@@ -71,7 +73,7 @@ class _Columns:
             id=row.text(self.id).strip() if self.id else None,
             line=row.line,
             source=row.path,
-            cells=row.cells if label is None else None,
+            cells=row.cells,
             sheet_row=row.sheet_row,
         )
 
@@ -133,7 +135,7 @@ def _text_column(
     )
 
 
-def _find_columns(
+def find_columns(
     table: Table, options: TableOptions, pair: bool | None, names: tuple[str, str] | None = None
 ) -> tuple[Table, _Columns]:
     pairs = (names, *PAIR_NAMES) if names else PAIR_NAMES
@@ -169,19 +171,28 @@ def read_labelled(
 
     After `problem_type="auto"`, `problem_type_of` says what the labels were found to be. To train,
     pass the `start_labels` of the starting model. To evaluate, pass the `model_labels`: the rows'
-    labels are spelled like them, and any other is refused.
+    labels are spelled like them, and any other is refused. A review sheet mends the other files.
     """
+    sheets: list[Table] = []
+    if not isinstance(source, Table) and len(parts(source)) > 1:
+        inputs, sheets = reviews.split_off_sheets(source, options, FIRST_TEXT_NAMES)
+        source, sheets = (Several(inputs), sheets) if inputs else (source, [])
     table = read_annotated(source, options, FIRST_TEXT_NAMES)
     if len(table.columns) == 1 and table.has_header:
         raise InputError(
             f"{table.path} has one column, {listing(table.columns)}, and needs texts and labels. "
-            "Add the other. If that line is a title, name the real header's text with "
-            "--text_column; if it is cut wrongly, set --delimiter."
+            "Add the other, or give train the categories' names with --labels. If that line is a "
+            "title, name the real header's text with --text_column; if it is cut wrongly, set "
+            "--delimiter."
         )
-    table, columns = _find_columns(table, options, pair)
+    table, columns = find_columns(table, options, pair)
     labelled = label_columns(table, options.label_column, problem_type)
     if not (rows := list(columns.rows(table, *labelled))):
         raise InputError(f"{table.path} has a header and no rows. Check that it is the right file.")
+    if sheets:
+        sides = list(filter(None, [columns.text, columns.text_pair]))
+        find = functools.partial(label_columns, flag=",".join(labelled), problem_type=problem_type)
+        rows = reviews.reviewed(rows, sheets, sides, labelled, find)
     labels = read_labels(
         rows, labelled, options, problem_type, start_labels=start_labels, model_labels=model_labels
     )
@@ -218,7 +229,7 @@ def iter_texts(
     for path in parts(source):
         if is_table(path) or pair or any(flags):
             table = unannotated(read_table(path, options, (*FIRST_TEXT_NAMES, *(names or ())[:1])))
-            table, columns = _find_columns(table, options, pair, names)
+            table, columns = find_columns(table, options, pair, names)
             labels = [x for x in table.columns if fold(x) in (*CLASS_NAMES, *NUMBER_NAMES)]
             yield from map(columns.example, columns.rows(table, options.label_column, *labels))
         else:

@@ -1,0 +1,124 @@
+"""Review sheets: `label_next.csv` and `suspects.csv`, which `train` writes and a user fills in.
+
+A sheet has the input's own columns, with the label left empty, and then a few of ours. Named after
+the input, each row that was filled in gives its label to the row that it came from.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import io
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from absl import logging
+
+from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.tables.labels import is_blank
+from keras_bert.data.tables.sources import InMemory, Source, TableOptions, parts
+from keras_bert.data.tables.table import Row, Table, as_text, is_table, read_table
+from keras_bert.data.tables.writing import write_results
+from keras_bert.errors import InputError
+from keras_bert.io import files
+from keras_bert.io.quiet import first_look
+
+LABEL_NEXT, SUSPECTS = "label_next.csv", "suspects.csv"
+
+SUGGESTED, CURRENT, PICKED = "suggested_label", "current_label", "picked_as"
+# A digest of the row's text, which finds the original even if a spreadsheet has changed the text.
+ROW_KEY = "row_key"
+OUR_COLUMNS = (CURRENT, SUGGESTED, PICKED, ROW_KEY)
+# The values of `PICKED`. Only random rows are a fair sample of the texts.
+RANDOM, INFORMATIVE = "random", "informative"
+
+Cells = Mapping[str, Any]
+
+
+def row_key(*texts: str | None) -> str:
+    """Starts with a letter, so that no spreadsheet takes it for a number."""
+    key = key_of(*((text or "").lstrip("' ") for text in texts))
+    return "k" + hashlib.sha256(ascii(key).encode()).hexdigest()[:12]
+
+
+def sheet_text(rows: Sequence[Cells], columns: Sequence[str], labels: Collection[str]) -> str:
+    """Returns a sheet's content. Its `labels` columns are empty, and ours follow them."""
+    ours = [name for name in OUR_COLUMNS if any(name in row for row in rows)]
+    own = [name for name in columns if name not in (*labels, *OUR_COLUMNS)]
+    emptied = (({**row, **dict.fromkeys(labels)}, {}) for row in rows)
+    write_results(file := io.BytesIO(), [*own, *labels, *(ours or [SUGGESTED, ROW_KEY])], emptied)
+    return file.getvalue().decode()
+
+
+@first_look()
+def _as_sheet(part: str | InMemory, options: TableOptions, names: Collection[str]) -> Table | None:
+    """Flags such as --delimiter describe the input, so a sheet is first read without them."""
+    if not (isinstance(part, InMemory) or files.is_file(part)):  # A pipe can be read only once.
+        return None
+    has_our_name = os.path.basename(str(part)).startswith(LABEL_NEXT.removesuffix(".csv"))
+    for layout in (TableOptions(), TableOptions(encoding=options.encoding), options):
+        with contextlib.suppress(InputError):
+            table = read_table(part, layout, (*names, *OUR_COLUMNS))
+            if has_our_name or sum(table.find(name) is not None for name in OUR_COLUMNS) > 1:
+                return dataclasses.replace(table, rows=iter(list(table.rows)))
+    return None
+
+
+def split_off_sheets(
+    source: Source, options: TableOptions, names: Collection[str]
+) -> tuple[list[str | InMemory], list[Table]]:
+    """Returns the parts that aren't sheets, and the sheets. `names` are likely text columns."""
+    names = (*names, *filter(None, [options.text_column]))
+    every = [(x, _as_sheet(x, options, names) if is_table(x) else None) for x in parts(source)]
+    return [x for x, sheet in every if sheet is None], [sheet for _, sheet in every if sheet]
+
+
+def reviewed(
+    rows: Iterable[Row],
+    sheets: Sequence[Table],
+    texts: Sequence[str],
+    labels: Sequence[str],
+    label_columns: Callable[[Table], Sequence[str]],
+) -> list[Row]:
+    """Returns the rows with the labels of the sheets, of which a later one wins.
+
+    `texts` and `labels` are the rows' columns, and `label_columns` finds the latter in a sheet. A
+    row that a sheet has asked about keeps its `PICKED`, even if it was left empty.
+    """
+    rows = list(rows)
+    positions: dict[str, list[int]] = {}
+    for index, row in enumerate(rows):
+        positions.setdefault(row_key(*map(row.text, texts)), []).append(index)
+    has_input, added = bool(rows), []
+    for sheet in sheets:
+        columns = [sheet.require("text_column", sheet.find(x), [x]) for x in texts]
+        theirs, is_unused = label_columns(sheet), True
+        ours = {name: column for name in OUR_COLUMNS if (column := sheet.find(name))}
+        for row in sheet.rows:
+            is_filled = not all(is_blank(row, column) for column in theirs)
+            cells = {x: as_text(row.cells.get(y), row.place, y).strip() for x, y in ours.items()}
+            if (key := row_key(*map(row.text, columns))) not in positions:
+                key = cells[ROW_KEY] if cells.get(ROW_KEY) in positions else key
+            if key not in positions and is_filled:
+                spelled = {x: row.cells[y] for x, y in zip(texts, columns, strict=True)}
+                own = {x: y for x, y in row.cells.items() if x not in (*ours.values(), *theirs)}
+                positions[key] = [len(rows)]
+                rows.append(dataclasses.replace(row, cells=own | spelled))
+                added.append(row)
+            # A suspect keeps what it was picked as. In any other sheet, only random is fair.
+            marks: dict[str, Any] = {CURRENT: ""} if CURRENT in ours and is_filled else {}
+            if CURRENT not in ours:
+                marks[PICKED] = RANDOM if cells.get(PICKED, "").lower() == RANDOM else INFORMATIVE
+            for index in positions.get(key, ()):
+                old = rows[index]
+                new = {x: row.cells.get(y) for x, y in zip(labels, theirs, strict=True)}
+                merged = {**marks, **old.cells, **(new if is_filled else {})}
+                rows[index] = dataclasses.replace(row if is_filled else old, cells=merged)
+            is_unused &= not is_filled
+        if is_unused:
+            message = "%s has no label filled in under %r. Suggested labels are never learnt."
+            logging.warning(message, sheet.path, theirs[0])
+    if added and has_input:
+        message = "%d filled rows match no text of the other files, and are added. The first is %s."
+        logging.warning(message, len(added), added[0].place)
+    return rows
