@@ -41,8 +41,9 @@ class _Arguments(CommonOptions):
     )
 
     def export(self, format: Literal["saved_model", "tflite"]) -> Report:
-        flags = {x.name: getattr(self, x.name) for x in self.flags()} | {"model": _name(self.model)}
-        return _export(self.model, self.tokenizer, ExportOptions(format=format, **flags))
+        flags = {field.name: getattr(self, field.name) for field in self.flags()}
+        flags.update(model=_name(self.model), format=format)
+        return _export(self.model, self.tokenizer, ExportOptions(**flags))
 
 
 @dataclasses.dataclass(frozen=True)

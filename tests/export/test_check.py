@@ -168,6 +168,23 @@ def test_a_shift_that_no_correlation_sees_is_a_risen_error(shift, rises):
     assert bool(comparison._risen_errors(before, after)) == rises
 
 
+@pytest.mark.parametrize(
+    ("task", "content", "texts"),
+    [
+        ("multiple_choice", "text,A,B,label\na,b,x,0", ("a", ("b", "x"))),
+        ("question_answering", "question,context,answer\na,in rome,rome", ("a", "in rome")),
+    ],
+)
+def test_a_labelled_check_file_gives_its_texts_too(
+    pipelines, tmp_path, monkeypatch, task, content, texts
+):
+    (path := tmp_path / "a.csv").write_text(content)
+    monkeypatch.delattr(comparison, "read_inputs")  # It would read the file again.
+    options = exporter.ExportOptions(model="model", output="out", check_file=path)
+    sample = comparison.Sample.read(pipelines(task), options)
+    assert (sample.rows, len(sample.labelled)) == ([texts], 1)
+
+
 @pytest.mark.parametrize(("factor", "is_worse"), [(0.5, False), (1.001, False), (1.2, True)])
 def test_a_main_metric_that_is_an_error_is_worse_when_it_rises(factor, is_worse):
     errors = np.random.default_rng(0).exponential(size=300)

@@ -87,6 +87,19 @@ def test_a_taggers_table_can_be_read_back(predict, pipelines):
     assert pipelines("tagging").evaluate(path)["eval_examples"] == 2
 
 
+@pytest.mark.parametrize(
+    ("task", "row", "message"),
+    [
+        ("classification", {"text": "the film is good"}, "holds a model's predictions"),
+        ("question_answering", {"question": "a", "context": "in rome"}, "has no answers"),
+        ("multiple_choice", {"text": "a", "A": "b", "B": "x"}, "has no column 'label'"),
+    ],
+)
+def test_a_model_is_not_scored_on_its_own_answers(predict, pipelines, task, row, message):
+    with pytest.raises(InputError, match=message):
+        pipelines(task).evaluate(predict(task, input_file=[row]))
+
+
 def test_plain_text_becomes_a_column_and_json_lines_can_be_packed(predict, tmp_path):
     (tmp_path / "in.txt").write_text("a\nb\n")
     assert list(pd.read_csv(predict("classification", input_file=tmp_path / "in.txt")).text) == [
