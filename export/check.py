@@ -70,6 +70,9 @@ class Report:
     # With a --check_file, for a model that has a confidence threshold.
     confident: int | None = None  # How many of the export's answers are confident.
     confident_agreement: float | None = None  # The share of those that the source gives too.
+    # With a --check_file, for a model that has a scope: the share of texts that are in it.
+    source_in_scope: float | None = None
+    in_scope: float | None = None
     # With a labelled --check_file.
     metric: str | None = None  # The task's main metric, such as "accuracy".
     source_score: float | None = None
@@ -94,6 +97,10 @@ class Report:
         if self.precision is not None:
             before, after = f"{self.source_precision:.1%}", f"{self.precision:.1%}"
             parts.append(f"their precision is {before} before and {after} after")
+        if self.in_scope is not None:
+            parts.append(
+                f"{self.source_in_scope:.1%} in scope before and {self.in_scope:.1%} after"
+            )
         if self.recut is not None:
             parts.append(f"trimming cuts {self.recut} texts into other pieces")
         return "; ".join([*parts, *self.notes])

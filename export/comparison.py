@@ -38,6 +38,7 @@ _SIGNIFICANCE = 0.05
 # Of a score. On a continuous metric, a paired test would find even float32's rounding significant.
 _SMALLEST_FALL = 0.005
 _SMALLEST_RISE = 0.05  # Of an error. That fall in an accuracy of 90% adds about as much.
+_SMALLEST_SCOPE_SHIFT = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,6 +153,12 @@ def compare(
             overconfidence = _overconfidence(spec, source.settings, before, after)
             precision = min(target * float(np.mean(same)), target - overconfidence)
             has_fallen = _misses(target, precision, len(confident))
+    if options.check_file and "in_scope" in before[0] and "in_scope" in after[0]:
+        was, now = (intervals.mean([x["in_scope"] for x in side]) for side in (before, after))
+        report = report.replace(source_in_scope=was.value, in_scope=now.value)
+        # Either way is a harm: good texts are refused, or off-topic ones get through.
+        is_far = abs(now.value - was.value) > _SMALLEST_SCOPE_SHIFT
+        has_fallen |= is_far and intervals.p_value(was, now) < _SIGNIFICANCE
     if has_fallen:
         milder = "" if options.quantize == "none" else "a milder --quantize, "
         raise InputError(

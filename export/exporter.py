@@ -158,7 +158,8 @@ def _source_settings(named: Checkpoint, exported: Settings, options: ExportOptio
     """
     stored = named.settings
     shared = ["task", "null_threshold"] if stored.null_threshold is None else ["task"]
-    if stored.confidence_threshold is None:
+    shared.append("confidence_threshold")
+    if stored.confidence_threshold is None and stored.scope_threshold is None:
         shared += ["pooling", "normalize", "truncate_dim", "prompt"]
     wanted = PipelineOptions(**{name: getattr(options, name) for name in shared})
     settings = loading.with_options(named, wanted).settings

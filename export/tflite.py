@@ -41,7 +41,8 @@ def settings(model: Checkpoint, options: ExportOptions) -> Settings:
     length = options.tflite_length or model.settings.max_seq_length
     if options.mediapipe and not length:
         length = min(_MEDIAPIPE_LENGTH, model.config.max_length)
-    return model.settings.replace(max_seq_length=length)
+    kept = model.settings.without_scope("MediaPipe") if options.mediapipe else model.settings
+    return kept.replace(max_seq_length=length)
 
 
 def write(pipeline: Pipeline, path: str, options: ExportOptions) -> None:

@@ -24,6 +24,7 @@ def load(
     pairs: bool | None = None,
     prompt: str | None = None,
     null_threshold: float | None = None,
+    confidence_threshold: float | None = None,
 ) -> Model:
     """Opens a file. `threads` compute one call; the other keywords override what it stores."""
     path = os.fspath(path)
@@ -39,12 +40,15 @@ def load(
         raise InputError(f"max_seq_length={max_seq_length} is too small: the least is 5.")
     if long_text not in (None, "truncate", "head_tail", "windows"):
         raise InputError(f"long_text={long_text} is not one of truncate, head_tail, windows.")
+    if confidence_threshold is not None and not 0 <= confidence_threshold <= 1:
+        raise InputError(f"confidence_threshold={confidence_threshold} is not from 0 to 1.")
     changes = {
         "max_seq_length": max_seq_length,
         "long_text": long_text,
         "pairs": pairs,
         "prompt": prompt,
         "null_threshold": null_threshold,
+        "confidence_threshold": confidence_threshold,
     }
     settings |= {name: value for name, value in changes.items() if value is not None}
     return open_model(content, files, settings, path, threads)
@@ -62,4 +66,7 @@ def open_model(
             f"{path} was exported from {settings['task']}, for which keras-bert has no pipeline. "
             "Open it with LiteRT."
         )
+    gives_labels = settings["task"] == "classification" and settings["problem_type"] != "regression"
+    if settings.get("confidence_threshold") is not None and not gives_labels:
+        raise InputError("confidence_threshold is for a classifier of labels. Leave it out.")
     return TASKS[settings["task"]](settings, Tokenizer(files), Interpreter(content, path, threads))

@@ -49,6 +49,14 @@ class Model:
         texts = as_texts(texts)
         return self._answer(texts, self._second_texts(text_pairs, len(texts)), top_k)
 
+    def explain(
+        self, texts: Any, text_pairs: Any = None, *, label: str | None = None
+    ) -> list[Result]:
+        """Returns a classifier's `label` for each text, and the `words` with their weights."""
+        raise InputError(
+            f"Only a classifier explains its answers, and this is a {self.task} model."
+        )
+
     def _ranks(self) -> bool:
         return False
 

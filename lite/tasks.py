@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .errors import InputError
+from .explanation import Explainer
 from .model import Model, Outputs, Result, as_texts, softmax
 from .passages import Cutter, VectorType, check_vector_type, embed_passages, quantized
 from .spans import Span, Spans
@@ -52,16 +53,29 @@ class Classifier(Model):
             return as_texts(text_pairs, count)
         return super()._second_texts(text_pairs, count)
 
+    def explain(
+        self, texts: Any, text_pairs: Any = None, *, label: str | None = None
+    ) -> list[Result]:
+        explainer = Explainer(
+            predict=self.predict,
+            labels=self.labels,
+            count_tokens=lambda text: len(self._tokenizer.encode(text)),
+            room=functools.partial(self._tokenizer.room, self._max_length),
+            long_text=self._settings["long_text"],
+        )
+        texts = as_texts(texts)
+        return explainer.explain(texts, self._second_texts(text_pairs, len(texts)), label)
+
     def _ranks(self) -> bool:
         return self._settings["problem_type"] != "regression"
 
     def _answer(self, texts: list[str], seconds: Any, top_k: int | None) -> list[Result]:
         pairs = ([sequence] for sequence in map(self._pair, texts, seconds or ()))
         groups = pairs if seconds else map(self._whole_text, texts)
-        return [self._result(_mean(outputs, "logits"), top_k) for outputs in self._run(groups)]
+        return [self._result(windows, top_k) for windows in self._run(groups)]
 
-    def _result(self, logits: np.ndarray, top_k: int | None) -> Result:
-        settings, labels = self._settings, self.labels
+    def _result(self, windows: list[Outputs], top_k: int | None) -> Result:
+        settings, labels, logits = self._settings, self.labels, _mean(windows, "logits")
         if settings["problem_type"] == "regression":
             is_squashed = settings.get("score_activation") == "sigmoid"
             return {"score": float((_sigmoid(logits) if is_squashed else logits)[0])}
@@ -76,8 +90,10 @@ class Classifier(Model):
             result, confidence = {"label": labels[best]}, scores[best]
         named = zip(labels, scores.tolist(), strict=True)
         result["scores"] = dict(sorted(named, key=lambda x: -x[1])[:top_k] if top_k else named)
+        if (threshold := settings.get("scope_threshold")) is not None:
+            result["in_scope"] = _mean(windows, "scope_score").item() >= threshold
         if (threshold := settings.get("confidence_threshold")) is not None:
-            result["confident"] = bool(confidence >= threshold)
+            result["confident"] = bool(confidence >= threshold) and result.get("in_scope", True)
         return result
 
 

@@ -31,7 +31,7 @@ from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.job import fingerprint, learnt_by
-from keras_bert.task_specs.spec import Dataset, predict_rows, spec_of
+from keras_bert.task_specs.spec import Dataset, explainer, predict_rows, spec_of
 
 from .options.training import DistillOptions
 from .starting_point import stored_checkpoint
@@ -115,20 +115,23 @@ class _Command:
 
     def run(self) -> dict[str, Any]:
         options, teacher = self.options, self.teacher
+        off_topic = self.labelled.off_topic if self.labelled else ()
         identity = {
             "command": "distill",
             "--teacher": _content_digest(teacher.model),
             "model": fingerprint(self.start),
-            "training data": examples_digest(self.rows),
+            "training data": examples_digest([*self.rows, *off_topic]),
             **options.decisive_flags(),
         }
         learnt = (self.of_teacher | self.of_start).with_rows(self.keys[x] for x in self.taught)
+        learnt = learnt.with_rows(map(self.spec.key, off_topic))
         with self.cache.claimed(identity, self.start) as is_open:
             if is_open:
                 taught, held = ([self.rows[x] for x in rows] for rows in (self.taught, self.held))
                 seed, target = options.random_seed, options.target_precision
+                made = students.off_topic_rows(teacher, self.start, taught, self.choices, seed)
                 student = students.teach(
-                    teacher, self.start, taught, self.cache, self.choices, seed
+                    teacher, self.start, taught, [*made, *off_topic], self.cache, self.choices, seed
                 )
                 target = teacher.settings.target_precision if target is None else target
                 if target is not None and self.of_teacher.holds(map(self.spec.key, held)).any():
@@ -136,14 +139,19 @@ class _Command:
                         "The student's confidence threshold is set on rows that it didn't see, but "
                         "its teacher was trained on. Check it with `keras-bert evaluate`."
                     )
-                self.cache.publish(students.calibrated(teacher, student, held, target), learnt)
+                student = students.calibrated(teacher, student, held, target)
+                examples = [*made[: max(len(off_topic), 1000)], *off_topic]
+                student = students.with_scope(teacher, student, taught, held, examples)
+                self.cache.publish(student, learnt)
             return self._compare(learnt, writes_report=is_open)
 
     def _compare(self, learnt: LearntRows, writes_report: bool) -> dict[str, Any]:
         path, held = self.cache.folder.path, [self.rows[row] for row in self.held]
         models = {"teacher": self.teacher.model, "student": load(path)}
         figures: dict[str, Any] = {}
-        data, is_fair = self.dev or (self.labelled and self.labelled.subset(self.held)), False
+        data, is_fair = self.dev, False
+        if self.labelled and not data:  # Its rows that are out of scope were all trained on.
+            data = dataclasses.replace(self.labelled.subset(self.held), off_topic=())
         if data:
             data, is_fair = self._fair_rows(data, learnt)
         # The agreement is of the rows that are scored, but an embedder's is of single texts.
@@ -165,7 +173,7 @@ class _Command:
             if is_fair and (self.dev or self.of_teacher.is_complete):
                 is_far = _is_far_below(scored["student"], scored["teacher"])
             if writes_report:
-                self._write_report(data, scored, learnt)
+                self._write_report(models["student"], data, scored, learnt)
             else:
                 logging.info(
                     "Its report stays as it was. For a new one, use `keras-bert evaluate`."
@@ -181,6 +189,7 @@ class _Command:
 
     def _fair_rows(self, data: Dataset, learnt: LearntRows) -> tuple[Dataset, bool]:
         """Returns the rows that neither model was trained on, and True; or else all, and False."""
+        data.warn_of_off_topic_overlap(learnt)
         is_learnt = learnt.holds(data.keys)
         if is_learnt.all():
             logging.warning(
@@ -200,7 +209,11 @@ class _Command:
         return data.subset(np.flatnonzero(~is_learnt)), True
 
     def _write_report(
-        self, data: Dataset, scored: dict[str, EvaluationResults], learnt: LearntRows
+        self,
+        student: Predictor,
+        data: Dataset,
+        scored: dict[str, EvaluationResults],
+        learnt: LearntRows,
     ) -> None:
         options = self.options
         is_calibration_data = not self.dev and scored["student"].confident is not None
@@ -214,6 +227,7 @@ class _Command:
             baseline=(options.teacher, scored["teacher"]) if "teacher" in scored else None,
             baseline_trained_on=data.trained_on(self.of_teacher),
             choices=self.choices,
+            explain=explainer(student),
         )
         self.cache.write_report(report, self.source)
         for finding in findings.automation(report):

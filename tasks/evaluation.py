@@ -1,18 +1,27 @@
-"""Scores a model on labelled rows, alone or against another, and writes the report."""
+"""Scores a model on labelled rows, alone or against another, or looks for drift in its traffic."""
 
+from collections.abc import Sequence
+
+import numpy as np
 from absl import logging
 
+from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.data.readers.inputs import read_inputs
+from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.table import listing
 from keras_bert.errors import InputError
-from keras_bert.evaluation.report import Report, make_report
+from keras_bert.evaluation import traffic
+from keras_bert.evaluation.report import Report, make_report, traffic_report
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import outputs
+from keras_bert.io.quiet import first_look
+from keras_bert.pipelines.loading import is_export
 from keras_bert.pipelines.opening import load, open_quickly
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs import embedding
-from keras_bert.task_specs.spec import Dataset, spec_of
+from keras_bert.task_specs.spec import AllOutOfScopeError, Dataset, explainer, predict_rows, spec_of
 
 from .options.inference import EvaluateOptions
 
@@ -30,12 +39,88 @@ def run(options: EvaluateOptions) -> Report:
             f"{options.model} is a model for {model.task}, so it has no labels to be scored on. "
             "Train it first, with `keras-bert train`."
         )
-    data, training = Dataset.read(options.eval_file, options, model.settings), None
+    settings = _with_out_of_scope_label(model.settings, options.out_of_scope_label)
+    report = _report(options, model, settings)
+    print(report.summary, flush=True)
+    if options.output:
+        outputs.keep_private(options.output)
+        report.save(options.output)
+        logging.info("The report is in %s.", options.output)
+    return report
+
+
+def _with_out_of_scope_label(settings: Settings, label: str | None) -> Settings:
+    if label is None:
+        return settings
+    if not ((link := spec_of(settings).link) and link.is_exclusive):
+        raise InputError("--out_of_scope_label is for a model that gives one label. Leave it out.")
+    if label in settings.labels:
+        raise InputError(
+            f"The model has the class {label!r}, and is scored on it as on any other. Leave out "
+            "--out_of_scope_label, or train it with that flag."
+        )
+    return settings.replace(out_of_scope_label=label)
+
+
+def _report(options: EvaluateOptions, model: Predictor, settings: Settings) -> Report:
+    source, link = options.eval_file, spec_of(settings).link
+    may_be_traffic = (
+        link and link.gives_probabilities and not (options.baseline or options.label_column)
+    )
+    read = Dataset.read_if_labelled if may_be_traffic else Dataset.read
+    try:
+        data = read(source, options, settings)
+    except AllOutOfScopeError as error:
+        return _traffic(options, model, error.rows, settings.out_of_scope_label)
+    if data is not None:
+        return _scores(options, model, data)
+    options.refuse(["out_of_scope_label"], f"with no labels in {source}")
+    if not (rows := list(read_inputs(source, options, model.text_inputs, model.pairs))):
+        raise InputError(f"{source} has no texts. Name a file that has.")
+    logging.warning(
+        "No labels were found. If there are any, name their column with --label_column."
+    )
+    return _traffic(options, model, rows)
+
+
+def _traffic(
+    options: EvaluateOptions, model: Predictor, rows: Sequence[Example], label: str | None = None
+) -> Report:
+    """Reports on texts that have no labels, or only the `label` for being out of scope."""
+    source, settings = options.eval_file, model.settings
+    unused = ["baseline", "reranker", "train_file", "label_separator"]
+    options.refuse(unused, f"with no class's label in {source}")
+    earlier = settings.held_out_shares
+    if not earlier and model.report and model.report.get("classes"):
+        earlier = traffic.shares_in_report(model.report)
+        earlier |= {} if settings.target_precision else {"confident": None}
+
+    @first_look()
+    def embed(texts: list[str]) -> np.ndarray:
+        return load(options.model, task="embedding", normalize=True).embed(texts)
+
+    return traffic_report(
+        rows,
+        predict_rows(model, rows),
+        model=options.model,
+        source=str(source),
+        at_training=earlier,
+        trained_on=int(LearntRows.of(options.model).holds(map(spec_of(settings).key, rows)).sum()),
+        embed=None if is_export(options.model) else embed,  # An export gives no vectors.
+        out_of_scope_label=label,
+    )
+
+
+def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report:
     options.refuse(data.spec.unused_options, f"on {data.spec.name} data")
-    learnt = LearntRows.of(options.model)
+    if options.out_of_scope_label and not data.off_topic:
+        message = "No row of %s has the label %r, so the scope is not scored."
+        logging.warning(message, options.eval_file, options.out_of_scope_label)
+    learnt, training = LearntRows.of(options.model), None
     if options.train_file:
-        training = Dataset.read(options.train_file, options, model.settings)
+        training = Dataset.read(options.train_file, options, data.settings)
         learnt = learnt.with_rows(training.keys)
+    data.warn_of_off_topic_overlap(learnt)
     other = _comparable(options, model) if options.baseline else None
 
     of_baseline = LearntRows.of(options.baseline) if other else learnt
@@ -44,7 +129,7 @@ def run(options: EvaluateOptions) -> Report:
         results, baseline = _with_and_without_reranker(options, model, data)
     else:
         results, baseline = data.evaluate(model), None
-    report = make_report(
+    return make_report(
         results,
         model=options.model,
         source=str(options.eval_file),
@@ -53,13 +138,8 @@ def run(options: EvaluateOptions) -> Report:
         baseline=(str(options.baseline), data.evaluate(other)) if other else baseline,
         baseline_trained_on=data.trained_on(of_baseline),
         is_record_partial=not (learnt.is_complete or training),
+        explain=explainer(model),
     )
-    print(report.summary, flush=True)
-    if options.output:
-        outputs.keep_private(options.output)
-        report.save(options.output)
-        logging.info("The report is in %s.", options.output)
-    return report
 
 
 def _with_and_without_reranker(

@@ -53,6 +53,8 @@ def run(options: PredictOptions) -> None:
     if not pipeline.gives_vectors:
         reason = f"on a model for {pipeline.task}, unless you pass --task=embedding"
         options.refuse(["passages", "vector_type"], reason)
+    if options.passages:
+        options.refuse(["explain"], "with --passages")
     kind = extension(output)
     if kind == ".npy" and options.passages:
         raise InputError(f"{output} couldn't say where each passage lies. Write .jsonl or .csv.")
@@ -126,7 +128,17 @@ def _answered(
         if options.vector_type != "float32":
             vectors = np.array([result["embedding"] for result in results], np.float32)
             results = [{"embedding": x} for x in quantized(vectors, options.vector_type).tolist()]
+        if options.explain:
+            with first_look():
+                explanations = pipeline.explain(*columns_of(chunk))
+            results = list(map(_with_words, results, explanations))
         yield from zip(chunk, results, strict=True)
+
+
+def _with_words(result: Result, explanation: Result) -> Result:
+    """Where several labels may apply, it says which one the words are weighed for."""
+    named = {"explained_label": explanation["label"]} if "labels" in result else {}
+    return result | named | {name: x for name, x in explanation.items() if name != "label"}
 
 
 def _passages(

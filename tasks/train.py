@@ -8,7 +8,7 @@ import numpy as np
 from absl import logging
 
 from keras_bert import task_specs
-from keras_bert.auto import defaults, starting_model
+from keras_bert.auto import defaults, scope, starting_model
 from keras_bert.auto.calibration import Calibration, check_precision
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
 from keras_bert.auto.defaults import Choices, Recipe
@@ -30,7 +30,7 @@ from keras_bert.io import files
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.job import fingerprint, learnt_by
-from keras_bert.task_specs.spec import Dataset, LabelHints
+from keras_bert.task_specs.spec import Dataset, LabelHints, explainer
 from keras_bert.training.options import DeviceOptions
 
 from . import pretraining
@@ -76,7 +76,7 @@ class _Command:
         self.identity = {
             "command": "train",
             "model": fingerprint(stored),
-            "training data": examples_digest(data.examples),
+            "training data": examples_digest([*data.examples, *data.off_topic]),
             "--eval_file": examples_digest(self.dev.examples if self.dev else ()),
             "--unlabelled_file": digest(self.unlabelled),
             **options.decisive_flags(),
@@ -91,6 +91,7 @@ class _Command:
                 validation=self.validation,
                 start=self.start,
                 known_labels=self.earlier.labels if self.earlier else (),
+                scope_threshold=self.earlier.scope_threshold if self.earlier else None,
                 recipe=self.recipe,
                 must_fine_tune=bool(self.options.num_train_epochs),
                 needs_score=self.dev is None,
@@ -100,6 +101,7 @@ class _Command:
                 choices=self.choices,
             ).run()
             learnt = self.learnt.with_rows(self.data.keys[row] for row in trained.rows)
+            learnt = learnt.with_rows(map(self.data.spec.key, self.data.off_topic))
             self.cache.publish(trained.model, learnt)
             model = load(path)
             model.report = report = self._report(model, trained, learnt)
@@ -125,13 +127,19 @@ class _Command:
             problem_type=options.problem_type,
             detects_problem_type=True,
             start=stored.settings if stored else Settings(),
+            out_of_scope_label=options.out_of_scope_label
+            or (stored.settings.out_of_scope_label if stored else None),
             table=table if isinstance(table, Table) else None,
         )
         data = spec.read_training(options.train_file, options, hints)
+        scope.check_label(options.out_of_scope_label, data, hints.start.labels)
 
         labels, what = data.settings.labels, data.spec.name.replace("_", " ")
         why = f"its {len(data):,} rows show" + f", with {len(labels)} labels" * (len(labels) > 1)
         self.choices.note("The task", what + " on pairs" * bool(data.settings.pairs), why)
+        if data.off_topic:
+            why = f"they have the label {hints.out_of_scope_label!r}"
+            self.choices.note("Out of scope", f"{len(data.off_topic):,} more rows", why)
         name = defaults.checkpoint_for(self.choices, spec.checkpoints(data), data.rows)
         return stored or stored_checkpoint(dataclasses.replace(options, init_checkpoint=name)), data
 
@@ -250,8 +258,10 @@ class _Command:
             out_of_fold_source=str(options.train_file),
             learning_curve=trained.learning_curve,
             is_record_partial=not learnt.is_complete,
+            explain=explainer(model),
         )
         if self.dev:
+            self.dev.warn_of_off_topic_overlap(learnt)
             unlabelled = set(map(key_of, self.unlabelled))
             seen = sum(key_of(row.text) in unlabelled for row in self.dev.rows)
             note = f"{seen:,} of them are also in --unlabelled_file, which may flatter the model."

@@ -11,10 +11,11 @@ from absl import logging
 
 from keras_bert.auto import defaults, starting_model
 from keras_bert.auto.calibration import NEVER_CONFIDENT
-from keras_bert.auto.cross_validation import CrossValidation, OutOfFold, Selection, select
+from keras_bert.auto.cross_validation import FOLDS, CrossValidation, OutOfFold, Selection, select
 from keras_bert.auto.defaults import Choices, Recipe
 from keras_bert.auto.linear_probe import LinearProbe, SelfTraining, label_texts
 from keras_bert.auto.run_cache import RunCache
+from keras_bert.auto.scope import ScopeFitting
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.batches import Examples
 from keras_bert.evaluation.results import EvaluationResults
@@ -89,6 +90,7 @@ class ModelSelection:
     validation: CrossValidation
     start: Checkpoint
     known_labels: Sequence[str]  # Those that the head of `start` was trained on.
+    scope_threshold: float | None = None  # That of `start`, if it is trained further.
     recipe: Recipe | None  # None: the encoder stays frozen.
     must_fine_tune: bool  # Even if the linear probe does better.
     needs_score: bool  # Not if other rows will give it.
@@ -114,12 +116,12 @@ class ModelSelection:
         if calibration := validation.fixed or (data.spec.link and predictions.calibration):
             model = calibration.applied_to(model)
         if predictions is None:
-            return Trained(model, rows, rows[:0], None, None, ())
+            return self._with_scope(Trained(model, rows, rows[:0], None, None, ()), estimator)
 
         results = predictions.results(best.replaced)
         if model.settings.confidence_threshold == NEVER_CONFIDENT:  # Whatever a fold's model did.
             results = dataclasses.replace(results, confident=np.zeros(len(results.rows), bool))
-        return Trained(
+        trained = Trained(
             model,
             rows,
             predictions.rows,
@@ -127,6 +129,44 @@ class ModelSelection:
             probe.estimator.on_all_rows.results() if probe else results,
             probe.estimator.learning_curve() if probe and split.is_representative else (),
         )
+        return self._with_scope(trained, estimator)
+
+    def _with_scope(self, trained: Trained, estimator: LinearProbe | FineTuning) -> Trained:
+        data, split, model = self.validation.data, self.validation.split, trained.model
+        if not (data.spec.link and data.spec.link.is_exclusive):
+            return trained
+        is_frozen = isinstance(estimator, LinearProbe)
+        vectors = estimator.vectors if isinstance(estimator, LinearProbe) else None
+        fitting, results = ScopeFitting.of(data, model, vectors), trained.results
+        has_every_class = self.validation.targets.any(axis=0).all()
+        if (
+            is_frozen
+            and self.scope_threshold is not None
+            and not (split.is_representative and has_every_class)
+        ):
+            model = fitting.extended(self.start, self.known_labels).applied_to(
+                model, self.scope_threshold
+            )
+            results = results and fitting.marked(model, trained.held_out, results)
+            return trained._replace(model=model, results=results)
+        if results is None or not split.is_representative:
+            logging.warning(
+                "Too few labels have rows that can be held out, so results won't say whether a "
+                "text is in scope. Add rows that the model wasn't trained on."
+            )
+            return trained
+
+        def of_fold(fold: int) -> ScopeFitting:
+            if is_frozen or len(trained.rows) < len(data):  # That encoder is the saved one.
+                return fitting
+            assert isinstance(estimator, FineTuning)
+            return ScopeFitting.of(data, estimator.model(np.flatnonzero(folds != fold), fold))
+
+        folds = np.where(split.folds < 0, -1, split.folds % FOLDS) if is_frozen else split.folds
+        model, results = fitting.cross_validated(
+            model, trained.rows, trained.held_out, folds, results, of_fold
+        )
+        return trained._replace(model=model, results=results)
 
     def _standardized(self) -> tuple[Dataset, Checkpoint]:
         data, start, back = self.validation.data, self.start, self.validation.fixed

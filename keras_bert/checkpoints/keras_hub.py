@@ -175,7 +175,7 @@ def _write_extras(checkpoint: Checkpoint, folder: files.Path, has_pooler: bool) 
         "format_version": presets.EXTRAS_VERSION,
         "date_saved": presets.date_saved(folder),
         "config": checkpoint.config.to_dict(),
-        "settings": checkpoint.settings.to_dict(),
+        "settings": checkpoint.settings.without_scope("A KerasHub preset").to_dict(),
         "has_pooler": has_pooler,
         "vocabulary": {
             "split_chinese": vocabulary.split_chinese,

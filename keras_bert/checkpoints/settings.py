@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
+from absl import logging
+
 from keras_bert.config import ProblemType
 from keras_bert.errors import InputError, check_version
 from keras_bert.io import files
@@ -18,7 +20,7 @@ _VERSION_1_FIELDS = {
     *("task", "max_seq_length", "long_text", "labels", "problem_type", "pairs", "doc_stride"),
     *("max_query_length", "max_answer_length", "null_threshold", "pooling", "normalize"),
 }
-_VERSION_3_FIELDS = {"tag_unit"}
+_VERSION_3_FIELDS = {"tag_unit", "scope_threshold", "out_of_scope_label", "held_out_shares"}
 
 Task = Literal[
     "classification", "question_answering", "tagging", "multiple_choice", "fill_mask", "embedding"
@@ -54,6 +56,10 @@ class Settings:
     label_thresholds: dict[str, float] | None = None  # Multi-label. None: 0.5 for each.
     confidence_threshold: float | None = None  # None: answers don't say if they are confident.
     target_precision: float | None = None  # What that threshold was set for.
+    scope_threshold: float | None = None  # None: answers don't say if their text is in scope.
+    out_of_scope_label: str | None = None  # In a labelled file, it marks such texts.
+    # Of the held-out answers: "in_scope", "confident", and each of the "labels" among the first.
+    held_out_shares: dict[str, Any] | None = None
     tag_unit: TagUnit = "word"  # As a tagger was labelled. Published ones learnt a tag a word.
     # Question answering; doc_stride is the step between windows.
     doc_stride: int = 128
@@ -79,7 +85,20 @@ class Settings:
 
     def uncalibrated(self) -> Self:
         """Drops the thresholds, which hold for the weights that they were tuned on alone."""
-        return self.replace(label_thresholds=None, confidence_threshold=None, target_precision=None)
+        thresholds = ("label_thresholds", "confidence_threshold", "scope_threshold")
+        return self.replace(**dict.fromkeys((*thresholds, "target_precision", "held_out_shares")))
+
+    def without_scope(self, holder: str) -> Self:
+        """For a `holder` with no place for the scope. Off-topic texts would then be confident."""
+        if self.scope_threshold is None:
+            return self
+        message = "%s can't say whether a text is in scope, so results lack in_scope"
+        if self.confidence_threshold is not None:
+            message += (
+                f" and confident. The model was confident from {self.confidence_threshold:.4f} up"
+            )
+        logging.warning(f"{message}.", holder)
+        return self.uncalibrated()
 
     def to_dict(self, least_version: int = 1) -> dict[str, Any]:
         """`least_version` is what the model's other files need, such as its vocabulary."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from absl import logging
 
-from keras_bert.auto import defaults
+from keras_bert.auto import defaults, scope
 from keras_bert.auto.calibration import Calibration, calibrate
 from keras_bert.auto.defaults import Choices, Recipe
 from keras_bert.auto.run_cache import RunCache
@@ -16,9 +16,10 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.batches import Batch, Examples
 from keras_bert.data.readers.inputs import in_chunks
 from keras_bert.data.readers.texts import Example
-from keras_bert.distill.augmentation import augment
+from keras_bert.distill import augmentation
 from keras_bert.errors import InputError
 from keras_bert.io.progress import progress_bar
+from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.loading import pipeline_of
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import job
@@ -26,6 +27,7 @@ from keras_bert.task_specs.spec import (
     DISTILROBERTA,
     MINILM,
     MULTILINGUAL_MINILM,
+    Dataset,
     Teacher,
     predict_rows,
     spec_of,
@@ -44,6 +46,7 @@ _SHAPES = {
 }
 _LEAST_ALIGNED = 0.8
 _MOST_MADE_OF_ONE = 50
+_OFF_TOPIC_SHARE, _MOST_OFF_TOPIC = 0.2, 20_000  # Beside the other texts.
 
 
 def choose(choices: Choices, teacher: Teacher, rows: Sequence[Example]) -> tuple[str, int | None]:
@@ -119,20 +122,28 @@ def _recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
     return defaults.finish_recipe(choices, start.config, math.ceil(epochs), size, boost=2)
 
 
+def _wanted_texts(choices: Choices, start: Checkpoint, given: Sequence[Example]) -> int:
+    budget = choices.by_effort(150_000, 600_000, 2_400_000)  # Tokens for the teacher to read.
+    fitting = round(budget / defaults.token_counts(start, given).mean())
+    return max(min(fitting, _MOST_MADE_OF_ONE * len(given)), len(given))
+
+
 def teach(
     teacher: Teacher,
     start: Checkpoint,
     given: list[Example],
+    off_topic: Sequence[Example],
     cache: RunCache,
     choices: Choices,
     seed: int,
 ) -> Checkpoint:
-    """Augments the rows, asks the teacher about them once, and trains the student on that."""
-    budget = choices.by_effort(150_000, 600_000, 2_400_000)  # Tokens for the teacher to read.
-    fitting = round(budget / defaults.token_counts(start, given).mean())
-    wanted = max(min(fitting, _MOST_MADE_OF_ONE * len(given)), len(given))
+    """Augments the rows, asks the teacher about them once, and trains the student on that.
+
+    For rows that are `off_topic`, it learns to favour no class (Hendrycks et al. 2019).
+    """
+    wanted = _wanted_texts(choices, start, given)
     count = choices.flag("num_texts", wanted, f"{len(given):,} texts are given to learn from")
-    more = augment(given, count - len(given), seed, keeps_second=teacher.keeps_second)
+    more = augmentation.augment(given, count - len(given), seed, keeps_second=teacher.keeps_second)
     rows = teacher.rephrased(given + more)
     recipe = _recipe(choices, start, len(rows))
 
@@ -141,6 +152,10 @@ def teach(
         for number, chunk in enumerate(chunks):
             answers.append(cache.arrays(f"answers_{number}", functools.partial(teacher.ask, chunk)))
             advance(len(chunk))
+    for chunk in in_chunks(off_topic, lambda row: (row.text, row.text_pair)):
+        count = len(teacher.settings.labels)
+        chunks.append(chunk)
+        answers.append({"targets": np.full((len(chunk), count), 1 / count, np.float32)})
     back = None
     if (link := spec_of(teacher.settings).link) and not link.gives_probabilities:
         back = Calibration.unstandardizing(link, np.concatenate([x["targets"] for x in answers]))
@@ -157,6 +172,21 @@ def teach(
 
     student = teacher.finished(cache.fine_tuned("student", start, recipe, prepare))
     return back.applied_to(student) if back else student
+
+
+def off_topic_rows(
+    teacher: Teacher, start: Checkpoint, given: Sequence[Example], choices: Choices, seed: int
+) -> list[Example]:
+    """Makes up texts that the teacher finds out of scope, as a small model can't tell by itself."""
+    if teacher.settings.scope_threshold is None:
+        return []
+    with first_look():
+        texts = choices.flags["num_texts"] or _wanted_texts(choices, start, given)
+    count = min(round(_OFF_TOPIC_SHARE * texts), _MOST_OFF_TOPIC)
+    made = augmentation.off_topic(given, start.required_vocabulary().tokens, count, seed)
+    with first_look():
+        results = predict_rows(teacher.model, made) if made else []
+    return [row for row, result in zip(made, results, strict=True) if not result["in_scope"]]
 
 
 def calibrated(
@@ -191,6 +221,41 @@ def calibrated(
     if rows[0].label is None and not link.is_exclusive:  # The student is to answer as it does.
         calibration = dataclasses.replace(calibration, label_thresholds=_label_thresholds(teacher))
     return calibration.with_target(precision, logits, truth).applied_to(student)
+
+
+def with_scope(
+    teacher: Teacher,
+    student: Checkpoint,
+    taught: Sequence[Example],
+    held: Sequence[Example],
+    off_topic: Sequence[Example],
+) -> Checkpoint:
+    """Gives a single-label student its own scope. Of a row with no label, the teacher decides."""
+    if not ((link := spec_of(teacher.settings).link) and link.is_exclusive):
+        return student
+
+    @first_look()
+    def in_scope(rows: Sequence[Example]) -> list[Example]:
+        asked = [row for row in rows if row.label is None]
+        pairs = zip(asked, predict_rows(teacher.model, asked) if asked else [], strict=True)
+        kept = [
+            dataclasses.replace(x, label=y["label"]) for x, y in pairs if y.get("in_scope", True)
+        ]
+        return [row for row in rows if row.label is not None] + kept
+
+    known, tested = in_scope(defaults.sample(taught, _MOST_OFF_TOPIC)), in_scope(held)
+    if not (known and tested):
+        logging.warning("The teacher finds these texts out of scope, so the student gets no scope.")
+        return student.replace(settings=student.settings.uncalibrated())
+    fitting = scope.ScopeFitting.of(Dataset(student.settings, known), student)
+    fitted = fitting.scope(np.arange(len(known)), off_topic)
+    # The rows that the teacher has put out of scope count towards the usual share.
+    share = max(scope.REFUSED_SHARE - (1 - len(tested) / len(held)), scope.REFUSED_SHARE / 2)
+    threshold = scope.threshold(fitted.scores(fitting.encode(tested)), share)
+    student = fitted.applied_to(student, threshold)
+    with first_look():
+        results = Dataset(student.settings, held).evaluate(pipeline_of(student))
+    return scope.with_shares(student, results)
 
 
 def _label_thresholds(teacher: Teacher) -> np.ndarray:

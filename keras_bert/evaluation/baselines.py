@@ -81,21 +81,19 @@ class SimpleBaseline:
         [(commonest, count)] = Counter(labels).most_common(1)
         if name == "commonest" or count == len(labels) or not self.fit_predict:
             return [commonest] * len(rows)
-        features = _tfidf(training, rows, _VECTORIZERS[name])
+        features = tfidf(training, rows, name)
         # scikit-learn warns of many small classes, and of a fit that hasn't converged.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return self.fit_predict(features[: len(training)], labels, features[len(training) :])
 
 
-def _tfidf(
-    training: Sequence[Example], rows: Sequence[Example], settings: dict[str, object]
-) -> sparse.csr_matrix:
+def tfidf(training: Sequence[Example], rows: Sequence[Example], name: str) -> sparse.csr_matrix:
     """A pair gives each text's terms, those that differ, those shared, and the texts' cosine."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     every = [*training, *rows]
     sides = [[x.text for x in every], [x.text_pair for x in every if x.text_pair is not None]]
-    vectorizer = TfidfVectorizer(sublinear_tf=True, max_features=200_000, **settings)
+    vectorizer = TfidfVectorizer(sublinear_tf=True, max_features=200_000, **_VECTORIZERS[name])
     vectorizer.fit([".", *(text for side in sides for text in side[: len(training)])])
     first = vectorizer.transform(sides[0])
     if len(sides[1]) < len(every):

@@ -46,7 +46,8 @@ def single_label(examples: Sequence[Example], results: Results) -> EvaluationRes
         label_issue_scores=(1 - of_gold) * (1 - right),
         decisions=decisions,
         labels=labels,
-        confident=_confident(results),
+        confident=marks(results, "confident"),
+        in_scope=marks(results, "in_scope"),
     )
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of lone classes.
         matthews = float(matthews_corrcoef(gold, answers))
@@ -89,7 +90,7 @@ def multi_label(examples: Sequence[Example], results: Results) -> EvaluationResu
         label_issue_scores=np.array(issues, float),
         decisions=decisions,
         labels=labels,
-        confident=_confident(results),
+        confident=marks(results, "confident"),
     )
 
 
@@ -118,5 +119,5 @@ def outliers(errors: ArrayLike) -> np.ndarray:
     return errors * (errors > _OUTLIER * deviation)
 
 
-def _confident(results: Results) -> np.ndarray | None:
-    return np.array([x["confident"] for x in results]) if "confident" in results[0] else None
+def marks(results: Results, name: str) -> np.ndarray | None:
+    return np.array([x[name] for x in results], bool) if name in results[0] else None

@@ -1,5 +1,6 @@
 """The figures of a report, as the plain lists and dicts that `report.json` holds."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -50,8 +51,7 @@ def short_names(*names: str) -> list[str]:
 
 def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
     """Returns a function that gives a row's place, texts, label and answer, from its position."""
-    paths = list({row.source for row in results.rows if isinstance(row.source, str)})
-    names = dict(zip(paths, short_names(*paths), strict=True))
+    place = place_describer(results.rows)
     quotes_context, decisions = results.report.answers_are_spans, defaultdict(list)
     for decision in results.decisions:
         decisions[decision.row].append(decision)
@@ -68,7 +68,7 @@ def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
             marks += _label_marks(row)
         return {
             "row": int(index),
-            "place": _place(row, names),
+            "place": place(row),
             "line": row.line,
             "sheet_row": row.sheet_row,
             "id": row.id,
@@ -87,6 +87,12 @@ def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
 
 def _plain(value: object) -> object:
     return list(value) if isinstance(value, tuple) else value
+
+
+def place_describer(rows: Sequence[Example]) -> Callable[[Example], str]:
+    """Returns a function that says where one of these rows stands, with its path shortened."""
+    paths = list({row.source for row in rows if isinstance(row.source, str)})
+    return functools.partial(_place, names=dict(zip(paths, short_names(*paths), strict=True)))
 
 
 def _place(row: Example, names: dict[str, str]) -> str:
@@ -185,6 +191,32 @@ def confident(results: EvaluationResults) -> Figure | None:
         "target": results.target_precision,
         # The threshold passes whole rows. The curve counts those only if each has one answer.
         "is_on_curve": [x.row for x in results.decisions] == list(range(len(results.rows))),
+    }
+
+
+def scope(results: EvaluationResults) -> Figure | None:
+    """Counts and lists the rows on the wrong side of the scope, or says that there is none."""
+    off_topic = results.off_topic
+    if results.in_scope is None and off_topic is None:
+        return None
+
+    def listed(scored: EvaluationResults | None, in_scope: bool) -> list[Figure]:
+        if scored is None or scored.in_scope is None:
+            return []
+        return list(
+            map(row_describer(scored), np.flatnonzero(scored.in_scope == in_scope).tolist())
+        )
+
+    refused, missed = listed(results, False), listed(off_topic, True)
+    sure = off_topic.confident if off_topic else None
+    return {
+        "in_scope": None if results.in_scope is None else float(results.in_scope.mean()),
+        "refused": refused[:_WORST_ROWS],
+        "refused_count": len(refused),
+        "off_topic_count": len(off_topic.rows) if off_topic else 0,
+        "missed": missed[:_WORST_ROWS],
+        "missed_count": len(missed),
+        "confident_count": None if sure is None else int(sure.sum()),
     }
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from keras_bert.evaluation import baselines
 
-Section = Literal["scatter", "coverage", "calibration", "classes", "worst", "suspects"]
+Section = Literal["scatter", "coverage", "calibration", "classes", "reasons", "worst", "suspects"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,8 @@ class EvaluationResults:
     confident: np.ndarray | None = None  # [rows], if the model has a confidence threshold.
     target_precision: float | None = None
     methods: "SearchMethods | None" = None  # Other ways to answer the same queries.
+    in_scope: np.ndarray | None = None  # [rows], if the model has a scope.
+    off_topic: "EvaluationResults | None" = None  # Of the rows labelled as out of scope.
     # From the task's record.
     kind: str = ""
     report: ReportSpec = dataclasses.field(
@@ -72,7 +74,13 @@ class EvaluationResults:
         values = {name: metric.value for name, metric in self.metrics.items()}
         count = {"eval_examples": len(self.rows)} if self.rows else {}
         methods = self.methods.to_dict() if self.methods else {}
-        return {**values, **self.other_metrics, **methods, **count}
+        return {**values, **self.other_metrics, **methods, **self.scope_metrics(), **count}
+
+    def scope_metrics(self) -> dict[str, float]:
+        shares = {} if self.in_scope is None else {"eval_in_scope": float(self.in_scope.mean())}
+        if self.off_topic and self.off_topic.in_scope is not None:
+            shares["eval_out_of_scope_recall"] = float(np.mean(~self.off_topic.in_scope))
+        return shares
 
     def class_scores(self) -> dict[str, ClassScores]:
         """Scores each of the model's labels, and any other that the rows have."""

@@ -11,6 +11,8 @@ from keras_bert.keras_compat.internals import KeepsChanges
 from keras_bert.layers import parts
 from keras_bert.layers.parts import Shape, Tensor, dense, flat, layer_norm, serializable, unflat
 
+OFF_TOPIC_MEANS, OFF_TOPIC_WEIGHT = 32, 2.0  # Of a `ScopeHead`.
+
 
 @serializable
 class BertPooling(keras.Layer):
@@ -61,6 +63,28 @@ def _pool(mode: str, x: Tensor, is_real: Tensor) -> Tensor:
 def unit_length(vectors: Tensor) -> Tensor:
     squares = ops.sum(ops.square(vectors), axis=-1, keepdims=True)
     return vectors * ops.rsqrt(ops.maximum(squares, 1e-24))
+
+
+class ScopeHead(keras.Layer):
+    """[batch, width] -> [batch, 1]: minus the squared Mahalanobis distance to the nearest class.
+
+    The score falls further for a text that is nearer still to a group of off-topic examples. The
+    weights come from `auto.scope`, and not from gradients.
+    """
+
+    def __init__(self, width: int, classes: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.classes = classes
+        self.whitening = dense(width, width, 0.0, dtype="float32", name="whitening")
+        self.means = dense(width, classes + OFF_TOPIC_MEANS, 0.0, dtype="float32", name="means")
+        self.built, self.trainable = True, False
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = self.whitening(inputs)
+        closeness = self.means(x)  # 2 x.m - |m|^2, which is |x|^2 - |x - m|^2.
+        nearest = ops.max(closeness[:, : self.classes], axis=1, keepdims=True)
+        lead = ops.max(closeness, axis=1, keepdims=True) - nearest
+        return nearest - OFF_TOPIC_WEIGHT * lead - ops.sum(x * x, axis=1, keepdims=True)
 
 
 class Transform(keras.Layer):

@@ -104,7 +104,8 @@ class BertEncoder(StoredEncoder):
                 x = block(x, **bias, **arguments)
             if is_last and self.final_norm is not None:
                 x = self.final_norm(x)
-            hidden_states.append(x)
+            if not (is_last and positions is not None):
+                hidden_states.append(x)
 
         if positions is None:
             sequence = self._with_mask((layout.unflatten(x), inputs["padding_mask"]))

@@ -12,9 +12,9 @@ from keras_bert.errors import InputError
 from keras_bert.families.family import Head
 from keras_bert.io import files
 from keras_bert.keras_compat import losses
-from keras_bert.layers.heads import SpanHead, pool, unit_length
+from keras_bert.layers.heads import ScopeHead, SpanHead, pool, unit_length
 from keras_bert.layers.layout import TOKEN_INPUTS, as_inputs
-from keras_bert.layers.parts import Tensor, serializable
+from keras_bert.layers.parts import Roles, Tensor, serializable
 from keras_bert.models.encoder import BertEncoder
 from keras_bert.models.with_head import ModelWithHead, SequenceModel
 
@@ -33,7 +33,7 @@ class BertClassifier(SequenceModel):
     """
 
     task = "classification"
-    stored_arguments = ("labels", "problem_type", "head_reads_embedding")
+    stored_arguments = ("labels", "problem_type", "head_reads_embedding", "scope_threshold")
 
     def __init__(
         self,
@@ -45,6 +45,7 @@ class BertClassifier(SequenceModel):
         head_reads_embedding: bool = False,
         **kwargs: Any,
     ) -> None:
+        scope_threshold = kwargs.pop("scope_threshold", None)  # Only a stored model has one.
         super().__init__(encoder, head_reads_embedding=head_reads_embedding, **kwargs)
         names = label_names(labels)
         if len(names) == 1 and problem_type == "single_label":
@@ -55,10 +56,21 @@ class BertClassifier(SequenceModel):
             raise InputError(f"A regression model has one output, not {len(names)}.")
         self.settings = self.settings.replace(labels=names, problem_type=problem_type, pairs=pairs)
         self.head = self._linear_head(len(names), "head")
+        self.scope = None
+        if scope_threshold is not None:
+            width = self.config.hidden_size
+            self.scope = ScopeHead(width, len(names), dtype="float32", name="scope")
 
     @property
     def labels(self) -> list[str]:
         return list(self.settings.labels)
+
+    def layers_by_role(self) -> Roles:
+        scope = self.scope and {
+            "scope.whitening": self.scope.whitening,
+            "scope.means": self.scope.means,
+        }
+        return super().layers_by_role() | (scope or {})
 
     @property
     def family_head(self) -> Head:
@@ -70,10 +82,27 @@ class BertClassifier(SequenceModel):
     def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> Tensor:
         if not self.settings.head_reads_embedding:
             return self.head(self.pooled(inputs, training), training=training)
+        return self.head(self._embedding(inputs, training))
+
+    def logits_and_topic(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """Also returns the vector by which a text is in scope or not, [batch, width], at length 1.
+
+        Fine-tuning leaves little but the class in `[CLS]`. So a head on that takes the mean of the
+        middle layer's tokens, which still knows what a text is about.
+        """
+        if self.settings.head_reads_embedding:
+            embedding = self._embedding(inputs, False)
+            return self.head(embedding), unit_length(embedding)
+        outputs = self._encode(inputs, False, return_hidden_states=True)
+        middle = outputs["hidden_states"][self.config.num_hidden_layers // 2]
+        topic = unit_length(pool("mean", middle, as_inputs(inputs)["padding_mask"]))
+        return self.head(self._pool(outputs, False), training=False), topic
+
+    def _embedding(self, inputs: Mapping[str, Tensor], training: bool | None) -> Tensor:
         inputs = as_inputs(inputs)
         sequence = self.encoder(inputs, training=training)["sequence_output"]
         vectors = pool(self.settings.pooling, sequence, inputs["padding_mask"])
-        return self.head(unit_length(vectors) if self.settings.normalize else vectors)
+        return unit_length(vectors) if self.settings.normalize else vectors
 
     def default_loss(self) -> keras.Loss:
         return losses.of_problem(self.settings.problem_type)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+from absl import logging
 from keras import ops
 
 from keras_bert.checkpoints.pretrained import StoredWithHead
@@ -32,6 +33,16 @@ class ModelWithHead(StoredWithHead, ReturnsLogits):
         pooler = None if self.keeps_pooler else self.encoder.pooler
         unused = {id(weight) for weight in pooler.weights} if pooler else set()
         return [weight for weight in super().trainable_weights if id(weight) not in unused]
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """Keras's `fit`. It drops the thresholds, which were set for the weights as they were."""
+        if self.settings != self.settings.uncalibrated():
+            logging.warning(
+                "Training drops this model's scope, precision target and thresholds. To have them "
+                "set again, retrain it with `keras-bert train --init_checkpoint`."
+            )
+            self.settings = self.settings.uncalibrated()
+        return super().fit(*args, **kwargs)
 
     @property
     def _head_activation(self) -> str:
@@ -103,13 +114,21 @@ class SequenceModel(ModelWithHead):
             self.token_mean = BertPooling("mean", dtype=self.dtype_policy, name="token_mean")
 
     def pooled(self, inputs: Mapping[str, Tensor], training: bool | None) -> Tensor:
-        """Returns [batch, width]. Where that is `[CLS]`, the last block computes no other token."""
+        """Returns [batch, width]."""
+        return self._pool(self._encode(inputs, training), training)
+
+    def _encode(
+        self, inputs: Mapping[str, Tensor], training: bool | None, **requests: bool
+    ) -> dict[str, Any]:
+        """Where the head reads `[CLS]`, the last block computes no other token."""
         inputs = as_inputs(inputs)
+        if self.token_mean is None:
+            inputs["output_positions"] = ops.zeros_like(inputs["token_ids"][:, :1])
+        return self.encoder(inputs, training=training, **requests)
+
+    def _pool(self, outputs: Mapping[str, Tensor], training: bool | None) -> Tensor:
         if self.token_mean is not None:
-            sequence = self.encoder(inputs, training=training)["sequence_output"]
-            return self._transformed(self.token_mean(sequence), training)
-        inputs["output_positions"] = ops.zeros_like(inputs["token_ids"][:, :1])
-        outputs = self.encoder(inputs, training=training)
+            return self._transformed(self.token_mean(outputs["sequence_output"]), training)
         if self.family_head.has_pooler:
             return outputs["pooled_output"]
         return self._transformed(outputs["sequence_output"][:, 0], training)

@@ -1,5 +1,6 @@
 """Labels or a score for a text or a pair."""
 
+import functools
 import itertools
 from collections import Counter
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_bert.checkpoints.pretrained import PretrainedModel
+from keras_bert.lite.explanation import Explainer
+from keras_bert.lite.model import as_texts
 from keras_bert.models.fine_tuning import BertClassifier
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
-from keras_bert.pipelines.predictor import Result, Texts
+from keras_bert.pipelines.predictor import Result, Texts, lite_errors
 from keras_bert.text import strings
 from keras_bert.text.tensors import Tensors
 
@@ -26,6 +30,35 @@ class ClassificationPipeline(Pipeline):
     @property
     def picks_one_label(self) -> bool:
         return self.settings.problem_type == "single_label"
+
+    @property
+    def gives_confidence(self) -> bool:
+        return self.settings.problem_type != "regression"
+
+    def explain(
+        self, texts: Texts, text_pairs: Texts | None = None, *, label: str | None = None
+    ) -> list[Result]:
+        explainer = Explainer(
+            predict=self.predict,
+            labels=self.labels,
+            count_tokens=lambda text: len(self.tokenizer.encode([text]).values),
+            room=functools.partial(self.vocabulary.template.room, self.max_length),
+            long_text=self.settings.long_text,
+        )
+        with lite_errors():
+            first, *second = map(as_texts, self.to_tensors(texts, text_pairs).values())
+            return explainer.explain(first, second[0] if second else None, label)
+
+    @staticmethod
+    def forward(model: PretrainedModel, inputs: Tensors) -> Tensors:
+        if model.settings.scope_threshold is None:
+            return {"logits": model(inputs, training=False)}
+        logits, vectors = model.logits_and_topic(inputs)
+        return {"logits": logits, "scope_score": model.scope(vectors)}
+
+    @classmethod
+    def transformers_outputs(cls, model: PretrainedModel, inputs: Tensors) -> Tensors:
+        return {"logits": model(inputs, training=False)}
 
     def to_tensors(self, texts: Texts, text_pairs: Texts | None) -> Tensors:
         given = [strings.to_tensor(part) for part in (texts, text_pairs) if part is not None]
@@ -61,8 +94,12 @@ class ClassificationPipeline(Pipeline):
             scores = tf.nn.softmax(logits)
             decoded["label"] = tf.gather(names, tf.argmax(logits, axis=-1))
             confidence = tf.reduce_max(scores, axis=-1)
+        if self.settings.scope_threshold is not None:
+            closeness = prepared.mean_of_windows(outputs["scope_score"])[:, 0]
+            decoded["in_scope"] = closeness >= self.settings.scope_threshold
         if self.settings.confidence_threshold is not None:
-            decoded["confident"] = confidence >= self.settings.confidence_threshold
+            is_sure = confidence >= self.settings.confidence_threshold
+            decoded["confident"] = is_sure & decoded.get("in_scope", True)
         return decoded | {"scores": scores}
 
     @property
@@ -81,8 +118,7 @@ class ClassificationPipeline(Pipeline):
             chosen = decoded.get("chosen", decoded["scores"] > 0.5)
             columns["labels"] = [list(itertools.compress(labels, row)) for row in chosen]
         columns["scores"] = [dict(zip(labels, x, strict=True)) for x in decoded["scores"].tolist()]
-        if "confident" in decoded:
-            columns["confident"] = decoded["confident"].tolist()
+        columns |= {x: decoded[x].tolist() for x in ("in_scope", "confident") if x in decoded}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def best_results(self, texts: Tensors, count: int) -> list[Result]:

@@ -86,6 +86,12 @@ class LitePipeline(Predictor):
         with lite_errors():
             return self._model.predict(texts, text_pairs, top_k=top_k)
 
+    def explain(
+        self, texts: Texts, text_pairs: Texts | None = None, *, label: str | None = None
+    ) -> list[Result]:
+        with lite_errors():
+            return self._model.explain(texts, text_pairs, label=label)
+
     def embed(
         self, texts: Texts, *, prompt: str | None = None, vector_type: VectorType = "float32"
     ) -> np.ndarray:

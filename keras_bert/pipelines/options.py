@@ -27,9 +27,19 @@ class PipelineOptions(Options):
     null_threshold: float | None = option(
         None, "Answer '' when no answer outscores the best span by more than this."
     )
+    confidence_threshold: float | None = option(
+        None,
+        "The probability from which a classifier's answer is confident. It drops the stored "
+        "precision target.",
+        low=0,
+        high=1,
+    )
     tag_unit: TagUnit | None = option(None, "What gets one tag: a whole word, or each part of one.")
 
     def applied_to(self, settings: Settings) -> Settings:
+        if self.confidence_threshold is not None:
+            shares = settings.held_out_shares and settings.held_out_shares | {"confident": None}
+            settings = settings.replace(target_precision=None, held_out_shares=shares)
         names = [field.name for field in dataclasses.fields(PipelineOptions)]
         return settings.updated(**{name: getattr(self, name) for name in names})
 

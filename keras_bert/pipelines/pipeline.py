@@ -61,6 +61,8 @@ class Pipeline(Predictor):
         self, vocabulary: Vocabulary, settings: Settings, engine: Engine, source: str | None = None
     ) -> None:
         super().__init__(settings.replace(task=self.model_class.task), source)
+        if settings.confidence_threshold is not None and not self.gives_confidence:
+            raise InputError("--confidence_threshold is for a classifier of labels. Leave it out.")
         self.vocabulary, self.engine = vocabulary, engine
         self.max_length = settings.max_seq_length or self.default_length
         self.tokenizer = BertTokenizer(vocabulary)
@@ -125,6 +127,11 @@ class Pipeline(Predictor):
     @property
     def picks_one_label(self) -> bool:
         """Whether the raw output is a text's logits, of which only the softmax counts."""
+        return False
+
+    @property
+    def gives_confidence(self) -> bool:
+        """Whether a result has a probability of being right, which a threshold can apply to."""
         return False
 
     def predict(

@@ -108,6 +108,18 @@ class Predictor:
         """
         raise NotImplementedError
 
+    def explain(
+        self, texts: Texts, text_pairs: Texts | None = None, *, label: str | None = None
+    ) -> list[Result]:
+        """Returns a classifier's `label` for each text, and the `words` with their weights in it.
+
+        A weight is how far the label's log-odds fall without that word. `label` asks about another
+        label than the answer.
+        """
+        raise InputError(
+            f"Only a classifier explains its answers, and this is a {self.task} model."
+        )
+
     def predict_table(
         self, table: TableT, *, top_k: int | None = None, **table_options: str | None
     ) -> TableT:

@@ -25,7 +25,7 @@ from keras_bert.data.tables.table import is_table, listing, read_table
 from keras_bert.errors import InputError
 from keras_bert.evaluation import baselines, classification, intervals
 from keras_bert.evaluation.classification import labels_of
-from keras_bert.evaluation.report_spec import ReportSpec
+from keras_bert.evaluation.report_spec import ReportSpec, Section
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.classification import ClassificationPipeline
 from keras_bert.pipelines.pipeline import Pipeline
@@ -48,11 +48,13 @@ from keras_bert.training.objectives import distillation
 # With fewer rows a class, fine-tuning adds less than a larger encoder does.
 _FEW_ROWS_A_CLASS = 20
 _SAMPLE_ROWS = 500
+_SECTIONS: tuple[Section, ...] = ("coverage", "calibration", "classes", "reasons", "suspects")
 
 
 def _read(source: Source, options: TableOptions, settings: Settings) -> list[Example]:
     """Refuses a label that the model doesn't have."""
     kind, pair, labels = settings.problem_type, settings.pairs, settings.labels
+    labels += (settings.out_of_scope_label,) if settings.out_of_scope_label else ()
     return texts.read_labelled(source, options, problem_type=kind, pair=pair, model_labels=labels)
 
 
@@ -77,8 +79,9 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
         hints.table or source,
         options,
         problem_type=hints.problem_type or ("auto" if hints.detects_problem_type else None),
-        start_labels=hints.start.labels,
+        start_labels=(*hints.start.labels, *filter(None, [hints.out_of_scope_label])),
     )
+    examples, off_topic = _without_off_topic(examples, source, hints.out_of_scope_label)
     problem_type = texts.problem_type_of(examples)
     is_open = hints.detects_problem_type and not hints.problem_type
     # New rows for a multi-label model may happen to have one label each.
@@ -100,7 +103,19 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
         _check_classes(examples, source, hints)
     pairs = examples[0].text_pair is not None
     settings = Settings(task="classification", problem_type=problem_type, pairs=pairs)
-    return Dataset(settings.replace(labels=tuple(labels)), examples)
+    settings = settings.replace(labels=tuple(labels), out_of_scope_label=hints.out_of_scope_label)
+    return Dataset(settings, examples, off_topic)
+
+
+def _without_off_topic(
+    examples: list[Example], source: Source, label: str | None
+) -> tuple[list[Example], list[Example]]:
+    if label is None:
+        return examples, []
+    kept = [example for example in examples if example.label != label]
+    if not kept:
+        raise InputError(f"Every row of {source} is out of scope. Add rows with other labels.")
+    return kept, [example for example in examples if example.label == label]
 
 
 def _may_be_amounts(labels: Collection[str]) -> bool:
@@ -236,9 +251,10 @@ SINGLE_LABEL = TaskSpec[Example](
         pipeline_tag="text-classification",
         purpose="gives {input} one label",
         simple_baseline=baselines.CLASSIFIER,
+        sections=_SECTIONS,
     ),
     read_training=_read_training,
-    data_settings=("labels", "problem_type", "pairs", "score_activation"),
+    data_settings=("labels", "problem_type", "pairs", "score_activation", "out_of_scope_label"),
     training_chunks=_training_chunks,
     checkpoints=_checkpoints,
     is_few_shot=_is_few_shot,
@@ -257,6 +273,7 @@ MULTI_LABEL = dataclasses.replace(
         answer_noun="label",
         label_caption="Labels",
         simple_baseline=baselines.MULTI_LABEL_CLASSIFIER,
+        sections=_SECTIONS,
     ),
     is_few_shot=lambda _: False,
     strata=_rarest_labels,

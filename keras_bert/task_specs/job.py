@@ -50,8 +50,9 @@ class TrainingJob:
             raise InputError("This model's layers share their weights. Freeze all, or none.")
         pipeline_class = task_specs.pipeline_class(task)
         arguments = {**(arguments or {}), **{x: settings[x] for x in _OF_THE_HEAD if x in settings}}
-        model = trainer.new_model(pipeline_class.model_class, start, **arguments)
-        model.settings = model.settings.uncalibrated().replace(**settings)
+        uncalibrated = start.replace(settings=start.settings.uncalibrated())
+        model = trainer.new_model(pipeline_class.model_class, uncalibrated, **arguments)
+        model.settings = model.settings.replace(**settings)
         model.encoder.embeddings.trainable = not freeze_embeddings
         for block in model.encoder.blocks[:freeze_layers]:
             block.trainable = False

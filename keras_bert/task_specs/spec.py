@@ -20,9 +20,10 @@ from keras_bert.data.readers.inputs import read_inputs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import Several, Source, TableOptions, as_source, parts
 from keras_bert.data.tables.table import Table
-from keras_bert.errors import NoLabelsError
+from keras_bert.errors import InputError, NoLabelsError
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Predictor, Result, columns_of
 from keras_bert.task_specs.links import Link
@@ -30,6 +31,8 @@ from keras_bert.text.tensors import Tensors
 
 D = TypeVar("D")
 E = TypeVar("E")  # A task's labelled example.
+
+_BY_THRESHOLD = ("in_scope", "confident")
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
@@ -56,11 +59,22 @@ class LabelHints:
     problem_type: ProblemType | None = None
     detects_problem_type: bool = False  # Otherwise, labels that aren't plainly classes are refused.
     start: Settings = dataclasses.field(default_factory=Settings)  # The starting model's.
+    out_of_scope_label: str | None = None
     table: Table | None = None  # The file, if it is already open.
 
 
 def predict_rows(model: Predictor, rows: Sequence[Example]) -> list[Result]:
     return model.predict(*columns_of(rows))
+
+
+def explainer(model: Predictor) -> Callable[[str, str | None, str], Result]:
+    """Returns `explain` for one row, without the warnings that answering it has given already."""
+
+    @first_look()
+    def explain(text: str, text_pair: str | None, label: str) -> Result:
+        return model.explain([text], None if text_pair is None else [text_pair], label=label)[0]
+
+    return explain
 
 
 def predict_with_details(
@@ -81,7 +95,7 @@ def predict_with_details(
 def without_scores(result: Any) -> Any:
     """Returns a result's labels, spans and choices, which rounding should leave as they are."""
     if isinstance(result, dict):
-        return {key: without_scores(x) for key, x in result.items() if key != "confident"}
+        return {key: without_scores(x) for key, x in result.items() if key not in _BY_THRESHOLD}
     if isinstance(result, list):
         return list(map(without_scores, result))
     return None if isinstance(result, float) else result
@@ -155,16 +169,35 @@ def spec_of(settings: Settings, examples: Sequence[Any] = ()) -> TaskSpec[Any]:
     return next(spec for spec in records if spec.describes(settings, examples))
 
 
+class AllOutOfScopeError(InputError):
+    """There is nothing to score but the scope, which `evaluate` can do with these `rows`."""
+
+    def __init__(self, source: Source, rows: Sequence[Example]) -> None:
+        super().__init__(f"Every row of {source} is out of scope. Add rows with other labels.")
+        self.rows = rows
+
+
 @dataclasses.dataclass(frozen=True)
 class Dataset(Generic[E]):
     """Labelled examples, with the settings of the model that they are for."""
 
     settings: Settings
     examples: Sequence[E]
+    off_topic: Sequence[Example] = ()  # Those with the `out_of_scope_label`, which are set apart.
 
     @classmethod
     def read(cls, source: Source, options: TableOptions, settings: Settings) -> "Dataset[Any]":
-        return cls(settings, spec_of(settings).read(source, options, settings))
+        data = cls(settings, spec_of(settings).read(source, options, settings)).set_apart()
+        if data.off_topic and not data.examples:
+            raise AllOutOfScopeError(source, data.off_topic)
+        return data
+
+    def set_apart(self) -> Self:
+        """Moves the rows that are labelled as out of scope from `examples` to `off_topic`."""
+        if (label := self.settings.out_of_scope_label) is None:
+            return self
+        kept = self.subset(index for index, row in enumerate(self.rows) if row.label != label)
+        return dataclasses.replace(kept, off_topic=[x for x in self.rows if x.label == label])
 
     @classmethod
     def read_if_labelled(
@@ -216,18 +249,28 @@ class Dataset(Generic[E]):
 
     def evaluate(self, model: Predictor) -> EvaluationResults:
         data = dataclasses.replace(self, settings=model.settings)
-        return data.score(data.answers(model))
+        results = data.score(data.answers(model))
+        if not self.off_topic:
+            return results
+        off_topic = Dataset(model.settings, self.off_topic).evaluate(model)
+        return dataclasses.replace(results, off_topic=off_topic)
 
     def trained_on(self, learnt: LearntRows) -> np.ndarray | None:
         """Says of each row whether it is in a model's record; None if that can't tell."""
         is_learnt = learnt.holds(self.keys)
         return is_learnt if learnt.is_complete or is_learnt.any() else None
 
+    def warn_of_off_topic_overlap(self, learnt: LearntRows) -> None:
+        if count := learnt.holds(map(self.spec.key, self.off_topic)).sum():
+            message = "The model was trained on %d of the %d out-of-scope rows, which flatters it."
+            logging.warning(message, count, len(self.off_topic))
+
     def warn_of_overlap(self, model: str | LearntRows | None) -> None:
         """Goes with every score that has no report. `model` is a path, or its record."""
         learnt = model if isinstance(model, LearntRows) else LearntRows.of(model)
         if not self.spec.report:
             return
+        self.warn_of_off_topic_overlap(learnt)
         if count := learnt.holds(self.keys).sum():
             message = "The model was trained on %d of these %d rows, which flatters its scores."
             logging.warning(message, count, len(self))
@@ -264,7 +307,7 @@ class Teacher:
                 rows += read_inputs(part, options, model.text_inputs, model.pairs)
         if data is None:
             return rows, None
-        known = {key_of(row.text, row.text_pair) for row in data.rows}
+        known = {key_of(row.text, row.text_pair) for row in [*data.rows, *data.off_topic]}
         return data.rows + [x for x in rows if key_of(x.text, x.text_pair) not in known], data
 
     def read_labelled(

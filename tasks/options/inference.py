@@ -38,6 +38,7 @@ class PredictOptions(PipelineOptions, TableOptions):
     output_file: OutputPath | None = option(
         None, "JSON Lines, .csv, .tsv, or .npy for embeddings. The default is standard output."
     )
+    explain: bool = option(False, "Add each word's weight in a classifier's answer.")
     top_k: int | None = option(None, "Keep this many labels, or tokens for a mask.", low=1)
     passages: bool = option(False, "Cut each text into passages, and write a vector for each.")
     passage_length: int | None = option(
@@ -76,7 +77,11 @@ class AttentionOptions(Options):
 class EvaluateOptions(PipelineOptions, TableOptions):
     model: InputModel = required("A hub name, a model folder, a SavedModel or a .tflite file.")
     eval_file: Source = required(
-        "Labelled rows that the model wasn't trained on, or a BEIR folder."
+        "Labelled rows that the model wasn't trained on, a BEIR folder, or a classifier's traffic "
+        "with no labels."
+    )
+    out_of_scope_label: str | None = option(
+        None, "The label of the rows that belong to no class. The default is the model's own."
     )
     baseline: InputModel | None = option(None, "Another model, to compare with on the same rows.")
     reranker: InputModel | None = option(None, "A cross-encoder, to rerank an embedder's results.")

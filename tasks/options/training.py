@@ -197,7 +197,8 @@ class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions, CallbackOption
         """Beside the data and the starting model, these decide the outcome of a run."""
         names = ["effort", "target_precision", "random_seed", "max_seq_length", "long_text"]
         names += ["num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings"]
-        return {f"--{name}": getattr(self, name, None) for name in [*names, "num_texts"]}
+        names += ["num_texts", "out_of_scope_label"]
+        return {f"--{name}": getattr(self, name, None) for name in names}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -209,6 +210,9 @@ class TrainOptions(AutomaticOptions):
         None, "classification, tagging or question_answering, if the data doesn't show which."
     )
     problem_type: ProblemType | None = option(None, "The kind of label, if it doesn't show.")
+    out_of_scope_label: str | None = option(
+        None, "The label of the rows that belong to no class. They sharpen `in_scope`."
+    )
     unlabelled_file: Source | None = option(
         None, "Texts for self-training or continued pre-training, used if the held-out score rises."
     )

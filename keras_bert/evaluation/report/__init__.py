@@ -1,21 +1,25 @@
 """How well a model does: as figures, as one self-contained HTML page, and as a model card."""
 
 import html
+import itertools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_bert.data.readers.texts import Example
-from keras_bert.evaluation import baselines, figures
+from keras_bert.evaluation import baselines, figures, reasons, traffic
+from keras_bert.evaluation.classification import marks
 from keras_bert.evaluation.intervals import Metric
-from keras_bert.evaluation.report import comparison, findings, page
+from keras_bert.evaluation.report import comparison, findings, page, scope
 from keras_bert.evaluation.report.card import model_card as model_card
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.text_files import extension
+
+_TRAFFIC = "traffic"  # The kind of a report on texts that have no labels.
 
 
 class Report(dict[str, Any]):
@@ -23,11 +27,14 @@ class Report(dict[str, Any]):
 
     @property
     def html(self) -> str:
-        return page.render(self)
+        return (page.render_traffic if self.get("kind") == _TRAFFIC else page.render)(self)
 
     @property
     def summary(self) -> str:
         """The main findings in words, without any row's text."""
+        if self.get("kind") == _TRAFFIC:
+            lines = (finding.line for finding in scope.traffic_findings(self))
+            return "\n".join([scope.traffic_headline(self), *lines])
         every = [*findings.findings(self), *findings.verdict(self)]
         return "\n".join([findings.headline(self), *(finding.line for finding in every)])
 
@@ -64,6 +71,7 @@ def make_report(
     baseline_trained_on: np.ndarray | None = None,
     learning_curve: Sequence[tuple[int, float]] = (),
     choices: Sequence[tuple[str, object, str]] = (),
+    explain: reasons.Explain | None = None,
 ) -> Report:
     """Reports on a model's answers to labelled rows.
 
@@ -83,6 +91,7 @@ def make_report(
         baseline_trained_on: As `trained_on`, for that model.
         learning_curve: Numbers of training rows, each with the main score that it gave.
         choices: What was chosen in training, its value, and why.
+        explain: The model's explanations, with which the words of its mistakes are marked.
     """
     spec, rows, metrics = results.report, results.rows, results.metrics
     model, baseline_name, source, suspects_source = figures.short_names(
@@ -102,9 +111,14 @@ def make_report(
         in_training = baselines.shared_rows(rows, splits)
         trained_on = in_training if trained_on is None else in_training | trained_on
     has = spec.sections.__contains__
+    confusions = figures.confusions(results) if has("classes") else []
+    if explain and has("reasons"):
+        learnt = [*training, *rows] if folds is not None and len(splits) > 1 else training
+        confusions = reasons.with_reasons(confusions, rows, learnt, explain)
     return Report(
         {**results.other_metrics, **{name: metric.value for name, metric in metrics.items()}},
         **methods.to_dict() if methods else {},
+        **results.scope_metrics(),
         model=model,
         source=source,
         method=method,
@@ -123,17 +137,54 @@ def make_report(
         search=methods.figures() if methods else None,
         classes=figures.classes(results) if has("classes") else [],
         untested=figures.untested(results) if has("classes") else [],
-        confusions=figures.confusions(results) if has("classes") else [],
+        confusions=confusions,
         coverage=figures.coverage(results) if has("coverage") else [],
         confident=figures.confident(results),
+        scope=figures.scope(results),
         calibration=figures.calibration(results) if has("calibration") else None,
         scatter=figures.scatter(results) if has("scatter") else [],
         worst=figures.worst(results) if has("worst") else [],
         learning_curve=[{"rows": int(n), "score": float(x)} for n, x in sorted(learning_curve)],
         suspects=figures.suspects(out_of_fold or results) if has("suspects") else [],
         suspects_source=suspects_source,
-        choices=[{"what": what, "value": _no_path(x), "why": why} for what, x, why in choices],
+        choices=_described(choices),
     )
+
+
+def traffic_report(
+    rows: Sequence[Example],
+    results: Sequence[Mapping[str, Any]],
+    *,
+    model: str,
+    source: str,
+    at_training: figures.Figure | None = None,
+    trained_on: int = 0,
+    embed: traffic.Embed | None = None,
+    out_of_scope_label: str | None = None,
+    choices: Sequence[tuple[str, object, str]] = (),
+) -> Report:
+    """Reports on a classifier's `results` for rows that have no label, or only the one named.
+
+    `at_training` is a result of `traffic.shares`, and `trained_on` counts the rows that it learnt.
+    """
+    answers = [x["label"] if "label" in x else tuple(x["labels"]) for x in results]
+    in_scope, confident = marks(results, "in_scope"), marks(results, "confident")
+    outside = [] if in_scope is None else list(itertools.compress(rows, ~in_scope))
+    now = traffic.shares(answers, in_scope, confident)
+    return Report(
+        dict(zip(("model", "source"), figures.short_names(model, source), strict=True)),
+        **traffic.drift(now, at_training, list(results[0]["scores"])),
+        kind=_TRAFFIC,
+        examples=len(rows),
+        trained_on=trained_on,
+        out_of_scope_label=out_of_scope_label,
+        topics=traffic.topics(outside, embed),
+        choices=_described(choices),
+    )
+
+
+def _described(choices: Sequence[tuple[str, object, str]]) -> list[figures.Figure]:
+    return [{"what": what, "value": _no_path(x), "why": why} for what, x, why in choices]
 
 
 def _no_path(value: object) -> str:

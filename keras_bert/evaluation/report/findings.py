@@ -16,6 +16,10 @@ _ROUGH = 0.15
 _FLATTERING = 0.01
 # The share of repeated rows from which an interval may be a twentieth too narrow.
 _REPEATED = 0.05
+# The scope keeps 98% of held-out rows. Under this share, labelled rows are not like those.
+_LEAST_IN_SCOPE = 0.9
+
+NEAR_THE_TOPIC = "Texts that are near the topic but in no class mostly get through, mislabelled."
 
 _VERDICTS = {
     "better": "this model is {slightly}better than {other}.",
@@ -51,14 +55,8 @@ def headline(figures: Figures) -> str:
 def findings(figures: Figures) -> list[Finding]:
     """The warnings come first. The comparison comes last, as its verdict follows."""
     finders = (
-        overlap,
-        automation,
-        _baselines,
-        _search,
-        calibration,
-        _classes,
-        learning,
-        _test_size,
+        *(overlap, automation, scope, _baselines, _search),
+        *(calibration, _classes, learning, _test_size),
     )
     every = [finding for find in finders for finding in find(figures)]
     return [*sorted(every, key=lambda finding: not finding.is_warning), *comparison(figures)]
@@ -126,6 +124,33 @@ def automation(figures: Figures) -> Iterator[Finding]:
         text += f", which meets {goal}"
     rest = " The rest should go to a person." if confident["coverage"] < 1 and not is_missed else ""
     yield Finding("Working alone", f"{text}.{rest}", is_missed)
+
+
+def scope(figures: Figures) -> Iterator[Finding]:
+    if not (found := figures.get("scope")):
+        return
+    text = "It doesn't say which texts are out of scope."
+    if found["in_scope"] is not None:
+        text = f"It finds {percent(found['in_scope'])} of these {wording.rows(figures)} in scope."
+    is_warning = found["in_scope"] is None or found["in_scope"] < _LEAST_IN_SCOPE
+    if not (count := found["off_topic_count"]):
+        untested = "No off-topic text was tested."
+        yield Finding("Off-topic texts", f"{text} {untested} {NEAR_THE_TOPIC}", is_warning)
+        return
+    others = f"{counted(count, 'more row')}, labelled as out of scope and left out of the scores"
+    if found["in_scope"] is None:
+        text += f" There are {others}."
+    else:
+        text += f" Of {others}, it catches {percent(1 - found['missed_count'] / count)}."
+    if wrong := found["confident_count"]:
+        sure = figures["confident"]
+        precision = sure["rows"] * (sure["accuracy"] or 0) / (sure["rows"] + wrong)
+        text += (
+            f" It is confident of {percent(wrong / count)} of those. Counting them, "
+            f"{percent(precision)} of its confident answers are right."
+        )
+        is_warning |= precision < (sure["target"] or 0)
+    yield Finding("Off-topic texts", f"{text} {NEAR_THE_TOPIC}", is_warning)
 
 
 def _against(figures: Figures, name: str, test: Figures) -> str:

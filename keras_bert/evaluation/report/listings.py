@@ -30,10 +30,10 @@ def paragraphs(selector: str, every: Iterable[findings.Finding]) -> list[Html]:
     return [tag(selector + ".warning" * x.is_warning, x.text) for x in every]
 
 
-def _name(label: Label, wrong: Sequence[Label] = ()) -> Html:
+def label_name(label: Label, wrong: Sequence[Label] = ()) -> Html:
     """Shows a label or a list of them. Those in `wrong` are coloured."""
     if isinstance(label, list):
-        return tag("span", [[_name(x, wrong), " "] for x in label] or tag("em", "nothing"))
+        return tag("span", [[label_name(x, wrong), " "] for x in label] or tag("em", "nothing"))
     text = label if isinstance(label, str) else wording.number(label)
     name = tag("bdi.name.wrong" if label in wrong else "bdi.name", _excerpt(text, 300))
     return Html(name.replace("_", "_<wbr>"))  # Where a phone may break the line.
@@ -64,7 +64,25 @@ def _row(row: Figures, most: int, facts: Sequence[Content], marks: tuple[Marks, 
         tag("p", _excerpt(row["text"], most, marks[0]), dir="auto"),
         None if second is None else tag("p.second", _excerpt(second, most, marks[1]), dir="auto"),
         tag("p.facts", [tag("span", fact) for fact in facts], tag("bdi", row["place"])),
+        _similar(row.get("similar")),
     )
+
+
+def _similar(rows: Sequence[Figures] | None) -> Html | None:
+    if not rows:
+        return None
+    items = [
+        tag("p.facts", tag("bdi", x["text"]), label_name(x["label"]), tag("bdi", x["place"]))
+        for x in rows
+    ]
+    return tag("details.more", tag("summary", "Training rows most like it"), items)
+
+
+def plain_rows(rows: Sequence[Figures], total: int | None = None) -> list[Html]:
+    """Lists texts, each with the model's answer if it has one."""
+    answers = ([["Model ", label_name(x["answer"])]] if "answer" in x else [] for x in rows)
+    pairs = zip(rows, answers, strict=True)
+    return folded([_row(x, _CONFUSED_CHARACTERS, facts, ((), ())) for x, facts in pairs], 5, total)
 
 
 def _rows(figures: Figures, rows: Sequence[Figures], shown: int, **captions: str) -> list[Html]:
@@ -75,16 +93,16 @@ def _rows(figures: Figures, rows: Sequence[Figures], shown: int, **captions: str
         label, given = row["label"], row[key]
         is_right = row.get(key.replace("answer", "is_right"))
         if is_right is not False:
-            return [_name(given), " (right)" if is_right else None]
+            return [label_name(given), " (right)" if is_right else None]
         if not isinstance(given, list):
-            return _name(given, [given])
+            return label_name(given, [given])
         missed = [] if spec.answers_are_spans or not given else [x for x in label if x not in given]
         extra = [x for x in given if x not in label]
-        return [_name(given, extra), missed and ["but missed ", _name(missed)]]
+        return [label_name(given, extra), missed and ["but missed ", label_name(missed)]]
 
     def listed(row: Figures) -> Html:
         facts: list[Content] = [
-            [f"{spec.label_caption} ", _name(row["label"])],
+            [f"{spec.label_caption} ", label_name(row["label"])],
             *([f"{caption} ", answer(row, key)] for key, caption in captions.items()),
         ]
         marks = row.get("marks", ())
@@ -95,7 +113,7 @@ def _rows(figures: Figures, rows: Sequence[Figures], shown: int, **captions: str
     return folded([listed(row) for row in rows[:_LISTED_ROWS]], shown, len(rows))
 
 
-def _times(count: int) -> Html:
+def times(count: int) -> Html:
     return tag("span.count", f"{count:,}\N{MULTIPLICATION SIGN}")
 
 
@@ -105,16 +123,17 @@ def _fault(confusion: Figures, named: bool = True) -> Html:
     if label is None or answer is None:
         name, fault = (answer, ["false alarm"]) if label is None else (label, ["missed"])
     else:
-        name, fault = label, ["taken for ", _name(answer)]
-    return tag("span", [_name(name), " "] if named else None, fault)
+        name, fault = label, ["taken for ", label_name(answer)]
+    return tag("span", [label_name(name), " "] if named else None, fault)
 
 
 def _confused_rows(confusion: Figures, most: int) -> list[Html]:
     rows = []
     for row in confusion["rows"][:most]:
         facts = [] if confusion["answer"] is None else [f"{percent(row['confidence'], 0)} sure"]
-        marks = [(row["span"][0], row["span"][1], "wrong")] if row["span"] else []
-        rows.append(_row(row, _CONFUSED_CHARACTERS, facts, (marks, ())))
+        spans = row.get("reasons", [[row["span"]] if row["span"] else (), ()])
+        first, second = ([(start, end, "wrong") for start, end in side] for side in spans)
+        rows.append(_row(row, _CONFUSED_CHARACTERS, facts, (first, second)))
     return folded(rows, 5, confusion["count"])
 
 
@@ -133,12 +152,14 @@ def confusions(figures: Figures) -> Section | None:
         first, *reverse = groups[key]
         title = _fault(first)
         if reverse:
-            title = tag("span", _name(first["label"]), " mixed up with ", _name(first["answer"]))
+            title = tag(
+                "span", label_name(first["label"]), " mixed up with ", label_name(first["answer"])
+            )
         content = [
-            [reverse and tag("h4", _fault(x), _times(x["count"])), _confused_rows(x, 50)]
+            [reverse and tag("h4", _fault(x), times(x["count"])), _confused_rows(x, 50)]
             for x in groups[key]
         ]
-        summary = tag("summary", title, _times(counts[key]))
+        summary = tag("summary", title, times(counts[key]))
         items.append(tag("details.item", summary, content))
     total = sum(counts.values())
     explanation = (
@@ -146,6 +167,11 @@ def confusions(figures: Figures) -> Section | None:
         f"{counted(total, 'mistake')}. Open one to read the texts. If you can't tell two classes "
         "apart either, merge them or define them better."
     )
+    answered = [row for x in figures["confusions"] if x["answer"] is not None for row in x["rows"]]
+    if explained := sum("reasons" in row for row in answered):
+        explanation += " The marked words speak most for the wrong answer, in the saved model."
+        if explained < len(answered):
+            explanation += f" To save time, only {explained:,} mistakes have such marks."
     return Section("Mistakes", "What does it get wrong most often?", [tag("p", explanation), items])
 
 
@@ -155,7 +181,7 @@ def classes(figures: Figures) -> Section | None:
     most = min(max(_CONFUSED_ROWS // max(len(figures["confusions"]), 1), 1), 50)
     mistakes: defaultdict[str, list[Content]] = defaultdict(list)
     for x in figures["confusions"]:
-        title = tag("h4", _fault(x, named=False), _times(x["count"]))
+        title = tag("h4", _fault(x, named=False), times(x["count"]))
         mistakes[x["answer"] if x["label"] is None else x["label"]] += (
             title,
             _confused_rows(x, most),

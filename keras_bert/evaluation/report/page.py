@@ -1,9 +1,10 @@
 """Lays out the figures as one page. It has no script, so a mail program's preview shows it too."""
 
 import math
+from collections.abc import Callable, Iterable
 from importlib import resources
 
-from keras_bert.evaluation.report import findings, listings, search, wording
+from keras_bert.evaluation.report import findings, listings, scope, search, wording
 from keras_bert.evaluation.report.listings import paragraphs
 from keras_bert.evaluation.report.markup import Axis, Dot, Html, Section, bar, chart, table, tag
 from keras_bert.evaluation.report.wording import Figures, counted, percent, plural
@@ -17,24 +18,39 @@ _HEAD = Html(
 
 
 def render(figures: Figures) -> str:
-    style = Html(resources.files(__package__).joinpath("page.css").read_text("utf-8"))
-    head = tag("head", _HEAD, tag("title", f"Report: {figures['model']}"), tag("style", style))
     makers = (
         *(listings.comparison, _scores, search.methods, search.vectors),
-        *(_scatter, _coverage, _calibration, listings.confusions),
+        *(_scatter, _coverage, _calibration, scope.section, listings.confusions),
         *(listings.classes, listings.worst, _learning_curve, listings.suspects, _choices),
     )
+    return _page(figures, wording.tested_on(figures), _summary(figures), makers)
+
+
+def render_traffic(figures: Figures) -> str:
+    about = f"Answers to {wording.quoted(figures['source'])}. {scope.traffic_headline(figures)}"
+    makers = scope.topics, scope.label_mix, _choices
+    return _page(figures, about, scope.traffic_summary(figures), makers)
+
+
+def _page(
+    figures: Figures,
+    about: str,
+    summary: Html,
+    makers: Iterable[Callable[[Figures], Section | None]],
+) -> str:
+    style = Html(resources.files(__package__).joinpath("page.css").read_text("utf-8"))
+    head = tag("head", _HEAD, tag("title", f"Report: {figures['model']}"), tag("style", style))
     sections = {x.name.lower().replace(" ", "-"): x for make in makers if (x := make(figures))}
     links = [tag("a", section.name, href=f"#{key}") for key, section in sections.items()]
     header = tag(
         "header",
         tag("p.note", "Model report"),
         tag("h1", tag("bdi", figures["model"])),
-        tag("p", wording.tested_on(figures)),
+        tag("p", about),
     )
     main = tag(
         "main",
-        _summary(figures),
+        summary,
         tag("nav", tag("h2", "Contents"), links),
         [tag("section", tag("h2", x.question), x.content, id=key) for key, x in sections.items()],
     )

@@ -1,0 +1,225 @@
+"""Out-of-scope detection, from `train` through every export to `evaluate`."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from scipy.spatial import distance
+
+import keras_bert
+from keras_bert import export, lite
+from keras_bert.auto import scope
+from keras_bert.errors import InputError
+from keras_bert.tasks import distillation, evaluation, prediction
+from tests import support
+
+WORDS = [x for x in support.TOKENS if x.isalpha()]
+TOPICS = {"first": WORDS[:3], "second": WORDS[3:6]}
+OTHER_WORDS = WORDS[6:]
+
+
+def texts_of(words, count, seed):
+    rng = random.Random(seed)
+    return [" ".join(rng.choices(words, k=rng.randint(5, 9))) for _ in range(count)]
+
+
+def rows_of(count, seed):
+    return [
+        {"text": text, "label": label}
+        for label, words in TOPICS.items()
+        for text in texts_of(words, count, seed)
+    ]
+
+
+ON_TOPIC = [row["text"] for row in rows_of(100, seed=1)]
+OFF_TOPIC = texts_of(OTHER_WORDS, 60, seed=2)
+OFF_TOPIC_ROWS = [{"text": text, "label": "oos"} for text in OFF_TOPIC]
+
+
+def share(results, key="in_scope"):
+    return np.mean([result[key] for result in results])
+
+
+@pytest.fixture(scope="module")
+def trained(folders, tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("scope") / "router")
+    start = folders("embedding")
+    keras_bert.train(
+        rows_of(120, seed=0), folder, init_checkpoint=start, effort="quick", target_precision=0.9
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return keras_bert.load(trained)
+
+
+def test_the_score_is_the_mahalanobis_distance_under_a_shrunk_covariance():
+    rng = np.random.default_rng(0)
+    classes = np.repeat([0, 1, 2], 40)
+    vectors = rng.normal(size=(120, 5)) * [1, 2, 3, 4, 5] + 9 * np.eye(5)[classes]
+    new = 6 * rng.normal(size=(7, 5))
+    means = np.array([vectors[classes == x].mean(axis=0) for x in range(3)])
+    within = np.cov((vectors - means[classes]).T, bias=True)
+    inverse = np.linalg.inv((within + np.trace(within) / 5 * np.eye(5)) / 2)
+    expected = distance.cdist(new, means, "mahalanobis", VI=inverse).min(axis=1) ** 2 / 5
+    fitted = scope.Scope.fit(scope.TopicVectors.of_rows(vectors), classes)
+    np.testing.assert_allclose(-fitted.scores(scope.TopicVectors.of_rows(new)), expected, 1e-4)
+
+
+@pytest.mark.parametrize("held_out", [10, 50, 500])
+def test_the_threshold_refuses_few_new_texts_however_few_were_held_out(held_out):
+    rng = np.random.default_rng(0)
+    cuts = [scope.threshold(rng.normal(size=held_out)) for _ in range(400)]
+    assert 0.01 < np.mean(rng.normal(size=(2000, 1)) < cuts) < 0.03
+
+
+def test_off_topic_texts_are_out_of_scope_and_never_confident(model):
+    assert share(model.predict(ON_TOPIC)) >= 0.95
+    assert share(model.predict(ON_TOPIC), "confident") >= 0.9
+    results = model.predict(OFF_TOPIC)
+    assert share(results) <= 0.05
+    assert share(results, "confident") <= share(results)
+
+
+def test_a_confidence_threshold_replaces_the_target(trained, model, folders):
+    changed = keras_bert.load(trained, confidence_threshold=0.7)
+    assert changed.settings.target_precision is None
+    results = changed.predict(ON_TOPIC + OFF_TOPIC)
+    cases = {(x["in_scope"], max(x["scores"].values()) >= 0.7, x["confident"]) for x in results}
+    assert cases >= {(True, True, True), (False, True, False), (False, False, False)}
+    assert all(confident == (in_scope and is_sure) for in_scope, is_sure, confident in cases)
+    with pytest.raises(InputError, match="for a classifier"):
+        keras_bert.load(folders("tagging"), confidence_threshold=0.9)
+
+
+@pytest.mark.slow
+def test_every_export_has_the_same_scope(trained, model, tmp_path):
+    import tensorflow as tf
+
+    texts = ON_TOPIC + OFF_TOPIC
+    expected = [x["in_scope"] for x in model.predict(texts)]
+    export.to_saved_model(trained, tmp_path / "served")
+    served = tf.saved_model.load(str(tmp_path / "served"))
+    outputs = served.signatures["serving_default"](text=tf.constant(texts))
+    assert outputs["in_scope"].numpy().tolist() == expected
+    assert not (outputs["confident"] & ~outputs["in_scope"]).numpy().any()
+
+    check_file = [{"text": text} for text in texts]
+    path = str(tmp_path / "check.jsonl")
+    (tmp_path / "check.jsonl").write_text("\n".join(map(json.dumps, check_file)))
+    report = export.to_tflite(trained, tmp_path / "m.tflite", quantize="int8", check_file=path)
+    results = lite.load(tmp_path / "m.tflite").predict(texts)
+    assert np.mean([x["in_scope"] == y for x, y in zip(results, expected, strict=True)]) >= 0.98
+    assert (report.source_in_scope, report.in_scope) == (np.mean(expected), share(results))
+    # An app that reads the first output by its position still gets the logits.
+    interpreter = Interpreter(str(tmp_path / "m.tflite"))
+    assert interpreter.get_output_details()[0]["shape"][-1] == len(TOPICS)
+
+    export.to_tflite(trained, tmp_path / "pipe.tflite", mediapipe=True)
+    [result] = lite.load(tmp_path / "pipe.tflite").predict(OFF_TOPIC[:1])
+    assert result.keys() == {"label", "scores"}
+
+
+def test_training_in_keras_drops_the_scope_and_the_target(trained, tmp_path):
+    classifier = keras_bert.BertClassifier.from_pretrained(trained)
+    classifier.save(tmp_path / "kept.keras")
+    assert share(keras_bert.load(tmp_path / "kept.keras").predict(OFF_TOPIC)) <= 0.05
+    classifier.compile()
+    classifier.fit(support.random_inputs([4, 5]), np.array([0, 1]), verbose=0)
+    classifier.save_pretrained(tmp_path / "fitted")
+    assert keras_bert.load(tmp_path / "fitted").predict(["a"])[0].keys() == {"label", "scores"}
+
+
+def test_evaluate_scores_the_rows_that_are_labelled_out_of_scope(trained, model):
+    rows, flags = rows_of(100, seed=1), {"model": trained, "output": ""}
+    report = evaluation.run(eval_file=rows + OFF_TOPIC_ROWS, out_of_scope_label="oos", **flags)
+    assert report["eval_examples"] == len(rows)
+    assert report["eval_in_scope"] == share(model.predict(ON_TOPIC))
+    assert report["eval_out_of_scope_recall"] == pytest.approx(1 - share(model.predict(OFF_TOPIC)))
+    assert "Of 60 more rows, labelled as out of scope" in report.summary
+    assert "near the topic" in report.html
+
+    report = evaluation.run(eval_file=OFF_TOPIC_ROWS, out_of_scope_label="oos", **flags)
+    assert report["in_scope"]["share"] == share(model.predict(OFF_TOPIC))
+    with pytest.raises(InputError, match="has the class 'first'"):
+        evaluation.run(eval_file=rows, out_of_scope_label="first", **flags)
+
+
+def test_evaluate_without_labels_shows_drift_and_groups_the_new_texts(trained, model):
+    new = [texts_of(OTHER_WORDS[start : start + 2], 6, seed=3) for start in (0, 2)]
+    texts = ON_TOPIC[:120] + new[0] + new[1] + ["<b>bold</b> " + new[0][0]]
+    report = evaluation.run(model=trained, eval_file=[{"text": x} for x in texts], output="")
+    results = model.predict(texts)
+    kept = [x["label"] for x in results if x["in_scope"]]
+    assert report["in_scope"]["share"] == share(results)
+    assert report["in_scope"]["at_training"] == model.report["eval_in_scope"]
+    assert report["confident"]["share"] == share(results, "confident")
+    assert {x["label"]: x["share"] for x in report["labels"]} == {
+        label: kept.count(label) / len(kept) for label in TOPICS
+    }
+    assert "Warning: The mix of labels has changed" in report.summary
+    assert sum(topic["count"] for topic in report["topics"]) == len(texts) - len(kept)
+    for topic in report["topics"]:
+        assert not all({x["text"] for x in topic["rows"]} & set(group) for group in new)
+    assert "<b>bold" not in report.html
+
+    same = evaluation.run(model=trained, eval_file=[{"text": x} for x in ON_TOPIC], output="")
+    assert "Warning" not in same.summary.replace("Warning: The model was trained on", "")
+
+
+@pytest.mark.slow
+def test_labelled_examples_catch_texts_near_the_topic(folders, model, tmp_path):
+    words = [*TOPICS["first"] * 3, OTHER_WORDS[0]]
+    near = [text for text in texts_of(words, 600, seed=4) if text.count(OTHER_WORDS[0]) == 1]
+    rows = rows_of(120, seed=0) + [{"text": text, "label": "oos"} for text in near[:100]]
+    flags = {"init_checkpoint": folders("embedding"), "effort": "quick"}
+    taught = keras_bert.train(rows, tmp_path / "taught", out_of_scope_label="oos", **flags)
+    assert taught.labels == list(TOPICS)
+    caught = 1 - share(taught.predict(near[100:]))
+    assert caught >= 1 - share(model.predict(near[100:]))
+    assert taught.report["eval_out_of_scope_recall"] == pytest.approx(caught, abs=0.15)
+    assert "eval_out_of_scope_recall" in taught.evaluate(rows)  # It remembers the label.
+    with pytest.raises(InputError, match="No row has"):
+        keras_bert.train(rows, tmp_path / "other", out_of_scope_label="none", **flags)
+
+
+@pytest.mark.slow
+def test_adding_a_label_keeps_the_old_classes_in_scope(trained, tmp_path):
+    rows = [{"text": x, "label": "third"} for x in texts_of(OTHER_WORDS[:3], 40, seed=5)]
+    rows += rows_of(120, seed=0)[:5]
+    later = keras_bert.train(rows, tmp_path / "later", init_checkpoint=trained, effort="quick")
+    assert share(later.predict(ON_TOPIC)) >= 0.95
+    assert share(later.predict(texts_of(OTHER_WORDS[:3], 50, seed=6))) >= 0.8
+    assert share(later.predict(texts_of(OTHER_WORDS[3:], 50, seed=6))) <= 0.1
+
+
+@pytest.mark.slow
+def test_a_student_has_its_own_scope(trained, folders, tmp_path):
+    texts = [{"text": row["text"]} for row in rows_of(300, seed=7)]
+    flags = {"init_checkpoint": folders("embedding"), "num_texts": 800, "num_train_epochs": 2}
+    distillation.run(teacher=trained, train_file=texts, output_dir=tmp_path / "small", **flags)
+    student = keras_bert.load(tmp_path / "small")
+    assert share(student.predict(ON_TOPIC)) >= 0.9
+    assert share(student.predict(OFF_TOPIC)) <= 0.1
+
+
+def test_the_report_marks_the_words_of_a_mistake_and_finds_its_neighbours(trained, tmp_path):
+    training, [first, *_], [second, *_] = rows_of(120, seed=0), *TOPICS.values()
+    wrong = {"text": f"{second} {first} {second} {second}", "label": "first"}
+    twin = {"text": f"{wrong['text']} {second}", "label": "second"}
+    flags = {"model": trained, "train_file": [*training, twin], "output": ""}
+    report = evaluation.run(eval_file=[*rows_of(5, seed=1), wrong], **flags)
+    [row] = [row for x in report["confusions"] for row in x["rows"] if row["text"] == wrong["text"]]
+    assert {wrong["text"][start:end] for start, end in row["reasons"][0]} == {second}
+    assert twin["text"] in [x["text"] for x in row["similar"]]
+    assert f'<mark class="wrong">{second}</mark>' in report.html
+
+    output = tmp_path / "why.jsonl"
+    prediction.run(model=trained, text=wrong["text"], explain=True, output_file=str(output))
+    result = json.loads(output.read_text())
+    assert result["label"] == "second"
+    assert [word["weight"] > 0 for word in result["words"]] == [True, False, True, True]
