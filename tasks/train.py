@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from absl import logging
@@ -12,8 +14,11 @@ from keras_bert.auto import defaults, scope, starting_model
 from keras_bert.auto.calibration import Calibration, check_precision
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
 from keras_bert.auto.defaults import Choices, Recipe
+from keras_bert.auto.labelling import CHECKPOINTS, Pool, picked_as
+from keras_bert.auto.labelling_round import LabellingRound
 from keras_bert.auto.model_selection import ModelSelection, Trained
 from keras_bert.auto.run_cache import RunCache, digest, examples_digest
+from keras_bert.auto.suspects import suspects_sheet
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.heads import matched_labels
@@ -21,11 +26,12 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows, key_of
+from keras_bert.data.readers import reviews
 from keras_bert.data.readers.inputs import detect_task
-from keras_bert.data.readers.texts import iter_texts
+from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts
 from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
-from keras_bert.evaluation.report import Report, make_report
+from keras_bert.evaluation.report import Report, make_report, unscored_report
 from keras_bert.io import files
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
@@ -46,14 +52,17 @@ def train(options: TrainOptions) -> Predictor:
     """Does what `keras-bert train` does, and returns the model as `load` would.
 
     `train_file` is a path, a DataFrame, an Arrow table, a list of dicts, or a list of those. The
-    result's `report` holds the figures, and a notebook shows it as the page.
+    result's `report` holds the figures, and a notebook shows it as the page. With `labels`, a list
+    of names or a dict from names to descriptions, rows need no label.
     """
     with telling():
-        return _Command(options).run()
+        return (_Command if options.labels is None else _LabellingCommand)(options).run()
 
 
 class _Command:
     """The constructor reads, checks and chooses all that it can before the long work."""
+
+    _UNLABELLED = "--unlabelled_file"
 
     def __init__(self, options: TrainOptions) -> None:
         self.options, self.choices = options, Choices(options.effort, vars(options))
@@ -61,7 +70,7 @@ class _Command:
         stored, data = self._read()
         labels = matched_labels(stored.settings.labels, data.settings.labels)
         stored = stored.replace(settings=stored.settings.replace(labels=labels))
-        self.source, self.learnt = stored.source, learnt_by(stored)
+        self.source, self.learnt = stored.source, self._learnt_by(stored)
         self.earlier = stored.settings if starting_model.does_same_job(stored, data) else None
         if self.earlier:
             start, data = starting_model.for_retraining(stored, data)
@@ -79,6 +88,7 @@ class _Command:
             "training data": examples_digest([*data.examples, *data.off_topic]),
             "--eval_file": examples_digest(self.dev.examples if self.dev else ()),
             "--unlabelled_file": digest(self.unlabelled),
+            "--labels": self._categories(),
             **options.decisive_flags(),
         }
 
@@ -87,7 +97,7 @@ class _Command:
         with self.cache.claimed(self.identity, self.start) as is_open:
             if not is_open:
                 return load(path)
-            trained = ModelSelection(
+            selection = self._selection(
                 validation=self.validation,
                 start=self.start,
                 known_labels=self.earlier.labels if self.earlier else (),
@@ -95,24 +105,49 @@ class _Command:
                 recipe=self.recipe,
                 must_fine_tune=bool(self.options.num_train_epochs),
                 needs_score=self.dev is None,
-                unlabelled=self.unlabelled,
                 pretrain=self._pretrain,
                 cache=self.cache,
                 choices=self.choices,
-            ).run()
+            )
+            trained = selection.run()
             learnt = self.learnt.with_rows(self.data.keys[row] for row in trained.rows)
             learnt = learnt.with_rows(map(self.data.spec.key, self.data.off_topic))
             self.cache.publish(trained.model, learnt)
             model = load(path)
             model.report = report = self._report(model, trained, learnt)
             page = self.cache.write_report(report, self.source)
-        print(report.summary, flush=True)
+            print(report.summary, flush=True)
+            self._write_sheets(trained)
         logging.info("The model is in %s, and its report in %s.", path, page)
         return model
+
+    def _selection(self, **shared: Any) -> ModelSelection:
+        return ModelSelection(unlabelled=self.unlabelled, **shared)
+
+    def _learnt_by(self, stored: Checkpoint) -> LearntRows:
+        return learnt_by(stored)
+
+    def _categories(self) -> str | None:
+        return None
+
+    def _texts(self) -> Sequence[Example]:
+        return self.data.rows
+
+    def _can_test_fine_tuning(self) -> bool:
+        return self.validation.split.is_representative
+
+    def _write_sheets(self, trained: Trained) -> None:
+        if trained.on_most_rows and (sheet := suspects_sheet(trained.on_most_rows)):
+            logging.info(
+                "%s lists labels that may be wrong. Fill in the right ones, and name it last in "
+                "--train_file.",
+                self.cache.folder.write_result(reviews.SUSPECTS, sheet),
+            )
 
     def _read(self) -> tuple[Checkpoint, Dataset]:
         """Returns the starting model and the training data. Each may depend on the other."""
         options = self.options
+        reviews.refuse_picked_rows(options.train_file, options, FIRST_TEXT_NAMES)
         stored = stored_checkpoint(options) if options.init_checkpoint else None
         asks_for_labels = options.problem_type or options.label_separator
         task, table = options.task or ("classification" if asks_for_labels else None), None
@@ -199,7 +234,7 @@ class _Command:
         data, long_text = self.data, self.options.long_text
         if long_text and (data.settings.pairs or not data.spec.link):
             raise InputError("--long_text is for labels on single texts. Leave it out.")
-        length = defaults.length_for(self.choices, start, data.rows)
+        length = defaults.length_for(self.choices, start, self._texts())
         settings = start.settings.updated(max_seq_length=length, long_text=long_text)
         return start.replace(settings=settings)
 
@@ -221,7 +256,7 @@ class _Command:
             "more would add little with so few rows a class": (
                 data.spec.is_few_shot(data) and has_good_vectors and options.effort == "normal"
             ),
-            "nothing could show whether more helps": not self.validation.split.is_representative,
+            "nothing could show whether more helps": not self._can_test_fine_tuning(),
         }
         why = next((why for why, applies in reasons.items() if applies), None)
         if can_probe and why and (options.num_train_epochs == 0 or not asked):
@@ -264,7 +299,7 @@ class _Command:
             self.dev.warn_of_off_topic_overlap(learnt)
             unlabelled = set(map(key_of, self.unlabelled))
             seen = sum(key_of(row.text) in unlabelled for row in self.dev.rows)
-            note = f"{seen:,} of them are also in --unlabelled_file, which may flatter the model."
+            note = f"{seen:,} of them are also in {self._UNLABELLED}, which may flatter the model."
             if seen:
                 logging.warning("The model is scored on --eval_file. %s", note)
             return report(
@@ -291,3 +326,90 @@ class _Command:
             training=data.subset(np.setdiff1d(np.arange(len(data)), trained.held_out)).rows,
             folds=self.validation.split.folds[trained.held_out] % FOLDS,
         )
+
+
+class _LabellingCommand(_Command):
+    """With --labels, any share of the texts has a label, and only some of those can test."""
+
+    _UNLABELLED = "--train_file without a label"
+
+    def _read(self) -> tuple[Checkpoint, Dataset]:
+        options = self.options
+        assert options.labels is not None
+        pool = Pool.read(
+            *(options.train_file, options.labels, options),
+            *(options.out_of_scope_label, options.random_seed),
+        )
+        why = f"--labels names them, and {len(pool.data):,} of {len(pool.texts):,} texts have one"
+        self.choices.note("The task", f"single label, with {len(pool.categories)} labels", why)
+        name = defaults.checkpoint_for(self.choices, CHECKPOINTS, pool.texts)
+        stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
+        self.pool = dataclasses.replace(pool, learnt=learnt_by(stored))
+        if stored.settings.labels:
+            message = "With --labels, only the encoder of %s is used, and no head or target of it."
+            logging.warning(message, stored.source)
+            settings = Settings(task="embedding", pooling=stored.settings.pooling)
+            stored = starting_model.without_head(stored).replace(settings=settings)
+        return stored, self.pool.data
+
+    def _unlabelled_texts(self) -> list[str]:
+        return [text.text for text in self.pool.texts if text.label is None]
+
+    def _learnt_by(self, stored: Checkpoint) -> LearntRows:
+        return self.pool.learnt
+
+    def _categories(self) -> str:
+        """How each row was picked decides the score, so that tells runs apart too."""
+        return digest([self.pool.categories, list(map(picked_as, self.pool.texts))])
+
+    def _texts(self) -> Sequence[Example]:
+        return self.pool.texts
+
+    def _validation(self, data: Dataset) -> CrossValidation:
+        options, split = self.options, self.pool.split(self.options.random_seed)
+        assert data.spec.link is not None
+        self.pool.check_precision(options.target_precision)
+        held_out = int(np.isin(split.folds, split.tested).sum())
+        check_precision(data.spec.link, options.target_precision, held_out)
+        if split.tested:
+            return CrossValidation(data, split, options.target_precision)
+        return CrossValidation(data, split, fixed=Calibration(data.spec.link))
+
+    def _can_test_fine_tuning(self) -> bool:
+        return self.pool.can_test_fine_tuning
+
+    def _recipe(self, stored: Checkpoint) -> Recipe | None:
+        asked = self.options.changed(_FINE_TUNING_FLAGS)
+        if asked and self.options.num_train_epochs != 0:
+            self.pool.check_fine_tuning(asked[0])
+        return super()._recipe(stored)
+
+    def _selection(self, **shared: Any) -> LabellingRound:
+        self.round = LabellingRound(pool=self.pool, unlabelled=(), **shared)
+        return self.round
+
+    def _report(self, model: Predictor, trained: Trained, learnt: LearntRows) -> Report:
+        if self.dev is None and trained.results is None:
+            assert self.data.spec.report is not None
+            return unscored_report(
+                *(self.data.spec.report, self.round.categories()),
+                model=self.options.output_dir,
+                needs=self.pool.labels_needed(),
+                choices=self.choices,
+            )
+        report = super()._report(model, trained, learnt)
+        uncalibrated = "Too few training rows have labels to calibrate its scores."
+        note = uncalibrated * (trained.results is None) if self.dev else self.pool.method()
+        report["method"] = f"{report['method']} {note}".strip()
+        return report
+
+    def _write_sheets(self, trained: Trained) -> None:
+        if trained.results is not None and self.dev is None and (method := self.pool.method()):
+            logging.info("The rows that gave the score: %s", method)
+        super()._write_sheets(trained)
+        if sheet := self.round.label_next():
+            logging.info(
+                "Fill in the empty labels of %s. Then train again with that file added to "
+                "--train_file, after a comma, and another --output_dir.",
+                self.cache.folder.write_result(reviews.LABEL_NEXT, sheet),
+            )

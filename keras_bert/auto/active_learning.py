@@ -14,9 +14,9 @@ LEAST_TO_SCORE = 30
 _RANDOM_ONE_IN = 5
 
 
-def random_order(texts: Sequence[str]) -> np.ndarray:
+def random_order(texts: Sequence[str], seed: int) -> np.ndarray:
     """Returns a shuffle that is the same in every round, however the files are ordered."""
-    return np.argsort([digest(key_of(text)) for text in texts], kind="stable")
+    return np.argsort([digest((seed, key_of(text))) for text in texts], kind="stable")
 
 
 def reserve_size(texts: int) -> int:

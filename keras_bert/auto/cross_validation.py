@@ -19,7 +19,7 @@ T = TypeVar("T", covariant=True)
 
 FOLDS = 5
 _MANY_ROWS = 5000  # From here on, a tenth of the rows is enough to test on and little to give up.
-_ENOUGH_TO_TEST = 600
+ENOUGH_TO_TEST = 600
 
 
 def deal_folds(
@@ -70,7 +70,7 @@ class Split:
 
         count = min(folds.max() + 1, 1 if is_large else FOLDS)
         if count and not is_thorough:
-            count = min(count, math.ceil(_ENOUGH_TO_TEST / np.sum(folds == 0)))
+            count = min(count, math.ceil(ENOUGH_TO_TEST / np.sum(folds == 0)))
         is_representative = count > 0
         if count and (is_retraining or is_learnt.any()) and link and link.gives_probabilities:
             labels = data.settings.labels

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +24,7 @@ _REASONS = {
     DISTILROBERTA: "it reads capitals, and is strong for its size",
 }
 _EFFORTS = ("quick", "normal", "thorough")
+_FEW_WORDS = 100
 
 
 class Choices(list[tuple[str, object, str]]):
@@ -67,7 +68,17 @@ def is_english(rows: Sequence[Example]) -> bool:
     if sum(map(str.isascii, letters)) < 0.9 * len(letters):
         return False
     known = read_vocabulary(MINILM).ids
-    return sum(word in known for word in words) >= 0.72 * len(words)
+    is_known = [word in known for word in words]
+    if len(words) < _FEW_WORDS:  # Such as the names of categories, which are mostly rare words.
+        is_known = [word in known or _is_compound(word, known) for word in words]
+    return sum(is_known) >= 0.72 * len(words)
+
+
+def _is_compound(word: str, known: Collection[str]) -> bool:
+    """Whether it is a known word with an English affix, or two known words, as `chargeback` is."""
+    stem = re.sub(r"^(re|un|up|on|off|pre|de)|(s|ing|ed|ment|up|in|out)$", "", word)
+    splits = ((word[:cut], word[cut:]) for cut in range(4, len(word) - 3))
+    return (len(stem) > 2 and stem in known) or any(a in known and b in known for a, b in splits)
 
 
 def checkpoint_for(choices: Choices, defaults: DefaultCheckpoints, rows: Sequence[Example]) -> str:

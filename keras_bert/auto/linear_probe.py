@@ -150,14 +150,14 @@ class LinearProbe:
 
     def out_of_fold(self, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
         """`share` is how much of the other folds' rows each head is trained on."""
-        return self._predict(self.validation.split.folds, folds, share)
+        return self.predict(self.validation.split.folds, folds, share)
 
     @functools.cached_property
     def on_all_rows(self) -> OutOfFold:
         folds = np.where((folds := self.validation.split.folds) < 0, -1, folds % FOLDS)
-        return self._predict(folds, range(folds.max() + 1))
+        return self.predict(folds, range(folds.max() + 1))
 
-    def _predict(self, fold_of: np.ndarray, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
+    def predict(self, fold_of: np.ndarray, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
         rows, logits = [], []
         for fold in folds:
             others = np.random.default_rng(0).permutation(np.flatnonzero(fold_of != fold))

@@ -1,12 +1,15 @@
 """The flags of the commands that fine-tune: the `run_*` trainers, `train` and `distill`."""
 
 import dataclasses
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from keras_bert.checkpoints.settings import LongText
 from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 from keras_bert.config import Pooling, ProblemType
-from keras_bert.data.tables.sources import Source, SourceOptions, TableOptions
+from keras_bert.data.tables.sources import InMemory, Source, SourceOptions, TableOptions
+from keras_bert.io import files
+from keras_bert.io.text_files import extension
 from keras_bert.training.options import CallbackOptions, DeviceOptions, LoopOptions
 
 TABLE_LAYOUT = [field.name for field in TableOptions.flags() if field.name != "encoding"]
@@ -210,6 +213,11 @@ class TrainOptions(AutomaticOptions):
         None, "classification, tagging or question_answering, if the data doesn't show which."
     )
     problem_type: ProblemType | None = option(None, "The kind of label, if it doesn't show.")
+    labels: Source | None = option(
+        None,
+        "The categories' names with commas, or a table of label and description. Rows then need "
+        "no label.",
+    )
     out_of_scope_label: str | None = option(
         None, "The label of the rows that belong to no class. They sharpen `in_scope`."
     )
@@ -222,6 +230,33 @@ class TrainOptions(AutomaticOptions):
     num_train_epochs: float | None = option(
         None, "Epochs to train for. 0 trains only a linear probe, for a classifier.", low=0
     )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", _as_table(self.labels))
+        super().__post_init__()
+
+    def check_flags(self) -> None:
+        if self.labels is None:
+            return
+        usual = {"task": "classification", "problem_type": "single_label"}
+        others = [name for name, value in usual.items() if getattr(self, name) != value]
+        reason = "beside --labels, which is for one label on a single text"
+        self.refuse([*others, "text_pair_column", "label_separator"], reason)
+        self.refuse(["unlabelled_file"], "beside --labels, where --train_file takes such files too")
+
+
+def _as_table(labels: Any) -> Any:
+    """Makes rows of names, or of a dict from names to descriptions. A table or its path stays."""
+    if isinstance(labels, str):
+        is_path = files.is_file(labels) or ("," not in labels and extension(labels))
+        labels = labels if is_path else [name for name in labels.split(",") if name.strip()]
+    if isinstance(labels, Mapping):
+        return [{"label": name, "description": words} for name, words in labels.items()]
+    if isinstance(labels, Iterable) and not (
+        isinstance(labels, str | InMemory) or hasattr(labels, "columns")
+    ):
+        return [x if isinstance(x, Mapping) else {"label": x} for x in labels]
+    return labels
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

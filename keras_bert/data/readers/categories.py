@@ -79,8 +79,8 @@ def _from_table(source: Source, layout: TableOptions) -> list[tuple[Category, st
 
 def read_partly_labelled(
     source: Source, options: TableOptions, labels: Sequence[str]
-) -> tuple[list[Example], str]:
-    """Returns each distinct text, with one of `labels` or None, and the name of the label's column.
+) -> list[Example]:
+    """Returns each distinct text, with one of `labels` or None.
 
     Review sheets among the sources give their labels to the rows that they came from.
     """
@@ -103,9 +103,10 @@ def read_partly_labelled(
     if not (rows := [row for row in rows if row.text(columns.text).strip()]):
         raise InputError(f"{source} has no texts. Check that it is the right file.")
     named = [None if is_blank(row, label) else read_label(row, label) for row in rows]
-    spelling = _as_listed({x: row for row, x in zip(rows, named, strict=True) if x}, labels)
-    examples = [columns.example(row, x and spelling[x]) for row, x in zip(rows, named, strict=True)]
-    return distinct(examples), label
+    first_uses = {x: row for row, x in zip(rows[::-1], named[::-1], strict=True) if x}
+    spelling = _as_listed(first_uses, labels)
+    pairs = zip(rows, named, strict=True)
+    return _distinct([columns.example(row, x and spelling[x], [label]) for row, x in pairs])
 
 
 def _open(part: str | InMemory, options: TableOptions) -> Table:
@@ -131,7 +132,7 @@ def _as_listed(uses: Mapping[str, Row], labels: Sequence[str]) -> dict[str, str]
     return spelling
 
 
-def distinct(examples: Sequence[Example]) -> list[Example]:
+def _distinct(examples: Sequence[Example]) -> list[Example]:
     """Keeps the first row of each text and label. A text that has a label isn't unlabelled too."""
     labelled = {key_of(x.text) for x in examples if x.label is not None}
     kept: dict[object, Example] = {}

@@ -41,12 +41,12 @@ def row_key(*texts: str | None) -> str:
     return "k" + hashlib.sha256(ascii(key).encode()).hexdigest()[:12]
 
 
-def sheet_text(rows: Sequence[Cells], columns: Sequence[str], labels: Collection[str]) -> str:
+def sheet_text(rows: Sequence[Cells], labels: Collection[str]) -> str:
     """Returns a sheet's content. Its `labels` columns are empty, and ours follow them."""
     ours = [name for name in OUR_COLUMNS if any(name in row for row in rows)]
-    own = [name for name in columns if name not in (*labels, *OUR_COLUMNS)]
+    own = {name: None for row in rows for name in row if name not in (*labels, *OUR_COLUMNS)}
     emptied = (({**row, **dict.fromkeys(labels)}, {}) for row in rows)
-    write_results(file := io.BytesIO(), [*own, *labels, *(ours or [SUGGESTED, ROW_KEY])], emptied)
+    write_results(file := io.BytesIO(), [*own, *labels, *ours], emptied)
     return file.getvalue().decode()
 
 
@@ -71,6 +71,16 @@ def split_off_sheets(
     names = (*names, *filter(None, [options.text_column]))
     every = [(x, _as_sheet(x, options, names) if is_table(x) else None) for x in parts(source)]
     return [x for x, sheet in every if sheet is None], [sheet for _, sheet in every if sheet]
+
+
+def refuse_picked_rows(source: Source, options: TableOptions, names: Collection[str]) -> None:
+    """Without --labels, every row would count in the score."""
+    for sheet in split_off_sheets(source, options, names)[1]:
+        if sheet.find(PICKED):
+            raise InputError(
+                f"{sheet.path} comes from a run with --labels, and its rows are no fair sample. "
+                "Pass the same --labels again."
+            )
 
 
 def reviewed(
@@ -99,7 +109,7 @@ def reviewed(
             cells = {x: as_text(row.cells.get(y), row.place, y).strip() for x, y in ours.items()}
             if (key := row_key(*map(row.text, columns))) not in positions:
                 key = cells[ROW_KEY] if cells.get(ROW_KEY) in positions else key
-            if key not in positions and is_filled:
+            if key not in positions and (is_filled or not has_input):
                 spelled = {x: row.cells[y] for x, y in zip(texts, columns, strict=True)}
                 own = {x: y for x, y in row.cells.items() if x not in (*ours.values(), *theirs)}
                 positions[key] = [len(rows)]

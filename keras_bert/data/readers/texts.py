@@ -49,6 +49,7 @@ class Example:
     source: Source = dataclasses.field(default="", compare=False)  # The one table that holds it.
     cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)  # Its row.
     sheet_row: int | None = dataclasses.field(default=None, compare=False)  # In CSV and workbooks.
+    label_columns: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # Of `cells`.
 
     @property
     def place(self) -> str:
@@ -65,7 +66,9 @@ class _Columns:
     def rows(self, table: Table, *labels: str | None) -> Iterator[Row]:
         return table.rows_using(self.text, self.text_pair, self.id, *labels, fix=self.fix)
 
-    def example(self, row: Row, label: Label | None = None) -> Example:
+    def example(
+        self, row: Row, label: Label | None = None, label_columns: Sequence[str] = ()
+    ) -> Example:
         return Example(
             text=row.text(self.text),
             text_pair=row.text(self.text_pair) if self.text_pair else None,
@@ -75,6 +78,7 @@ class _Columns:
             source=row.path,
             cells=row.cells,
             sheet_row=row.sheet_row,
+            label_columns=tuple(label_columns),
         )
 
 
@@ -196,7 +200,8 @@ def read_labelled(
     labels = read_labels(
         rows, labelled, options, problem_type, start_labels=start_labels, model_labels=model_labels
     )
-    examples = [x for x in map(columns.example, rows, labels) if x.label is not None]
+    pairs = zip(rows, labels, strict=True)
+    examples = [columns.example(row, x, labelled) for row, x in pairs if x is not None]
     if not examples:
         raise InputError(f"{table.path} has no row with a label. Name a file that has.")
     if skipped := len(rows) - len(examples):

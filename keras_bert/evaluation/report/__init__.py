@@ -13,8 +13,9 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import baselines, figures, reasons, traffic
 from keras_bert.evaluation.classification import marks
 from keras_bert.evaluation.intervals import Metric
-from keras_bert.evaluation.report import comparison, findings, page, scope
+from keras_bert.evaluation.report import comparison, findings, page, scope, unscored
 from keras_bert.evaluation.report.card import model_card as model_card
+from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.text_files import extension
@@ -27,11 +28,15 @@ class Report(dict[str, Any]):
 
     @property
     def html(self) -> str:
+        if self.get("kind") == unscored.KIND:
+            return page.render_unscored(self)
         return (page.render_traffic if self.get("kind") == _TRAFFIC else page.render)(self)
 
     @property
     def summary(self) -> str:
         """The main findings in words, without any row's text."""
+        if self.get("kind") == unscored.KIND:
+            return "\n".join([unscored.headline(self), *(x.line for x in unscored.findings(self))])
         if self.get("kind") == _TRAFFIC:
             lines = (finding.line for finding in scope.traffic_findings(self))
             return "\n".join([scope.traffic_headline(self), *lines])
@@ -179,6 +184,33 @@ def traffic_report(
         trained_on=trained_on,
         out_of_scope_label=out_of_scope_label,
         topics=traffic.topics(outside, embed),
+        choices=_described(choices),
+    )
+
+
+def unscored_report(
+    spec: ReportSpec,
+    categories: Sequence[Mapping[str, Any]],
+    *,
+    model: str,
+    needs: str,
+    choices: Sequence[tuple[str, object, str]] = (),
+) -> Report:
+    """Reports on a classifier that no rows can test yet. `needs` says what a score takes.
+
+    A category has its `label`, counts of the texts `labelled` and `answered` so, and some `texts`.
+    """
+    return Report(
+        model=figures.short_names(model)[0],
+        kind=unscored.KIND,
+        spec=spec.as_json(),
+        pairs=False,
+        examples=sum(category["answered"] for category in categories),
+        labelled=sum(category["labelled"] for category in categories),
+        needs=needs,
+        categories=list(categories),
+        intervals={},
+        comparison=None,
         choices=_described(choices),
     )
 

@@ -17,6 +17,10 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(@.+)?", re.ASCII)
 # A flag that is a number or a switch. Any other choice might hold a path or a user's words.
 _HYPERPARAMETER = re.compile(r"--\w+=(true|false|[\d.e+-]+)", re.ASCII)
+_UNSCORED = (
+    "## Evaluation",
+    "Too few texts had labels to measure its accuracy, and its scores are not calibrated.",
+)
 
 
 def model_card(figures: Figures, *, folder: files.Path, base_model: str | None = None) -> str:
@@ -35,7 +39,8 @@ def model_card(figures: Figures, *, folder: files.Path, base_model: str | None =
         eval_results=[
             EvalResult(spec.pipeline_tag, "custom", "custom", x.removeprefix("eval_"), figures[x])
             for x in figures["intervals"]
-        ],
+        ]
+        or None,
     )
     purpose = spec.purpose.format(input="a pair of texts" if figures["pairs"] else "a text")
     arguments = spec.arguments or '["A text."]' + ', ["Its second text."]' * figures["pairs"]
@@ -46,7 +51,7 @@ def model_card(figures: Figures, *, folder: files.Path, base_model: str | None =
         + (f", from `{base[1]}`." if base else "."),
         "```python\nimport keras_bert\n\n"
         f'keras_bert.load("path/to/this/folder").predict({arguments})\n```',
-        *_results(figures),
+        *(_results(figures) if figures["intervals"] else _UNSCORED),
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from importlib import resources
 
-from keras_bert.evaluation.report import findings, listings, scope, search, wording
+from keras_bert.evaluation.report import findings, listings, scope, search, unscored, wording
 from keras_bert.evaluation.report.listings import paragraphs
 from keras_bert.evaluation.report.markup import Axis, Dot, Html, Section, bar, chart, table, tag
 from keras_bert.evaluation.report.wording import Figures, counted, percent, plural
@@ -30,6 +30,11 @@ def render_traffic(figures: Figures) -> str:
     about = f"Answers to {wording.quoted(figures['source'])}. {scope.traffic_headline(figures)}"
     makers = scope.topics, scope.label_mix, _choices
     return _page(figures, about, scope.traffic_summary(figures), makers)
+
+
+def render_unscored(figures: Figures) -> str:
+    makers = unscored.categories, _choices
+    return _page(figures, unscored.headline(figures), unscored.summary(figures), makers)
 
 
 def _page(

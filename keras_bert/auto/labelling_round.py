@@ -1,0 +1,173 @@
+"""One round of `train --labels`: the model that the pool gives so far, and what to label next."""
+
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+from absl import logging
+
+from keras_bert.auto import active_learning, label_propagation, scope, starting_model
+from keras_bert.auto.calibration import Calibration
+from keras_bert.auto.cross_validation import FOLDS, Selection, deal_folds
+from keras_bert.auto.label_propagation import PropagatingProbe
+from keras_bert.auto.labelling import Pool, picked_as
+from keras_bert.auto.linear_probe import LinearProbe
+from keras_bert.auto.model_selection import FineTuning, ModelSelection, Trained
+from keras_bert.auto.stored_vectors import embedder_identity, vectors_of
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.data.readers import reviews
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs.spec import Dataset
+
+# A name's vector is the mean of these. A bare word is less like the texts than a sentence is.
+_TEMPLATES = ("{}", "This text is about {}.", "Topic: {}")
+_SAME_MEANING = 0.9  # The cosine of two names.
+_LEAST_FOR_A_SCOPE = 2 * FOLDS
+_TYPICAL_TEXTS = 3
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LabellingRound(ModelSelection):
+    pool: Pool
+
+    def run(self) -> Trained:
+        """Wrong labels are looked for among all rows, though only the fair ones give the score."""
+        trained, data = super().run(), self.pool.data
+        if trained.results is None:
+            return trained
+        folds = deal_folds(data.keys, data.spec.strata(data.examples), FOLDS, seed=0)
+        return trained._replace(on_most_rows=self.probe.predict(folds, range(FOLDS)).results())
+
+    @functools.cached_property
+    def probe(self) -> PropagatingProbe:
+        pool, embedder = self.pool, starting_model.embedder_of(self.start)
+        described, names = self._name_vectors(embedder)
+        texts, identity = [row.text for row in pool.texts], embedder_identity(self.start)
+        self.cache.folder.check_owner()
+        vectors = vectors_of(texts, embedder.embed, identity, pool.folders, self.cache.folder.path)
+        assert pool.data.spec.link is not None
+        return PropagatingProbe(
+            validation=self.validation,
+            start=self.start,
+            link=pool.data.spec.link,
+            vectors=vectors[pool.labelled],
+            targets=self.validation.targets,
+            label_vectors=names,
+            is_new=np.ones(len(pool.categories), bool),
+            C=label_propagation.C,
+            described=described,
+            pool=vectors,
+            positions=pool.labelled,
+            graph=label_propagation.neighbour_graph(vectors),
+        )
+
+    def _name_vectors(self, embedder: Pipeline) -> tuple[np.ndarray, np.ndarray]:
+        """Returns which categories have words, and their vectors. Warns of two that are alike."""
+        categories = [category for category in self.pool.categories if category.text]
+        described = np.flatnonzero([bool(category.text) for category in self.pool.categories])
+        phrases = [template.format(x.text) for x in categories for template in _TEMPLATES]
+        each = embedder.embed(phrases).reshape(-1, len(_TEMPLATES), self.start.config.hidden_size)
+        cosines, lacking = each[:, 0] @ each[:, 0].T, self.pool.without_rows
+        alike = [
+            f"{first.name!r} and {second.name!r}"
+            for (i, first), (j, second) in itertools.combinations(enumerate(categories), 2)
+            if cosines[i, j] > _SAME_MEANING and (first.name in lacking or second.name in lacking)
+        ]
+        if alike:
+            logging.warning(
+                "To the model, these categories mean nearly the same: %s. Merge them, describe "
+                "how they differ, or label a few rows of each.",
+                "; ".join(alike[:5]) + "; and more" * (len(alike) > 5),
+            )
+        means = each.mean(axis=1)
+        return described, means / np.linalg.norm(means, axis=1, keepdims=True)
+
+    def _say_how_long(self, embedder: Pipeline) -> None:
+        if self.recipe:
+            super()._say_how_long(embedder)
+
+    def _probe(
+        self, data: Dataset, start: Checkpoint, embedder: Pipeline
+    ) -> Selection[LinearProbe]:
+        return Selection(self.probe)
+
+    @functools.cached_property
+    def _logits(self) -> np.ndarray:
+        """Of every text, from the probe on all labels."""
+        return self.probe.head(np.arange(len(self.pool.data))).logits(self.probe.pool)
+
+    def _with_scope(self, trained: Trained, estimator: LinearProbe | FineTuning) -> Trained:
+        """A few labels don't show how far a class reaches, so all texts count, by pseudo-label."""
+        if isinstance(estimator, FineTuning):
+            return super()._with_scope(trained, estimator)
+        pool, data, labels = self.pool, self.pool.data, self.start.settings.labels
+        kept = np.flatnonzero([text.label in (None, *labels) for text in pool.texts])
+        if len(kept) < _LEAST_FOR_A_SCOPE:
+            logging.warning("There are too few texts to tell what is in scope. Add more.")
+            return trained
+        answers = Calibration(self.probe.link).results(self._logits[kept], labels)
+        rows = [
+            dataclasses.replace(pool.texts[row], label=pool.texts[row].label or answer["label"])
+            for row, answer in zip(kept, answers, strict=True)
+        ]
+        every, positions = dataclasses.replace(data, examples=rows), np.arange(len(rows))
+        fitting = scope.ScopeFitting.of(every, trained.model, self.probe.pool[kept])
+        model, of_pool = fitting.cross_validated(
+            *(trained.model, positions, positions, positions % FOLDS, every.score(answers)),
+            lambda fold: fitting,
+        )
+        if trained.results is None:
+            return trained._replace(model=model)
+        assert of_pool.in_scope is not None
+        in_scope = of_pool.in_scope[np.searchsorted(kept, pool.labelled[trained.held_out])]
+        confident = trained.results.confident
+        results = dataclasses.replace(
+            trained.results,
+            in_scope=in_scope,
+            confident=None if confident is None else confident & in_scope,
+            off_topic=of_pool.off_topic,
+        )
+        return trained._replace(model=scope.with_shares(model, results), results=results)
+
+    def label_next(self) -> str | None:
+        """Returns the content of `label_next.csv`, or None if every text has a label."""
+        pool, probe, count = self.pool, self.probe, active_learning.ROWS_A_ROUND
+        reserve, others = pool.candidates()
+        # What is picked must not depend on the rows that give the score.
+        rows = np.flatnonzero([picked_as(row) != reviews.RANDOM for row in pool.data.rows])
+        fair = pool.fair_rows
+        wanted = min(active_learning.random_rows_wanted(len(pool.data), fair), len(reserve))
+        informative = active_learning.most_informative(
+            probe.head(rows).logits(probe.pool),
+            probe.graph,
+            np.array(others, int),
+            pool.labelled[rows],
+            count - wanted,
+        )
+        picks = dict.fromkeys(informative, reviews.INFORMATIVE)
+        picks |= dict.fromkeys(reserve[: count - len(informative)], reviews.RANDOM)
+        labels = pool.data.settings.labels
+        sheet = [
+            {
+                **(pool.texts[row].cells or {}),
+                reviews.SUGGESTED: labels[self._logits[row].argmax()],
+                reviews.PICKED: picks[row],
+                reviews.ROW_KEY: reviews.row_key(pool.texts[row].text),
+            }
+            # Like texts stand together, and someone who stops halfway has rows of both kinds.
+            for row in sorted(picks, key=lambda row: self._logits[row].argmax())
+        ]
+        return reviews.sheet_text(sheet, pool.texts[0].label_columns) if sheet else None
+
+    def categories(self) -> list[dict[str, object]]:
+        """Describes what the probe makes of each category, for a report that has no score."""
+        answers, logits, pool = self._logits.argmax(axis=1), self._logits, self.pool
+        described = []
+        for index, category in enumerate(pool.categories):
+            rows = np.flatnonzero(answers == index)
+            typical = rows[np.argsort(-logits[rows, index])[:_TYPICAL_TEXTS]]
+            facts = {"labelled": pool.counts[category.name], "answered": len(rows)}
+            texts = [pool.texts[row].text for row in typical]
+            described.append({"label": category.name, **facts, "texts": texts})
+        return described

@@ -1,0 +1,119 @@
+import csv
+import io
+
+import pytest
+
+from keras_bert import InputError
+from keras_bert.data.readers import reviews
+from keras_bert.data.readers.categories import Category, read_categories, read_partly_labelled
+from keras_bert.data.readers.texts import read_labelled
+from keras_bert.data.tables.sources import TableOptions, as_source
+
+LABELS = ["card_arrival", "refund"]
+TEXTS = ["@bank where is my card?", "=money back ", "Café\nagain", "007", "Never asked"]
+FILLED = {TEXTS[0]: "card_arrival", TEXTS[1]: "refund", TEXTS[2]: None, TEXTS[3]: "refund"}
+
+
+def save(path, rows, encoding="utf-8", **dialect):
+    with open(path, "w", encoding=encoding, newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), **dialect)
+        writer.writeheader()
+        writer.writerows(rows)
+    return str(path)
+
+
+def sheet(labels, **ours):
+    """Returns the rows that a spreadsheet shows, with the labels typed in."""
+    ours = {reviews.SUGGESTED: "refund"} | (ours or {reviews.PICKED: reviews.RANDOM})
+    rows = [{"text": x, **ours, reviews.ROW_KEY: reviews.row_key(x)} for x in labels]
+    shown = csv.DictReader(io.StringIO(reviews.sheet_text(rows, ["label"]).lstrip("\ufeff")))
+    return [row | {"label": x or ""} for row, x in zip(shown, labels.values(), strict=True)]
+
+
+def read(*paths, **flags):
+    return read_partly_labelled(",".join(paths), TableOptions(**flags), LABELS)
+
+
+@pytest.fixture
+def texts(tmp_path):
+    return save(tmp_path / "texts.csv", [{"text": text} for text in TEXTS])
+
+
+def test_a_sheet_guards_formulas_and_leaves_the_label_empty():
+    rows = sheet(dict.fromkeys(TEXTS))
+    assert [row["text"] for row in rows[:2]] == ["'@bank where is my card?", "'=money back "]
+    assert list(rows[0]) == ["text", "label", "suggested_label", "picked_as", "row_key"]
+
+
+@pytest.mark.parametrize(
+    ("change", "dialect"),
+    [
+        (str, {}),
+        (str.strip, {"delimiter": ";", "lineterminator": "\n"}),
+        (lambda x: x.removeprefix("'"), {"delimiter": "\t", "encoding": "utf-8-sig"}),
+        (lambda x: {"007": "7", "'=money back ": "#NAME?"}.get(x, x), {}),
+    ],
+)
+def test_a_sorted_and_resaved_sheet_labels_its_originals(texts, tmp_path, change, dialect):
+    rows = [row | {"text": change(row["text"])} for row in sheet(FILLED)[::-1]]
+    examples = read(texts, save(tmp_path / "filled.csv", rows, **dialect))
+    assert {x.text: x.label for x in examples} == FILLED | {"Never asked": None}
+    assert [x.cells.get(reviews.PICKED) for x in examples] == ["random"] * 4 + [None]
+
+
+def test_a_sheet_is_read_whatever_flags_the_input_needs(tmp_path):
+    rows = [{"Anfrage": "Café"}, {"Anfrage": "Tee"}]
+    texts = save(tmp_path / "texts.csv", rows, "cp1252", delimiter="|")
+    filled = [{"Anfrage": "Café", "label": "refund", "suggested_label": "", "row_key": ""}]
+    flags = {"encoding": "cp1252", "delimiter": "|", "text_column": "Anfrage"}
+    for encoding in ("utf-8-sig", "cp1252"):
+        examples = read(texts, save(tmp_path / "filled.csv", filled, encoding), **flags)
+        assert [(x.text, x.label) for x in examples] == [("Café", "refund"), ("Tee", None)]
+
+
+def test_a_later_sheet_wins_and_a_mended_row_stays_random(texts, tmp_path):
+    first = save(tmp_path / "first.csv", sheet(FILLED))
+    mended = sheet({TEXTS[0]: None, TEXTS[1]: "Card arrival "}, current_label="refund")
+    examples = read(texts, first, save(tmp_path / "second.csv", mended))
+    assert [x.label for x in examples] == ["card_arrival", "card_arrival", None, "refund", None]
+    assert examples[1].cells[reviews.PICKED] == "random"
+
+
+def test_rows_that_lost_their_mark_are_not_taken_for_random(texts, tmp_path):
+    bare = save(tmp_path / "label_next.csv", [{"text": "007", "label": "refund"}])
+    assert read(texts, bare)[3].cells[reviews.PICKED] == "informative"
+
+
+def test_suspects_mend_every_copy_of_a_row_without_labels_flag(tmp_path):
+    rows = [("@a", "x,y"), ("b", "y"), ("@A ", "x,y"), ("c", "x")]
+    data = save(tmp_path / "data.csv", [{"text": text, "label": x} for text, x in rows])
+    mended = save(tmp_path / "mended.csv", sheet({"@a": "z", "b": None}, current_label="x"))
+    examples = read_labelled(f"{data},{mended}", TableOptions(), problem_type="multi_label")
+    assert [x.label for x in examples] == [("z",), ("y",), ("z",), ("x",)]
+    assert examples[0].text == "@a"
+
+
+def test_a_label_that_is_not_listed_is_refused_at_its_place(texts, tmp_path):
+    filled = save(tmp_path / "filled.csv", sheet({"007": "refnud"}))
+    with pytest.raises(InputError, match=r"filled.csv, line 2: --labels has no 'refnud'"):
+        read(texts, filled)
+
+
+@pytest.mark.parametrize("name", ["LABEL_3", "A", "7", "class B", "Category12", "P1"])
+def test_a_code_says_nothing(name):
+    assert Category(name).text == ""
+    assert Category(name, "Late cards").text == "Late cards"
+
+
+def test_names_become_phrases():
+    names = ["cardArrival", "top_up", "HR", "R&D", "体育", "classes"]
+    assert [Category(x).text for x in names] == ["card Arrival", "top up", *names[2:]]
+
+
+@pytest.mark.parametrize(
+    "rows", [[("top_up", ""), ("Top up", "")], [("A", "Late cards"), ("B", "late cards")]]
+)
+def test_two_categories_that_are_one_are_refused(rows):
+    table = as_source([{"label": name, "description": words} for name, words in rows])
+    with pytest.raises(InputError, match="mean the same"):
+        read_categories(table, TableOptions())

@@ -1,0 +1,109 @@
+import random
+
+import pandas as pd
+import pytest
+
+import keras_bert
+from keras_bert import InputError
+from keras_bert.io.outputs import VECTORS
+from tests import support
+
+TOPICS = {"praise": support.GOOD, "blame": support.BAD, "place": support.CITIES}
+DESCRIPTIONS = {name: " ".join(words) for name, words in TOPICS.items()}
+
+
+def labelled(count, seed=0):
+    rng = random.Random(seed)
+    topics = rng.choices(list(TOPICS), k=count)
+    return {
+        "@" + support.sentence(rng, " ".join(rng.choices(TOPICS[x], k=4)), 3): x for x in topics
+    }
+
+
+TRUTH = labelled(300)
+TEST = [{"text": text, "label": label} for text, label in labelled(100, seed=1).items()]
+
+
+@pytest.fixture(scope="module")
+def flags(folders):
+    return {"init_checkpoint": folders(hidden_size=64), "labels": DESCRIPTIONS}
+
+
+@pytest.fixture(scope="module")
+def rounds(flags, tmp_path_factory):
+    """Each round's folder and model, for a user who fills in every sheet."""
+    home = tmp_path_factory.mktemp("rounds")
+    pd.DataFrame({"id": range(len(TRUTH)), "text": list(TRUTH)}).to_csv(home / "a.csv", index=False)
+    files, rounds = [home / "a.csv"], []
+    for folder in (home / f"round{number}" for number in range(4)):
+        rounds.append((folder, keras_bert.train(files, folder, **flags)))
+        sheet = pd.read_csv(path := folder / "label_next.csv")
+        assert sheet.label.isna().all()
+        sheet["label"] = sheet.text.str.removeprefix("'").map(TRUTH)
+        sheet.sort_values("text").to_csv(path, sep=";", index=False)
+        files.append(path)
+    return rounds
+
+
+def test_names_alone_give_a_model_and_no_score(rounds):
+    folder, model = rounds[0]
+    assert model.evaluate(TEST)["eval_accuracy"] > 0.7
+    assert model.predict(["a text"])[0].keys() == {"label", "scores", "in_scope"}
+    assert not [name for name in model.report if name.startswith("eval_")]
+    assert "which is 150 labels" in keras_bert.load(folder).report.summary
+    assert "No score yet" in (folder / "report.html").read_text()
+    assert "model-index" not in (folder / "README.md").read_text()
+
+
+def test_only_the_random_rows_give_the_score(rounds):
+    sheets = pd.concat(pd.read_csv(x / "label_next.csv", sep=";") for x, _ in rounds[:3])
+    assert sheets.id.nunique() == 150
+    assert sheets.picked_as.value_counts().to_dict() == {"informative": 120, "random": 30}
+    report = rounds[3][1].report
+    assert report["eval_examples"] == 30
+    assert "Another 120 labelled rows" in report["method"]
+    low, high = report["intervals"]["eval_accuracy"]
+    assert 0.7 < low <= rounds[3][1].evaluate(TEST)["eval_accuracy"] <= high
+
+
+def test_whatever_holds_texts_or_vectors_is_private(rounds):
+    folder = rounds[0][0]
+    ignored = (folder / ".gitignore").read_text().split()
+    text = pd.read_csv(folder / "label_next.csv", sep=";").text[0][2:].encode()
+    quoting = {x.name for x in folder.rglob("*") if x.is_file() and text in x.read_bytes()}
+    assert "label_next.csv" in quoting
+    assert {f"/{name}" for name in (*quoting, VECTORS)} <= set(ignored)
+
+
+def test_a_later_round_reads_the_vectors_and_mends_a_suspect(rounds, flags, tmp_path, capsys):
+    rows = pd.DataFrame({"text": list(TRUTH), "label": list(TRUTH.values())})
+    wrong = rows.label[:3].map({"praise": "place", "place": "blame", "blame": "place"})
+    rows.assign(label=[*wrong, *rows.label[3:]]).to_csv(data := rounds[0][0] / "all.csv")
+    keras_bert.train(data, tmp_path / "first", effort="quick", **flags)
+    assert "Embedding" not in capsys.readouterr().err
+    assert not (tmp_path / "first/label_next.csv").exists()
+    sheet = pd.read_csv(path := tmp_path / "first/suspects.csv")
+    assert set(sheet.text[:3].str.removeprefix("'")) == set(rows.text[:3])
+    sheet.assign(label=sheet.text.str.removeprefix("'").map(TRUTH)).to_csv(path, index=False)
+    start = {"init_checkpoint": flags["init_checkpoint"], "effort": "quick"}
+    report = keras_bert.train(f"{data},{path}", tmp_path / "second", **start).report
+    assert report["eval_examples"] == len(rows)
+    assert all(row["label"] == TRUTH[row["text"]] for row in report["suspects"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"target_precision": 0.9}, "can't be measured yet: it takes 30 .* there are 10"),
+        ({"num_train_epochs": 1}, "asks for fine-tuning"),
+        ({"labels": None}, "Pass the same --labels again"),
+        ({"labels": "praise,blame"}, "--labels has no 'place'"),
+        ({"labels": "praise"}, "two categories or more"),
+        ({"problem_type": "multi_label"}, "has no effect beside --labels"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_work(rounds, flags, tmp_path, changes, message):
+    files = [rounds[0][0].parent / "a.csv", rounds[0][0] / "label_next.csv"]
+    with pytest.raises(InputError, match=message):
+        keras_bert.train(files, tmp_path / "out", **flags | changes)
+    assert not (tmp_path / "out").exists()
