@@ -107,7 +107,7 @@ class _Command(SearchCommand):
             metrics = dev.evaluate(pipeline).to_dict()
             del metrics["eval_loss"], metrics["eval_mean_error"]  # They follow the labels' scale.
             return Evaluation(metrics)
-        collection = dev.examples[0].collection.of_queries(query.id for query in dev.examples)
+        collection = embedding.collection_of(dev.examples)
         search, depth = Search(collection, self._vectors), self.options.rerank_depth
         reranker = Reranker(pipeline, search, depth)
         first = search.candidates(max(depth, DEPTH), reads_to_the_end=False)
@@ -144,10 +144,17 @@ def _groups(collection: Collection) -> list[list[Example]]:
 def _by_best_passages(
     groups: list[list[Example]], pipeline: Pipeline, vectors: Vectors | None
 ) -> list[list[Example]]:
-    """Puts its best passage in the place of each document that is too long."""
+    """Puts its best passage in the place of each document that is too long.
+
+    Documents may share a passage, and the positive's is then no negative.
+    """
     pairs = ((x.text, str(x.text_pair)) for group in groups for x in group)
     read = best_passages(pipeline, pairs, vectors, 1)
-    return [
+    shortened = (
         [dataclasses.replace(x, text_pair=read[x.text, str(x.text_pair)][0]) for x in group]
         for group in groups
+    )
+    return [
+        [positive, *(x for x in negatives if x.text_pair != positive.text_pair)]
+        for positive, *negatives in shortened
     ]

@@ -69,10 +69,12 @@ def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bo
         return False
 
 
-def search_of(embedder: Predictor | None, queries: Sequence[Query]) -> retrieval.Search:
-    """With no embedder, there is only the search by keywords."""
-    collection = queries[0].collection.of_queries(query.id for query in queries)
-    return retrieval.Search(collection, embedder and retrieval.Vectors(embedder))
+def collection_of(queries: Sequence[Query]) -> Collection:
+    return queries[0].collection.of_queries(query.id for query in queries)
+
+
+def search_of(embedder: Predictor, queries: Sequence[Query]) -> retrieval.Search:
+    return retrieval.Search(collection_of(queries), retrieval.Vectors(embedder))
 
 
 def _trained_widths(embedder: Predictor) -> list[int]:
@@ -106,8 +108,9 @@ def with_and_without_reranker(
 def _score_rankings(
     settings: Settings, queries: Sequence[Query], answers: Sequence[Found]
 ) -> EvaluationResults:
-    collection = queries[0].collection.of_queries(query.id for query in queries)
-    results = retrieval.score_rankings(collection, (answer.ranking for answer in answers))
+    results = retrieval.score_rankings(
+        collection_of(queries), (answer.ranking for answer in answers)
+    )
     return dataclasses.replace(results, methods=answers[0].methods)
 
 
