@@ -16,7 +16,7 @@ Cells = Mapping[str, Any]
 # A spreadsheet runs a cell that starts so, unless it is a number. A text that looks as if it had
 # been escaped already is escaped too, so that reading can undo it.
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+@-](?!(?<=[+-])\d*[.,]?\d+([eE][+-]?\d+)?\Z))")
-_RESULT_COLUMN = re.compile(r"(predicted_)*(score(_.+)?|masks|embedding_0)")
+_RESULT_COLUMN = re.compile(r"(predicted_)*(score(_.+)?|masks|embedding_0|suggested_label)")
 _ENTITIES = re.compile(r'\[\]|\[\{"label": .*"start": .*')
 
 
