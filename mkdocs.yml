@@ -16,6 +16,7 @@ nav:
       - train.md
       - files.md
       - evaluation.md
+      - scope.md
       - python.md
       - migrating.md
   - Tasks:

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from keras_bert.config import ProblemType
 from keras_bert.data.tables.spellings import tidy
@@ -29,16 +29,6 @@ from keras_bert.task_specs.spec import MINILM
 from keras_bert.tasks.train import train
 
 __all__ = ["TextClassifier", "TextEmbedder", "TextRegressor"]
-
-
-def _columns(X: ArrayLike) -> list[list[str]]:
-    table = np.asarray(X, object)
-    if table.ndim not in (1, 2) or table.shape[1:] not in ((), (1,), (2,)):
-        raise InputError(f"X has the shape {table.shape}. Pass one column of texts, or two.")
-    columns = table.reshape(len(table), -1).T.tolist()
-    if others := [x for column in columns for x in column if not isinstance(x, str)]:
-        raise InputError(f'X holds {others[0]!r:.40}, which is no text. Use "" for a missing one.')
-    return columns
 
 
 def _label_name(value: object) -> str | None:
@@ -53,6 +43,19 @@ class _TakesTexts(BaseEstimator):
         tags.input_tags.string = tags.input_tags.one_d_array = True
         return tags
 
+    def _columns(self, X: ArrayLike, *, is_fitting: bool = False) -> list[list[str]]:
+        """As in scikit-learn, a DataFrame must have the columns that it was fitted on, in order."""
+        validate_data(self, X, reset=is_fitting, skip_check_array=True, ensure_2d=False)
+        table = np.asarray(X, object)
+        if table.ndim not in (1, 2) or table.shape[1:] not in ((), (1,), (2,)):
+            raise InputError(f"X has the shape {table.shape}. Pass one column of texts, or two.")
+        columns = table.reshape(len(table), -1).T.tolist()
+        if others := [x for column in columns for x in column if not isinstance(x, str)]:
+            raise InputError(
+                f'X holds {others[0]!r:.40}, which is no text. Use "" for a missing one.'
+            )
+        return columns
+
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class _Trained(_TakesTexts):
@@ -66,7 +69,8 @@ class _Trained(_TakesTexts):
 
     def _fit(self, X: ArrayLike, labels: list[Any], problem_type: ProblemType) -> Self:
         check_consistent_length(X, labels)
-        columns = dict(zip(("text", "text_pair"), _columns(X), strict=False)) | {"label": labels}
+        texts = self._columns(X, is_fitting=True)
+        columns = dict(zip(("text", "text_pair"), texts, strict=False)) | {"label": labels}
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -79,7 +83,7 @@ class _Trained(_TakesTexts):
 
     def _results(self, X: ArrayLike) -> list[Result]:
         check_is_fitted(self)
-        return self.pipeline_.predict(*_columns(X))
+        return self.pipeline_.predict(*self._columns(X))
 
 
 class TextClassifier(ClassifierMixin, _Trained):
@@ -141,10 +145,11 @@ class TextEmbedder(TransformerMixin, _TakesTexts):
         self.model, self.prompt = model, prompt
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        self._columns(X, is_fitting=True)
         self.pipeline_ = load(self.model, task="embedding")
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The vectors of two columns stand side by side."""
         check_is_fitted(self)
-        return np.hstack([self.pipeline_.embed(x, prompt=self.prompt) for x in _columns(X)])
+        return np.hstack([self.pipeline_.embed(x, prompt=self.prompt) for x in self._columns(X)])

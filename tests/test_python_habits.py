@@ -85,6 +85,28 @@ def test_an_export_pickles_with_its_options(name, folders, tmp_path):
     assert expected != keras_bert.load(tmp_path / name).predict(texts)
 
 
+def test_a_result_column_means_the_same_in_every_row(pipelines):
+    model = pipelines("classification")
+    rows = model.predict_table([{"text": "good"}, {"text": "bad", "label": "mine"}])
+    assert [row.get("label") for row in rows] == [None, "mine"]
+    assert [row["predicted_label"] for row in rows] == [
+        result["label"] for result in model.predict(["good", "bad"])
+    ]
+    numbered = pd.DataFrame([["good", "bad"]])
+    for column in (0, 1):
+        [expected] = model.predict(numbered[column])
+        scores = model.predict_table(numbered, text_column=column).score.tolist()
+        assert scores == [max(expected["scores"].values())]
+
+
+def test_an_estimator_refuses_other_columns_than_it_was_fitted_on(folders):
+    frame = pd.DataFrame({"subject": ["good"], "body": ["bad"]})
+    embedder = TextEmbedder(folders("embedding")).fit(frame)
+    assert embedder.feature_names_in_.tolist() == ["subject", "body"]
+    with pytest.raises(ValueError, match="feature names"):
+        embedder.transform(frame[["body", "subject"]])
+
+
 def test_predict_table_returns_the_kind_of_table_that_it_got(pipelines):
     model, frame = pipelines("classification"), FRAME[:4].set_axis([7, 7, 3, 1])
     results = model.predict(frame.text)

@@ -213,6 +213,15 @@ CASES = {
         "distill": case("quick", num_train_epochs=None, num_texts=None, data="long_reviews.csv"),
     },
     "target_precision": at_the_end(0.5),
+    "confidence_threshold": {
+        "export": case(0.01, format="huggingface"),
+        ...: case(0.01),
+    },
+    "out_of_scope_label": {
+        "train": case("maybe", data="three_labels.csv"),
+        ...: case("other", data="out_of_scope.csv"),
+    },
+    "explain": case(True),
     "num_texts": case(80),
     "task": {
         "train": case("tagging", data="spans.csv", task="classification"),
@@ -327,6 +336,9 @@ def workspace(tmp_path_factory):
 
     commands.write_data(root)
     commands.write_data(root, "other_", seed=1)
+    header, *rows = commands.read_rows(root / "reviews.csv")
+    for name, label in (("three_labels.csv", "maybe"), ("out_of_scope.csv", "other")):
+        support.write_csv(root / name, header, [*rows, *([f"where {n}", label] for n in range(5))])
     for name in ("reviews.csv", "pairs.csv", "spans.csv", "choices.csv"):
         write_variants(root, name)
     for name in (

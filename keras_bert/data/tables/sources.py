@@ -1,6 +1,7 @@
 """Where a table comes from (a file, rows in memory, or several), and the flags that read it."""
 
 import dataclasses
+import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
@@ -58,6 +59,8 @@ class SourceOptions(Options):
             value = getattr(self, field.name)
             if value is not None and field.type in (Source, Source | None):
                 object.__setattr__(self, field.name, as_source(value, field.name))
+            elif field.name.endswith("_column") and isinstance(value, numbers.Integral):
+                object.__setattr__(self, field.name, str(value))  # pandas may number its columns.
         super().__post_init__()
 
 

@@ -45,9 +45,10 @@ def write_results(
 def with_results(table: Any, results: Sequence[Cells], *, ranked: bool = False) -> Any:
     """Returns a copy of a pandas, Polars or Arrow table, or a list of dicts, with more columns."""
     rows = [_result_cells(result, ranked) for result in results]
-    if not hasattr(table, "columns"):
+    if not hasattr(table, "columns"):  # A name that any row has is taken in all of them.
+        taken = list({str(name) for cells in table for name in cells})
         return [
-            {**cells, **{_free(name, list(cells)): x for name, x in row.items()}}
+            {**cells, **{_free(name, taken): x for name, x in row.items()}}
             for cells, row in zip(table, rows, strict=True)
         ]
     taken = list(map(str, getattr(table, "column_names", table.columns)))
