@@ -3,7 +3,9 @@
     python -m benchmarks.scope DATA_DIR OUTPUT_DIR 50,all,normal 5,10,quick student planted sst2
 
 `50,all,normal` trains on that many intents of `banking77_scope`, rows a class and effort. `student`
-distils that very model. Finished runs in OUTPUT_DIR are reused.
+distils that very model. In that set, 6% of the training rows and 7% of the test rows carry a
+neighbouring row's label; `20,all,quick,mended` takes each text's label from `banking77` instead.
+Finished runs in OUTPUT_DIR are reused.
 """
 
 import csv
@@ -29,23 +31,35 @@ def read(path, **dialect):
         return list(csv.DictReader(file, **dialect))
 
 
+def rows_of(data, split, name):
+    rows = read(data / f"banking77_scope/{split}.csv")
+    if not name.endswith(",mended"):
+        return rows
+    labels = {
+        x["text"].lower().strip(): x["category"] for x in read(data / f"banking77/{split}.csv")
+    }
+    intents = {row["label"] for row in rows}
+    mended = (row | {"label": labels.get(row["text"].strip())} for row in rows)
+    return [row for row in mended if row["label"] in intents]
+
+
 def show_shares(name, model, data):
-    tests = {x: read(data / f"banking77_scope/{x}.csv") for x in ("test", "far", "near")}
-    tests["test"] = [row for row in tests["test"] if row["label"] in model.labels]
+    tests = {x: read(data / f"banking77_scope/{x}.csv") for x in ("far", "near")}
+    tests["test"] = [row for row in rows_of(data, "test", name) if row["label"] in model.labels]
     tests["goemotions"] = read(data / "goemotions/test.csv")[:500]
     for test, rows in tests.items():
         results = model.predict([row["text"] for row in rows])
         right = [x["label"] == y.get("label") for x, y in zip(results, rows, strict=True)]
-        outside, sure = (np.array([x[key] for x in results]) for key in ("in_scope", "confident"))
-        line = f"{name} {test}: out of scope {1 - outside.mean():.1%}, confident {sure.mean():.1%}"
+        inside, sure = (np.array([x[key] for x in results]) for key in ("in_scope", "confident"))
+        line = f"{name} {test}: out of scope {1 - inside.mean():.1%}, confident {sure.mean():.1%}"
         if test == "test":
             line += f", accuracy {np.mean(right):.1%}, precision {np.mean(right, where=sure):.1%}"
         print(line, flush=True)
 
 
 def intents(data, output, name):
-    count, each, effort = name.split(",")
-    rows = read(data / "banking77_scope/train.csv")
+    count, each, effort = name.split(",")[:3]
+    rows = rows_of(data, "train", name)
     rng, labels = random.Random(0), sorted({row["label"] for row in rows})
     groups = {x: [row for row in rows if row["label"] == x] for x in rng.sample(labels, int(count))}
     kept = [row for row in rows if row["label"] in groups]

@@ -33,7 +33,7 @@ REFUSED_SHARE = 0.02  # Of held-out rows.
 _SHRINKAGE = 0.5  # Of the classes' common covariance, towards a sphere.
 _ROWS_A_CLASS, _MOST_OFF_TOPIC = 200, 2000  # More would hardly move a mean.
 _ROWS_A_MEAN = 5  # Of those that are out of scope.
-_DEVIATIONS = 2.5  # Below the mean, where the rows are too few to show the share.
+_ROWS_FOR_A_QUANTILE, _DEVIATIONS = 100, 2.5  # With fewer, the threshold is so far below the mean.
 _TENSORS = [
     f"classification.scope.{x}.{y}" for x in ("whitening", "means") for y in ("weight", "bias")
 ]
@@ -160,10 +160,11 @@ def _means(vectors: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 def threshold(held_out: np.ndarray, share: float = REFUSED_SHARE) -> float:
     """Returns the score that about this share of new texts fall below: a conformal quantile."""
-    ordered = np.sort(held_out)
-    if (rank := min(int(share * (len(ordered) + 1)), len(ordered) - 1)) >= 1:
-        return float(ordered[rank - 1] - 1e-4)  # Rounding must not part equal texts.
-    return float(min(ordered[0], ordered.mean() - _DEVIATIONS * ordered.std()) - 1e-4)
+    if len(held_out) < _ROWS_FOR_A_QUANTILE:  # One odd row would decide it.
+        cut = held_out.mean() - _DEVIATIONS * held_out.std()
+    else:
+        cut = np.sort(held_out)[int(share * (len(held_out) + 1)) - 1]
+    return float(cut - 1e-4)  # Rounding must not part equal texts.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -74,7 +74,7 @@ def test_the_score_is_the_mahalanobis_distance_under_a_shrunk_covariance():
 def test_the_threshold_refuses_few_new_texts_however_few_were_held_out(held_out):
     rng = np.random.default_rng(0)
     cuts = [scope.threshold(rng.normal(size=held_out)) for _ in range(400)]
-    assert 0.01 < np.mean(rng.normal(size=(2000, 1)) < cuts) < 0.03
+    assert 0.005 < np.mean(rng.normal(size=(2000, 1)) < cuts) < 0.03
 
 
 def test_off_topic_texts_are_out_of_scope_and_never_confident(model):
