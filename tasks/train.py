@@ -31,7 +31,7 @@ from keras_bert.data.readers.inputs import detect_task
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts
 from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
-from keras_bert.evaluation.report import Report, make_report, unscored_report
+from keras_bert.evaluation.report import Report, make_report
 from keras_bert.io import files
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
@@ -345,12 +345,7 @@ class _LabellingCommand(_Command):
         name = defaults.checkpoint_for(self.choices, CHECKPOINTS, pool.texts)
         stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
         self.pool = dataclasses.replace(pool, learnt=learnt_by(stored))
-        if stored.settings.labels:
-            message = "With --labels, only the encoder of %s is used, and no head or target of it."
-            logging.warning(message, stored.source)
-            settings = Settings(task="embedding", pooling=stored.settings.pooling)
-            stored = starting_model.without_head(stored).replace(settings=settings)
-        return stored, self.pool.data
+        return starting_model.as_encoder(stored), self.pool.data
 
     def _unlabelled_texts(self) -> list[str]:
         return [text.text for text in self.pool.texts if text.label is None]
@@ -366,14 +361,7 @@ class _LabellingCommand(_Command):
         return self.pool.texts
 
     def _validation(self, data: Dataset) -> CrossValidation:
-        options, split = self.options, self.pool.split(self.options.random_seed)
-        assert data.spec.link is not None
-        self.pool.check_precision(options.target_precision)
-        held_out = int(np.isin(split.folds, split.tested).sum())
-        check_precision(data.spec.link, options.target_precision, held_out)
-        if split.tested:
-            return CrossValidation(data, split, options.target_precision)
-        return CrossValidation(data, split, fixed=Calibration(data.spec.link))
+        return self.pool.validation(self.options.target_precision, self.options.random_seed)
 
     def _can_test_fine_tuning(self) -> bool:
         return self.pool.can_test_fine_tuning
@@ -390,26 +378,15 @@ class _LabellingCommand(_Command):
 
     def _report(self, model: Predictor, trained: Trained, learnt: LearntRows) -> Report:
         if self.dev is None and trained.results is None:
-            assert self.data.spec.report is not None
-            return unscored_report(
-                *(self.data.spec.report, self.round.categories()),
-                model=self.options.output_dir,
-                needs=self.pool.labels_needed(),
-                choices=self.choices,
-            )
+            return self.round.unscored_report()
         report = super()._report(model, trained, learnt)
         uncalibrated = "Too few training rows have labels to calibrate its scores."
         note = uncalibrated * (trained.results is None) if self.dev else self.pool.method()
+        if note:
+            logging.info("About the score: %s", note)
         report["method"] = f"{report['method']} {note}".strip()
         return report
 
     def _write_sheets(self, trained: Trained) -> None:
-        if trained.results is not None and self.dev is None and (method := self.pool.method()):
-            logging.info("The rows that gave the score: %s", method)
         super()._write_sheets(trained)
-        if sheet := self.round.label_next():
-            logging.info(
-                "Fill in the empty labels of %s. Then train again with that file added to "
-                "--train_file, after a comma, and another --output_dir.",
-                self.cache.folder.write_result(reviews.LABEL_NEXT, sheet),
-            )
+        self.round.write_label_next()

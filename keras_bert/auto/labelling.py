@@ -13,7 +13,14 @@ from absl import logging
 
 from keras_bert.auto import active_learning
 from keras_bert.auto.active_learning import LEAST_TO_SCORE, ROWS_A_ROUND
-from keras_bert.auto.cross_validation import ENOUGH_TO_TEST, FOLDS, Split, deal_folds
+from keras_bert.auto.calibration import Calibration, check_precision
+from keras_bert.auto.cross_validation import (
+    ENOUGH_TO_TEST,
+    FOLDS,
+    CrossValidation,
+    Split,
+    deal_folds,
+)
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.readers.categories import Category, read_categories, read_partly_labelled
@@ -22,6 +29,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import listing
 from keras_bert.errors import InputError
+from keras_bert.task_specs.links import Softmax
 from keras_bert.task_specs.spec import (
     MINILM,
     MPNET,
@@ -138,6 +146,14 @@ class Pool:
         tested = range(min(FOLDS, math.ceil(ENOUGH_TO_TEST / np.sum(folds == 0))))
         return Split(folds, tested, is_representative=True, keeps_fold_model=False)
 
+    def validation(self, precision: float | None, seed: int) -> CrossValidation:
+        """With no rows to hold out, the scores stay as the probe gives them."""
+        split, link = self.split(seed), Softmax()
+        self._check_precision(precision)
+        check_precision(link, precision, int(np.isin(split.folds, split.tested).sum()))
+        fixed = None if split.tested else Calibration(link)
+        return CrossValidation(self.data, split, precision, fixed)
+
     @property
     def can_test_fine_tuning(self) -> bool:
         return not self.without_rows and self.fair_rows >= _ENOUGH_TO_FINE_TUNE
@@ -182,7 +198,7 @@ class Pool:
         """Says what it takes to have `wanted` rows that can be held out."""
         fair = self.fair_rows
         need = f"it takes {wanted:,} labelled rows drawn at random, and there are {fair:,}"
-        if len(self.candidates()[0]) < wanted - fair:
+        if len(self.candidates()[0]) < wanted - fair:  # The reserve is a fifth of the texts.
             return f"{need}. Add more texts"
         labels, rounds = len(self.data), 0
         while fair < wanted:
@@ -191,7 +207,7 @@ class Pool:
         times = "once" if rounds == 1 else f"for {rounds} more rounds"
         return f"{need}. Fill in label_next.csv {times}, which is {rounds * ROWS_A_ROUND:,} labels"
 
-    def check_precision(self, precision: float | None) -> None:
+    def _check_precision(self, precision: float | None) -> None:
         if precision is None or precision == 1:  # No number of rows shows that.
             return
         if self.fair_rows < (wanted := max(math.ceil(precision / (1 - precision)), LEAST_TO_SCORE)):

@@ -17,6 +17,7 @@ from keras_bert.auto.model_selection import FineTuning, ModelSelection, Trained
 from keras_bert.auto.stored_vectors import embedder_identity, vectors_of
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.readers import reviews
+from keras_bert.evaluation.report import Report, unscored_report
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.spec import Dataset
 
@@ -84,6 +85,7 @@ class LabellingRound(ModelSelection):
         return described, means / np.linalg.norm(means, axis=1, keepdims=True)
 
     def _say_how_long(self, embedder: Pipeline) -> None:
+        """The probe alone takes as long as the embedding, which shows its own progress."""
         if self.recipe:
             super()._say_how_long(embedder)
 
@@ -130,10 +132,11 @@ class LabellingRound(ModelSelection):
         )
         return trained._replace(model=scope.with_shares(model, results), results=results)
 
-    def label_next(self) -> str | None:
-        """Returns the content of `label_next.csv`, or None if every text has a label."""
+    def write_label_next(self) -> None:
         pool, probe, count = self.pool, self.probe, active_learning.ROWS_A_ROUND
         reserve, others = pool.candidates()
+        if not (reserve or others):
+            return
         # What is picked must not depend on the rows that give the score.
         rows = np.flatnonzero([picked_as(row) != reviews.RANDOM for row in pool.data.rows])
         fair = pool.fair_rows
@@ -158,10 +161,15 @@ class LabellingRound(ModelSelection):
             # Like texts stand together, and someone who stops halfway has rows of both kinds.
             for row in sorted(picks, key=lambda row: self._logits[row].argmax())
         ]
-        return reviews.sheet_text(sheet, pool.texts[0].label_columns) if sheet else None
+        content = reviews.sheet_text(sheet, pool.texts[0].label_columns)
+        logging.info(
+            "Fill in the empty labels of %s. Then train again with that file added to "
+            "--train_file, after a comma, and another --output_dir.",
+            self.cache.folder.write_result(reviews.LABEL_NEXT, content),
+        )
 
-    def categories(self) -> list[dict[str, object]]:
-        """Describes what the probe makes of each category, for a report that has no score."""
+    def unscored_report(self) -> Report:
+        """Shows what the probe makes of each category, and says what a score takes."""
         answers, logits, pool = self._logits.argmax(axis=1), self._logits, self.pool
         described = []
         for index, category in enumerate(pool.categories):
@@ -170,4 +178,8 @@ class LabellingRound(ModelSelection):
             facts = {"labelled": pool.counts[category.name], "answered": len(rows)}
             texts = [pool.texts[row].text for row in typical]
             described.append({"label": category.name, **facts, "texts": texts})
-        return described
+        assert pool.data.spec.report is not None
+        folder, needs = self.cache.folder.path, pool.labels_needed()
+        return unscored_report(
+            pool.data.spec.report, described, model=folder, needs=needs, choices=self.choices
+        )

@@ -68,6 +68,16 @@ def without_head(stored: Checkpoint) -> Checkpoint:
     return stored.replace(tensors={k: x for k, x in stored.tensors.items() if is_in_encoder(k)})
 
 
+def as_encoder(stored: Checkpoint) -> Checkpoint:
+    """With --labels, the head always comes from the names and rows at hand."""
+    if not stored.settings.labels:
+        return stored
+    message = "With --labels, only the encoder of %s is used, and not its head or precision target."
+    logging.warning(message, stored.source)
+    settings = Settings(task="embedding", pooling=stored.settings.pooling)
+    return without_head(stored).replace(settings=settings)
+
+
 def embedder_of(start: Checkpoint) -> Pipeline:
     """Returns the pipeline of the vectors that a head on `start` would read."""
     kept = {x: getattr(start.settings, x) for x in ("pooling", "max_seq_length", "long_text")}

@@ -15,9 +15,8 @@ DESCRIPTIONS = {name: " ".join(words) for name, words in TOPICS.items()}
 def labelled(count, seed=0):
     rng = random.Random(seed)
     topics = rng.choices(list(TOPICS), k=count)
-    return {
-        "@" + support.sentence(rng, " ".join(rng.choices(TOPICS[x], k=4)), 3): x for x in topics
-    }
+    words = (" ".join(rng.choices(TOPICS[topic], k=4)) for topic in topics)
+    return {"@" + support.sentence(rng, x, 3): y for x, y in zip(words, topics, strict=True)}
 
 
 TRUTH = labelled(300)
