@@ -22,12 +22,13 @@ import keras_bert
 from keras_bert.auto.calibration import head_names
 from keras_bert.auto.starting_model import embedder_of
 from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.data.readers.reviews import row_key
 from keras_bert.io.outputs import VECTORS
 from keras_bert.task_specs.spec import MINILM
 
 ROUNDS = 12
 TRAIN, TEST = (pd.read_csv(f"{sys.argv[1]}/banking77/{name}.csv") for name in ("train", "test"))
-TRUTH = dict(zip(TRAIN.text, TRAIN.category, strict=True))
+TRUTH = dict(zip(map(row_key, TRAIN.text), TRAIN.category, strict=True))
 
 
 @functools.cache
@@ -53,7 +54,7 @@ def follow(home, seed):
         figures = {"seed": seed, "labels": 50 * number, "seconds": time.process_time() - began}
         yield figures | {"accuracy": accuracy(str(folder)), "low": low, "high": high}
         sheet = pd.read_csv(path := folder / "label_next.csv")
-        sheet.assign(label=sheet.text.map(TRUTH)).to_csv(path, index=False)
+        sheet.assign(label=sheet.row_key.map(TRUTH)).to_csv(path, index=False)
         files.append(path)
         shutil.copy(folder / VECTORS, home)  # Later seeds find them beside the texts.
         (folder / "model.safetensors").unlink()

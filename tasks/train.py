@@ -147,7 +147,6 @@ class _Command:
     def _read(self) -> tuple[Checkpoint, Dataset]:
         """Returns the starting model and the training data. Each may depend on the other."""
         options = self.options
-        reviews.refuse_picked_rows(options.train_file, options, FIRST_TEXT_NAMES)
         stored = stored_checkpoint(options) if options.init_checkpoint else None
         asks_for_labels = options.problem_type or options.label_separator
         task, table = options.task or ("classification" if asks_for_labels else None), None
@@ -158,6 +157,8 @@ class _Command:
             raise InputError(f"train can't learn {task}. See the run_* commands.")
         if options.problem_type and "problem_type" not in spec.data_settings:
             raise InputError(f"--problem_type is for classification, not {task}. Leave it out.")
+        if spec.link:
+            reviews.refuse_picked_rows(options.train_file, options, FIRST_TEXT_NAMES)
         hints = LabelHints(
             problem_type=options.problem_type,
             detects_problem_type=True,

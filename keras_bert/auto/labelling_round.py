@@ -158,8 +158,7 @@ class LabellingRound(ModelSelection):
                 reviews.PICKED: picks[row],
                 reviews.ROW_KEY: reviews.row_key(pool.texts[row].text),
             }
-            # Like texts stand together, and someone who stops halfway has rows of both kinds.
-            for row in sorted(picks, key=lambda row: self._logits[row].argmax())
+            for row in sorted(picks)  # In the pool's order, so half a sheet is still a fair sample.
         ]
         content = reviews.sheet_text(sheet, pool.texts[0].label_columns)
         logging.info(

@@ -71,6 +71,11 @@ def test_a_sheet_is_read_whatever_flags_the_input_needs(tmp_path):
         assert [(x.text, x.label) for x in examples] == [("Café", "refund"), ("Tee", None)]
 
 
+def test_a_sheet_that_was_saved_as_text_is_still_a_sheet(texts, tmp_path):
+    examples = read(texts, save(tmp_path / "filled.txt", sheet(FILLED), delimiter="\t"))
+    assert [x.label for x in examples] == [*FILLED.values(), None]
+
+
 def test_a_later_sheet_wins_and_a_mended_row_stays_random(texts, tmp_path):
     first = save(tmp_path / "first.csv", sheet(FILLED))
     mended = sheet({TEXTS[0]: None, TEXTS[1]: "Card arrival "}, current_label="refund")

@@ -90,6 +90,29 @@ def test_a_later_round_reads_the_vectors_and_mends_a_suspect(rounds, flags, tmp_
     assert all(row["label"] == TRUTH[row["text"]] for row in report["suspects"])
 
 
+def test_three_texts_and_an_eval_file_give_a_score_from_a_classifiers_encoder(rounds, tmp_path):
+    (texts := tmp_path / "texts.txt").write_text("\n".join(list(TRUTH)[:3]))
+    start = {"init_checkpoint": rounds[3][0], "labels": DESCRIPTIONS}
+    model = keras_bert.train(texts, tmp_path / "out", eval_file=TEST, **start)
+    assert model.report["eval_accuracy"] == model.evaluate(TEST)["eval_accuracy"] > 0.5
+    assert "calibrate" in model.report["method"]
+    assert len(pd.read_csv(tmp_path / "out/label_next.csv")) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("epochs", [0, 1])
+def test_many_labels_give_a_target_and_a_scope(flags, tmp_path, epochs):
+    rows = [{"text": x, "label": y if len(x) % 2 else None} for x, y in TRUTH.items()]
+    rows += [{"text": "the " * count, "label": "none"} for count in range(1, 11)]
+    more = {"num_train_epochs": epochs, "target_precision": 0.8, "out_of_scope_label": "none"}
+    model = keras_bert.train(rows, tmp_path, **flags, **more)
+    assert list(model.labels) == sorted(TOPICS)
+    assert model.report["eval_examples"] == sum(row["label"] in TOPICS for row in rows)
+    usual, other = model.predict([rows[0]["text"], "the " * 12])
+    assert usual["in_scope"]
+    assert not (other["in_scope"] or other["confident"])
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -17,7 +17,7 @@ from absl import logging
 from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.tables.labels import is_blank
 from keras_bert.data.tables.sources import InMemory, Source, TableOptions, parts
-from keras_bert.data.tables.table import Row, Table, as_text, is_table, read_table
+from keras_bert.data.tables.table import Row, Table, as_text, read_table
 from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError
 from keras_bert.io import files
@@ -69,7 +69,7 @@ def split_off_sheets(
 ) -> tuple[list[str | InMemory], list[Table]]:
     """Returns the parts that aren't sheets, and the sheets. `names` are likely text columns."""
     names = (*names, *filter(None, [options.text_column]))
-    every = [(x, _as_sheet(x, options, names) if is_table(x) else None) for x in parts(source)]
+    every = [(part, _as_sheet(part, options, names)) for part in parts(source)]
     return [x for x, sheet in every if sheet is None], [sheet for _, sheet in every if sheet]
 
 
