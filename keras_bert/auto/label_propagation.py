@@ -34,7 +34,7 @@ def neighbour_graph(vectors: np.ndarray) -> sparse.csr_array:
 
 
 def _seeds(logits: np.ndarray) -> np.ndarray:
-    """Returns each class's probability on the texts that are surest to be of it, and elsewhere 0."""
+    """Returns each class's probability on the texts that are surest to be of it, or else 0."""
     logits = logits / (logits.std() + 1e-9)
     log_scores = special.log_softmax(logits / _SEED_TEMPERATURE, axis=1)
     sureness = _SEED_TEMPERATURE * log_scores + logits

@@ -100,7 +100,7 @@ def test_three_texts_and_an_eval_file_give_a_score_from_a_classifiers_encoder(ro
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("epochs", [0, 1])
+@pytest.mark.parametrize("epochs", [0, pytest.param(1, marks=pytest.mark.exhaustive)])
 def test_many_labels_give_a_target_and_a_scope(flags, tmp_path, epochs):
     rows = [{"text": x, "label": y if len(x) % 2 else None} for x, y in TRUTH.items()]
     rows += [{"text": "the " * count, "label": "none"} for count in range(1, 11)]
@@ -110,7 +110,7 @@ def test_many_labels_give_a_target_and_a_scope(flags, tmp_path, epochs):
     assert model.report["eval_examples"] == sum(row["label"] in TOPICS for row in rows)
     usual, other = model.predict([rows[0]["text"], "the " * 12])
     assert usual["in_scope"]
-    assert not (other["in_scope"] or other["confident"])
+    assert (other["in_scope"], other["confident"]) == (False, False)
 
 
 @pytest.mark.parametrize(
