@@ -200,20 +200,31 @@ def _short_run(flags, name, **changes):
     _show_held_out(flags, name, flags.work_dir / name)
 
 
-def trainers(flags):
+def defaults(flags):
     search = _short_scifact(flags.data_dir)[1]
     show("BM25", search.collection, search.by_keywords())
     _show_held_out(flags, "untrained", RERANKER)
     _short_run(flags, "defaults")
-    arguments = [flags.work_dir / "defaults.jsonl", flags.work_dir / "peer", str(flags.steps)]
-    subprocess.run([flags.peer_python, "-m", "benchmarks.peers.reranker", *arguments], check=True)
-    _show_held_out(flags, "CrossEncoderTrainer", flags.work_dir / "peer")
 
 
-def recipes(flags):
-    _short_run(flags, "learning_rate_6e-5", learning_rate=6e-5)
+def peer(flags):
+    """Trains on the groups that `defaults` wrote."""
+    if not ((folder := flags.work_dir / "peer") / "model.safetensors").exists():
+        arguments = [flags.work_dir / "defaults.jsonl", folder, str(flags.steps)]
+        subprocess.check_call([flags.peer_python, "-m", "benchmarks.peers.reranker", *arguments])
+    _show_held_out(flags, "CrossEncoderTrainer", folder)
+
+
+def higher_learning_rate(flags):
+    _short_run(flags, "higher_learning_rate", learning_rate=6e-5)
+
+
+def softmax_alone(flags):
     with mock.patch.object(Reranking, "sigmoid_weight", 0):
         _short_run(flags, "softmax_alone")
+
+
+def negatives_above_the_positive(flags):
     with mock.patch.object(hard_negatives, "_TRUSTED_RANKS", 0):
         _short_run(flags, "negatives_above_the_positive")
 
@@ -243,7 +254,8 @@ STEPS = {
     step.__name__: step
     for step in (
         *(bm25, passage_length, squad, scale, fusion),
-        *(trainers, recipes, untrained_reranker, trained_reranker),
+        *(defaults, peer, higher_learning_rate, softmax_alone, negatives_above_the_positive),
+        *(untrained_reranker, trained_reranker),
     )
 }
 
@@ -253,8 +265,8 @@ def main():
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("work_dir", type=Path)
     parser.add_argument("names", nargs="+", choices=STEPS)
-    parser.add_argument("--peer_python", help="The peers' interpreter, for `trainers`.")
-    parser.add_argument("--steps", type=int, default=40, help="Of `trainers` and `recipes`.")
+    parser.add_argument("--peer_python", help="The peers' interpreter, for `peer`.")
+    parser.add_argument("--steps", type=int, default=40, help="Of a short training run.")
     parser.add_argument("--depth", type=int, default=10, help="Test results to rerank.")
     flags = parser.parse_args()
     flags.work_dir.mkdir(parents=True, exist_ok=True)
