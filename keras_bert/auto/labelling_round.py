@@ -111,7 +111,7 @@ class LabellingRound(ModelSelection):
         answers = Calibration(self.probe.link).results(self._logits[kept], labels)
         rows = [
             dataclasses.replace(pool.texts[row], label=pool.texts[row].label or answer["label"])
-            for row, answer in zip(kept, answers, strict=True)
+            for row, answer in zip(kept.tolist(), answers, strict=True)
         ]
         every, positions = dataclasses.replace(data, examples=rows), np.arange(len(rows))
         fitting = scope.ScopeFitting.of(every, trained.model, self.probe.pool[kept])

@@ -45,7 +45,7 @@ def sheet_text(rows: Sequence[Cells], labels: Collection[str]) -> str:
     """Returns a sheet's content. Its `labels` columns are empty, and ours follow them."""
     ours = [name for name in OUR_COLUMNS if any(name in row for row in rows)]
     own = {name: None for row in rows for name in row if name not in (*labels, *OUR_COLUMNS)}
-    emptied = (({**row, **dict.fromkeys(labels)}, {}) for row in rows)
+    emptied: list[tuple[Cells, Cells]] = [({**row, **dict.fromkeys(labels)}, {}) for row in rows]
     write_results(file := io.BytesIO(), [*own, *labels, *ours], emptied)
     return file.getvalue().decode()
 
