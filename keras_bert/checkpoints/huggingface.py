@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 from absl import logging
 
-from keras_bert.checkpoints import sentence_transformers
+from keras_bert.checkpoints import sentence_transformers, tf_h5
 from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_labels
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.checkpoints.tensor_files import SAFETENSORS, TensorFile, Tensors
@@ -22,6 +22,7 @@ from keras_bert.errors import InputError
 from keras_bert.families import Family, bert
 from keras_bert.io import files, model_files, outputs, presets
 from keras_bert.io.text_files import read_json, write_json
+from keras_bert.text.vocabulary import Vocabulary
 
 CONFIG = "config.json"
 
@@ -56,12 +57,17 @@ def read(weights: TensorFile, source: Source) -> Checkpoint:
     config = BertConfig.from_json_file(path)
     stored = read_json(path)
     _refuse_unfollowed(source.folder, stored)
-    config = source.config or config
+    config, vocabulary = source.config or config, source.read_vocabulary()
+    tensors = weights.read(source.folder)
+    if is_of_tensorflow := tf_h5.has_tensorflow_names(tensors):
+        tensors, config = tf_h5.as_in_pytorch(tensors, config)
+    if vocabulary is not None and "keras_bert" not in stored:
+        _check_positions(source.folder, config, vocabulary, is_of_tensorflow)
     checkpoint = Checkpoint(
         source=source.folder,
         config=config,
-        vocabulary=source.read_vocabulary(),
-        tensors=_in_our_spelling(weights.read(source.folder), config.family),
+        vocabulary=vocabulary,
+        tensors=_in_our_spelling(tensors, config.family),
         settings=Settings(),
     )
     checkpoint = checkpoint.replace(settings=_read_settings(stored, checkpoint, path))
@@ -77,6 +83,24 @@ def _refuse_unfollowed(folder: str, stored: Mapping[str, Any]) -> None:
             f"{adapter} describes an adapter, which is not applied here. Merge it with PEFT's "
             "merge_and_unload, and save the result in another folder."
         )
+
+
+def _check_positions(
+    folder: str, config: BertConfig, vocabulary: Vocabulary, is_of_tensorflow: bool
+) -> None:
+    """In RoBERTa, `transformers` gives no position to the id that it takes for the padding's."""
+    skipped = config.first_position - 1
+    if not 0 <= skipped < len(vocabulary) or skipped == vocabulary.pad_id:
+        return
+    if (token := vocabulary.tokens[skipped]).startswith("[unused"):
+        return
+    problem = (
+        f"{folder}: transformers takes the id {skipped} for padding when it counts positions, but "
+        f"in this vocabulary that is {token!r}. The answers differ here for a text with that token"
+    )
+    if is_of_tensorflow:
+        raise InputError(f"{problem}. Choose a model whose tokenizer pads with the id {skipped}.")
+    logging.warning("%s.", problem)
 
 
 def _in_our_spelling(stored: Tensors, family: Family) -> Tensors:

@@ -5,10 +5,12 @@ object graph also has each variable's name, which doesn't, so the tensors are fo
 """
 
 import dataclasses
+import os
 import re
 from typing import Any
 
 import numpy as np
+from absl import logging
 
 from keras_bert.checkpoints import google
 from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_head
@@ -47,6 +49,8 @@ _HEADS = {
 }
 # A head may have a pooler of its own. The encoder's is then never trained, and gives way to it.
 _HEADS_POOLER = "(sentence_prediction|next_sentence)/pooler_dense"
+_UNNAMED_HEAD = r"classification_head(?:_\d+)?"
+CLASSIFIER = f"(?:sentence_prediction|{_UNNAMED_HEAD})/logits"
 
 
 def recognises(source: Source) -> bool:
@@ -56,11 +60,14 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Checkpoint:
     prefix = google.newest_prefix(source)
     checkpoint = read_variables(source, prefix, prefix)
-    config_path = files.join(source.folder, google.CONFIG)
-    if source.config is None and files.exists(config_path):
+    config_path, experiment = files.join(source.folder, google.CONFIG), _experiment(source.folder)
+    config = source.config
+    if config is None and files.exists(config_path):
         config = BertConfig.from_json_file(config_path)
-    else:
-        config = source.config or _with_experiment(checkpoint.config, source.folder)
+    if experiment is None:
+        _warn_of_assumptions(checkpoint, knows_activation=config is not None)
+    activation = (experiment or {}).get("hidden_activation", "gelu")
+    config = config or dataclasses.replace(checkpoint.config, hidden_act=activation)
     if config.hidden_act == "gelu":  # Model Garden means the tanh form by that.
         config = dataclasses.replace(config, hidden_act="gelu_new")
     return with_config(checkpoint, config)
@@ -86,6 +93,9 @@ def read_variables(source: Source, prefix: str, shown: str) -> Checkpoint:
     if any(re.search(_HEADS_POOLER, name) for name, _ in variables):
         kept = ((name, x) for name, x in variables if "pooler_transform/" not in name)
         variables = [(re.sub(_HEADS_POOLER, "pooler_transform", name), x) for name, x in kept]
+    # Under its default name, a `ClassificationHead` with no pooler can only read the encoder's.
+    if not any(re.search(f"{_UNNAMED_HEAD}/pooler_dense/", name) for name, _ in variables):
+        variables = [(re.sub(_UNNAMED_HEAD, "sentence_prediction", k), x) for k, x in variables]
 
     tensors: Tensors = {}
     unknown = []
@@ -167,20 +177,40 @@ def _config_of(tensors: Tensors, shown: str) -> BertConfig:
     )
 
 
-def _with_experiment(config: BertConfig, folder: str) -> BertConfig:
-    """Follows the `params.yaml` of Model Garden's trainer, for what the tensors don't show."""
+def _experiment(folder: str) -> dict[str, str] | None:
+    """Returns the encoder's settings in the trainer's `params.yaml`, if there is one.
+
+    The trainer keeps its best checkpoint in a subfolder. A file above may also be another tool's.
+    """
     import yaml
 
-    if not files.exists(path := files.join(folder, "params.yaml")):
-        return config
+    above = os.path.dirname(
+        folder.rstrip("/") if files.is_remote(folder) else os.path.abspath(folder)
+    )
+    own = files.join(folder, "params.yaml")
+    if not (path := next(filter(files.exists, [own, files.join(above, "params.yaml")]), None)):
+        return None
     try:
         # This loader builds strings, lists and dicts alone, whatever Python tags the file has.
         encoders: Any = yaml.load(read_text(path), yaml.BaseLoader)["task"]["model"]["encoder"]
         stated = dict(encoders[encoders.get("type", "bert")])
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(
-            f"{path} doesn't describe task.model.encoder. Mend it, or pass --bert_config_file."
-        ) from None
+        if path != own:
+            return None
+        raise InputError(f"{path} doesn't describe task.model.encoder. Mend or move it.") from None
     if stated.get("norm_first", "false").lower() == "true":
         raise InputError(f"{path} sets norm_first, which BERT doesn't have. Choose another model.")
-    return dataclasses.replace(config, hidden_act=stated.get("hidden_activation", "gelu"))
+    return stated
+
+
+def _warn_of_assumptions(checkpoint: Checkpoint, knows_activation: bool) -> None:
+    assumed = ["LayerNorm follows each residual (no norm_first)"]
+    if not knows_activation:
+        assumed.append("the activation is GELU")
+    if checkpoint.count_outputs("classification"):
+        assumed.append("the head reads a tanh pooler on the first token, and a softmax follows it")
+    logging.warning(
+        "%s has no params.yaml beside or above it, and a checkpoint holds only weights. It is "
+        "assumed that %s. Compare its answers with the old model's, or name its SavedModel.",
+        *(checkpoint.source, "; ".join(assumed)),
+    )

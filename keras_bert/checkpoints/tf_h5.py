@@ -1,14 +1,30 @@
-"""`tf_model.h5`, in which the TensorFlow classes of `transformers` 4 stored their weights."""
+"""What the TensorFlow classes of `transformers` 4 stored: `tf_model.h5`, or safetensors like it."""
 
+import dataclasses
 import os
 import re
+from typing import Any
 
 import numpy as np
 
 from keras_bert.checkpoints.tensor_files import TensorFile, Tensors, UnreadableError
+from keras_bert.config import BertConfig
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _FIX = "Save the model with save_pretrained of transformers."
+# These classes compute with these values, whatever the config says.
+_FIXED_FIELDS = {"pad_token_id": 1, "legacy": True}
+
+
+def has_tensorflow_names(tensors: Tensors) -> bool:
+    return bool(tensors) and all(name.endswith(":0") for name in tensors)
+
+
+def as_in_pytorch(tensors: Tensors, config: BertConfig) -> tuple[Tensors, BertConfig]:
+    """Returns the tensors and the config with which PyTorch's classes compute the same model."""
+    fixed: dict[str, Any] = {k: x for k, x in _FIXED_FIELDS.items() if hasattr(config, k)}
+    renamed = {_our_name(k): x.T if k.endswith("/kernel:0") else x for k, x in tensors.items()}
+    return renamed, dataclasses.replace(config, **fixed)
 
 
 def _our_name(variable: str) -> str:
@@ -40,16 +56,12 @@ def read_tensors(path: str) -> Tensors:
         with h5py.File(path, "r") as file:
             is_whole = "keras_version" in file.attrs
             file.visititems(collect)  # It follows no link, and so stays inside the file.
-            is_foreign = not datasets or not all(name.endswith(":0") for name in datasets)
-            if is_foreign or "layer_names" not in file.attrs:
+            if not has_tensorflow_names(datasets) or "layer_names" not in file.attrs:
                 raise UnreadableError(f"is an HDF5 file, but not one of transformers. {_FIX}")
             is_elsewhere = any(x.external or x.is_virtual for x in datasets.values())
             if is_elsewhere or sum(x.nbytes for x in datasets.values()) > os.path.getsize(path):
                 raise UnreadableError(f"has tensors that are compressed or lie elsewhere. {_FIX}")
-            return {
-                _our_name(name): np.asarray(x).T if name.endswith("/kernel:0") else np.asarray(x)
-                for name, x in datasets.items()
-            }
+            return {name: np.asarray(dataset) for name, dataset in datasets.items()}
     except (KeyError, OSError, RuntimeError, ValueError) as error:
         raise UnreadableError.damaged(error) from None
 

@@ -1,9 +1,17 @@
-"""The BERT SavedModels of TF Hub, which Model Garden exports. Their graph is never run."""
+"""The BERT SavedModels of TF Hub and Model Garden.
+
+A graph may read and write files, so it is never run. What the tensors don't show is read from it.
+"""
 
 import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from keras_bert.checkpoints import model_garden
 from keras_bert.checkpoints.checkpoint import Checkpoint, Source
+from keras_bert.checkpoints.settings import Settings
 from keras_bert.checkpoints.tensor_files import UnreadableError
 from keras_bert.errors import InputError
 from keras_bert.io import files
@@ -11,6 +19,8 @@ from keras_bert.io import files
 _GRAPH = "saved_model.pb"
 # An operation that, in a Transformer block, only the activation has.
 _ACTIVATIONS = {"Pow": "gelu_new", "Erf": "gelu", "Erfc": "gelu", "Relu": "relu", "Sigmoid": "silu"}
+# What leads to a classifier's logits, last first: its dense layer, the pooler, and one token.
+_CLASSIFIER_OPS = ["BiasAdd", "MatMul", "Tanh", "BiasAdd", "MatMul", "StridedSlice"]
 
 
 def recognises(source: Source) -> bool:
@@ -28,25 +38,79 @@ def read(source: Source) -> Checkpoint:
     metadata = files.join(source.folder, "keras_metadata.pb")
     if b'"norm_first": true' in (files.read_bytes(metadata) if files.exists(metadata) else graph):
         raise InputError(f"{path} sets norm_first, which BERT doesn't have. Choose another model.")
-    config = dataclasses.replace(
-        source.config or checkpoint.config, hidden_act=_activation(graph, path)
-    )
-    return model_garden.with_config(checkpoint, config)
+    functions = _functions(graph, path)
+    activation = _activation(functions, path)
+    config = dataclasses.replace(source.config or checkpoint.config, hidden_act=activation)
+    checkpoint = model_garden.with_config(checkpoint, config)
+    has_classifier = checkpoint.count_outputs("classification")
+    return _with_checked_head(checkpoint, functions) if has_classifier else checkpoint
 
 
-def _activation(graph: bytes, path: str) -> str:
+def _functions(graph: bytes, path: str) -> Sequence[Any]:
     from google.protobuf.message import DecodeError
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
     try:
-        functions = SavedModel.FromString(graph).meta_graphs[0].graph_def.library.function
+        return SavedModel.FromString(graph).meta_graphs[0].graph_def.library.function
     except (DecodeError, IndexError) as error:
         raise InputError(f"{path} {UnreadableError.damaged(error)}") from None
+
+
+def _activation(functions: Sequence[Any], path: str) -> str:
     nodes = [node for function in functions for node in function.node_def]
     in_block = [node for node in nodes if "transformer/layer_0/activation" in node.name]
     activations = {_ACTIVATIONS[x.op] for x in in_block or nodes if x.op in _ACTIVATIONS}
     if len(activations) != 1:
         raise InputError(
-            f"{path} has an activation other than GELU, ReLU and SiLU. Choose another model."
+            f"{path} doesn't show GELU, ReLU or SiLU as its activation. Choose another model or, "
+            "if it was saved without traces, name its checkpoint."
         )
     return activations.pop()
+
+
+def _with_checked_head(checkpoint: Checkpoint, functions: Sequence[Any]) -> Checkpoint:
+    """Keeps the classifier if the graph computes it as we do, and follows a final sigmoid."""
+    settings, endings = checkpoint.settings, _endings(functions)
+    if endings and endings <= {(), ("Softmax",)}:
+        return checkpoint
+    if endings - {()} == {("Sigmoid",)}:
+        if settings.problem_type == "regression":
+            return checkpoint.replace(settings=settings.replace(score_activation="sigmoid"))
+        return checkpoint.replace(settings=settings.replace(problem_type="multi_label"))
+    head = checkpoint.output_tensors("classification")
+    return checkpoint.replace(
+        tensors={name: x for name, x in checkpoint.tensors.items() if name not in head},
+        settings=Settings(),
+        unread_head="has a head that is not a tanh pooler on the first token, a dense layer and "
+        "at most a softmax or a sigmoid, so it can't be read",
+    )
+
+
+def _endings(functions: Sequence[Any]) -> set[tuple[str, ...]]:
+    """Returns the operations between a standard classifier's logits and each output they reach."""
+    from tensorflow import make_ndarray
+
+    endings = set()
+    # Keras traces the whole model for inference into one function of this name.
+    for function in (x for x in functions if "_wrapped_model" in x.signature.name):
+        nodes = {node.name: node for node in function.node_def}
+        for output in function.ret.values():
+            chain = list(itertools.islice(_leading_to(output, nodes), 50))
+            names = (re.search(f"{model_garden.CLASSIFIER}/BiasAdd$", x.name) for x in chain)
+            start = next((index for index, match in enumerate(names) if match), len(chain))
+            head = chain[start : start + len(_CLASSIFIER_OPS)]
+            if [node.op for node in head] == _CLASSIFIER_OPS:
+                begin = nodes[head[-1].input[1].partition(":")[0]]
+                if begin.op == "Const" and not make_ndarray(begin.attr["value"].tensor).any():
+                    endings.add(tuple(node.op for node in chain[:start]))
+    return endings
+
+
+def _leading_to(tensor: str, nodes: Mapping[str, Any]) -> Iterator[Any]:
+    """Yields the nodes that compute a tensor, from the last one back along each first input."""
+    for _ in nodes:  # A damaged graph may have a cycle.
+        if (node := nodes.get(tensor.partition(":")[0])) is None:
+            return
+        if node.op != "Identity":  # That is what remains of dropout.
+            yield node
+        tensor = node.input[0] if node.input else ""

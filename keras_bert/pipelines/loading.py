@@ -40,7 +40,7 @@ def pipeline_of(checkpoint: Checkpoint, source: str | None = None) -> Pipeline:
 
 
 def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint:
-    if options.task is None:
+    if options.task is None or not task_specs.pipeline_class(options.task).takes_any_model:
         checkpoint.require_whole_model()
     stored, task = checkpoint.settings, options.task or checkpoint.task
     if stored.task not in (None, task):

@@ -1,6 +1,8 @@
 """Text classification, single-label and multi-label, and regression; on texts or on pairs."""
 
+import contextlib
 import dataclasses
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
@@ -62,16 +64,19 @@ def _read(source: Source, options: TableOptions, settings: Settings) -> list[Exa
 def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bool:
     if options.label_column is not None:
         return bool(options.label_column)
-    if not is_table(first := parts(source)[0]):
-        return False
-    rows, table = read_table(first, options, texts.FIRST_TEXT_NAMES).peek(_SAMPLE_ROWS)
-    if table.find("annotations") or table.find("annotation_id") or table.find("answer"):
-        table = annotated(table)  # A tool's export shows its classes only as a whole.
-        rows = list(table.rows)
-    is_whole = len(rows) < _SAMPLE_ROWS
     names = NUMBER_NAMES if settings.problem_type == "regression" else CLASS_NAMES
-    columns = [x for x in map(table.find, names) if x and x not in table.predicted]
-    return any(not is_whole or not is_blank(row, x) for x in columns for row in rows)
+
+    def shows_labels(part: Source, count: int | None) -> bool:
+        table = read_table(part, options, texts.FIRST_TEXT_NAMES)
+        table = annotated(dataclasses.replace(table, rows=itertools.islice(table.rows, count)))
+        columns = [x for x in map(table.find, names) if x and x not in table.predicted]
+        return any(not is_blank(row, column) for row in table.rows for column in columns)
+
+    tables = list(filter(is_table, parts(source)))
+    with contextlib.suppress(InputError):  # Nobody may have annotated the first rows.
+        if any(shows_labels(part, _SAMPLE_ROWS) for part in tables):
+            return True
+    return any(shows_labels(part, None) for part in tables)
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Example]:

@@ -116,7 +116,7 @@ class TaskSpec(Generic[E]):
 
     # Scoring, for `evaluate` and for every other command.
     read: Callable[[Source, TableOptions, Settings], Sequence[E]]  # Labelled rows for that model.
-    has_labels: Callable[[Source, TableOptions, Settings], bool]  # By the file's start.
+    has_labels: Callable[[Source, TableOptions, Settings], bool]  # Whether `read` may find any.
     as_row: Callable[[E], Example]  # Its texts, and its label as a person reads it.
     as_input: Callable[[E], Example] | None = None  # If `predict` can't take that row's texts.
     # Equal for rows that must stay on one side of a split.

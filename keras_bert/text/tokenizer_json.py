@@ -96,12 +96,12 @@ def check_wordpiece(backend: Json, *, is_complete: bool) -> None:
     if extra := steps(backend, "piece_normalizer"):
         raise Unsupported(f"the piece_normalizer {extra[0]['type']}")
     for stage, expected in ("normalizer", "BertNormalizer"), ("pre_tokenizer", "BertPreTokenizer"):
-        if is_complete and not steps(backend, stage):
-            raise Unsupported(f"no {stage}")
         for step in steps(backend, stage):
-            if step["type"] != expected:
+            if step["type"] != expected and (stage, step["type"]) != ("normalizer", "Lowercase"):
                 raise Unsupported(f"the {stage} {step['type']}")
             require(step, clean_text=True)
+        if is_complete and expected not in (step["type"] for step in steps(backend, stage)):
+            raise Unsupported(f"no {stage} {expected}")
 
 
 def _layout(processor: Json, name: str, tokens: dict[int, str]) -> list[tuple[str, int]]:

@@ -47,6 +47,20 @@ def test_normalising_first_is_refused(folder):
         read_checkpoint(folder)
 
 
+def test_the_best_checkpoint_follows_the_experiment_above_it(samples, tmp_path, caplog):
+    best = shutil.copytree(samples / "garden-relu", tmp_path / "best_ckpt")
+    (best / "params.yaml").rename(tmp_path / "params.yaml")
+    assert (read_checkpoint(best).config.hidden_act, "assumed" in caplog.text) == ("relu", False)
+    (tmp_path / "params.yaml").write_text("another_tool: 1")
+    assert read_checkpoint(best).config.hidden_act == "gelu_new"
+    assert "the activation is GELU" in caplog.text
+
+
+def test_what_a_checkpoint_cannot_show_of_its_head_is_named(samples, caplog):
+    read_checkpoint(samples / "garden-classifier_own_pooler")
+    assert "the head reads a tanh pooler on the first token" in caplog.text
+
+
 def test_an_unknown_head_is_not_dropped_in_silence(samples):
     with pytest.raises(InputError, match=r"head of its own \(predictions/transform/logits"):
         keras_bert.load(samples / "garden-tagger")

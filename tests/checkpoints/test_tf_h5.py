@@ -1,14 +1,17 @@
 """`tf_model.h5` computes what the TensorFlow classes of `transformers` 4 did."""
 
+import json
 import shutil
 
 import h5py
 import keras
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import keras_bert
 from keras_bert import InputError
+from keras_bert.checkpoints import tf_h5
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.families import FAMILIES
 from tests.checkpoints.samples.write_samples import HEADS
@@ -28,6 +31,34 @@ def test_each_family_and_head(assert_as_recorded, family, task):
 @pytest.mark.parametrize("name", ["h5-bert-pretraining", "h5-bert-sharded"])
 def test_both_pretraining_heads_and_shards(assert_as_recorded, name):
     assert_as_recorded(name)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"), [("roberta", {"pad_token_id": 0}), ("deberta-v2", {"legacy": False})]
+)
+def test_a_key_that_those_classes_ignore_is_ignored(samples, assert_as_recorded, family, changes):
+    copy = shutil.copytree(samples / f"h5-{family}-fill_mask", samples / f"changed-{family}")
+    config = json.loads((copy / "config.json").read_text())
+    (copy / "config.json").write_text(json.dumps(config | changes))
+    assert_as_recorded(copy.name)
+
+
+def test_a_real_token_that_roberta_would_give_no_position_is_refused(samples, tmp_path):
+    folder = shutil.copytree(samples / "h5-roberta-classification", tmp_path / "copy")
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    (folder / "vocab.txt").write_text("[PAD]\n[unused0]\n[UNK]\n[CLS]\n[SEP]\n")
+    assert read_checkpoint(folder).config.first_position == 2
+    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n")
+    with pytest.raises(InputError, match=r"the id 1 for padding.*'\[UNK\]'"):
+        read_checkpoint(folder)
+
+
+def test_those_classes_also_wrote_safetensors(samples, assert_as_recorded):
+    folder = shutil.copytree(samples / "h5-bert-classification", samples / "tf-safetensors")
+    tensors = tf_h5.read_tensors(str(folder / "tf_model.h5"))
+    (folder / "tf_model.h5").unlink()
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "tf"})
+    assert_as_recorded(folder.name)
 
 
 def test_load_takes_the_folder_or_the_file(weights):

@@ -50,3 +50,18 @@ def test_a_truncated_graph_is_named(folder):
     graph.write_bytes(graph.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"saved_model\.pb is truncated"):
         read_checkpoint(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem_type"), [("unnamed", "single_label"), ("sigmoid", "multi_label")]
+)
+def test_a_classifier_ends_as_its_graph_does(samples, assert_as_recorded, name, problem_type):
+    assert_as_recorded(f"head-{name}")
+    assert read_checkpoint(samples / f"head-{name}").settings.problem_type == problem_type
+
+
+@pytest.mark.parametrize("task", [None, "classification"])
+@pytest.mark.parametrize("name", ["relu", "second_token", "softplus"])
+def test_a_head_that_computes_something_else_is_refused(samples, name, task):
+    with pytest.raises(InputError, match="has a head that is not a tanh pooler"):
+        keras_bert.load(samples / f"head-{name}", task=task)

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.readers.choices import iter_choices
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
 from keras_bert.data.readers.texts import read_labelled
@@ -312,3 +313,20 @@ def test_rounded_amounts_are_not_taken_for_classes_in_silence(caplog, step, is_s
     rows = [{"text": f"text {row}", "label": row % 20 * step} for row in range(60)]
     SINGLE_LABEL.read_training(rows, TableOptions(), LabelHints(detects_problem_type=True))
     assert ("--problem_type=regression" in caplog.text) == is_said
+
+
+@pytest.mark.parametrize(
+    ("cells", "rows"), [("2 0 1", "201"), ("2 0", "20"), ("3 1 2", "201"), ("2 -1 0 1", "201")]
+)
+def test_numbers_are_the_labels_of_a_head_that_has_no_names(cells, rows):
+    table = [{"text": "a", "label": cell} for cell in cells.split()]
+    unnamed = ("LABEL_0", "LABEL_1", "LABEL_2")
+    read = read_labelled(table, TableOptions(), problem_type="single_label", model_labels=unnamed)
+    assert [example.label for example in read] == [f"LABEL_{row}" for row in rows]
+
+
+def test_labels_that_start_far_down_a_file_are_seen():
+    rows = [{"text": "a"}] * 600
+    settings = Settings(task="classification", labels=("x", "y"))
+    assert not SINGLE_LABEL.has_labels(rows, TableOptions(), settings)
+    assert SINGLE_LABEL.has_labels([*rows, {"text": "b", "label": "x"}], TableOptions(), settings)

@@ -252,3 +252,13 @@ def test_words_are_appended_once_and_whole_ones_are_skipped():
 def test_a_vocabulary_needs_no_tensorflow():
     code = "import sys, keras_bert.text.vocabulary; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_lowercase_step_before_berts_normalizer_lowers_and_keeps_accents(caplog):
+    stored = Vocabulary.from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "é", "É"]).to_files()
+    backend = json.loads(stored["tokenizer.json"])
+    steps = [{"type": "Lowercase"}, backend["normalizer"]]
+    backend["normalizer"] = {"type": "Sequence", "normalizers": steps}
+    read = Vocabulary.from_files(stored | {"tokenizer.json": json.dumps(backend).encode()})
+    assert read.normalizer.words("É") == ["é"]
+    assert "drops that step" in caplog.text

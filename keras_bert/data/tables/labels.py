@@ -66,13 +66,15 @@ def read_labels(
     Training starts from a model that has `start_labels`, and may add others. The rows that a model
     is evaluated on must have its `model_labels`.
     """
+    from keras_bert.checkpoints.heads import matched_labels  # `predict` needn't wait for it.
+
     if len(columns) > 1:
         return _read_indicators(rows, columns, model_labels)
     [column], separator = columns, options.label_separator
     if _rejections_name_no_class(rows, column, model_labels or start_labels):
         kept = [row for row in rows if not isinstance(row.value(column), Rejection)]
-        of_model = {"start_labels": start_labels, "model_labels": model_labels}
-        read = iter(read_labels(kept, columns, options, problem_type, **of_model) if kept else ())
+        hints = {"start_labels": start_labels, "model_labels": model_labels}
+        read = iter(read_labels(kept, columns, options, problem_type, **hints) if kept else ())
         return [None if isinstance(row.value(column), Rejection) else next(read) for row in rows]
     is_stated = problem_type not in (None, "auto") and not model_labels
     if problem_type == "auto":
@@ -99,6 +101,11 @@ def read_labels(
 
     uses = Counter(label for labels in sets for label in labels)
     places = _first_places(rows, sets)
+    # A head with no names for its labels has the data's numbers, as it does in training.
+    names = matched_labels(list(model_labels), list({meaning(label) for label in places}))
+    of_model = dict(zip(names, model_labels, strict=True))
+    if (model_labels := names) != tuple(of_model.values()):
+        logging.warning("The model's labels have no names, and are read as %s.", listing(names))
     # A starting model that shares no label with the rows was trained for something else.
     known = model_labels or (start_labels if uses.keys() & start_labels else ())
     spelling = _one_spelling(places, uses, known, is_stated)
@@ -116,8 +123,8 @@ def read_labels(
         _check_known(places, model_labels)
     spellings.warn_of_twins(places, known)
     if problem_type == "multi_label":
-        return [tuple(dict.fromkeys(labels)) for labels in sets]
-    return [labels[0] if labels and labels != [mark] else None for labels in sets]
+        return [tuple(dict.fromkeys(of_model.get(x, x) for x in labels)) for labels in sets]
+    return [of_model.get(x[0], x[0]) if x and x != [mark] else None for x in sets]
 
 
 def _rejections_name_no_class(rows: Sequence[Row], column: str, known: Collection[str]) -> bool:

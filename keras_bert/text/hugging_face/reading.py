@@ -87,13 +87,20 @@ def _max_length(config: Json) -> int | None:
 def _with_wordpiece_settings(
     spec: Spec, config: Json, backend: Json, lowercase: bool | None
 ) -> Spec:
-    normalizer = backend.get("normalizer") or {}
+    steps = {step["type"]: step for step in tokenizer_json.steps(backend, "normalizer")}
+    normalizer = steps.get("BertNormalizer", {})
     chinese = _switch(config, "tokenize_chinese_chars", normalizer.get("handle_chinese_chars"))
     stored_lowercase = _switch(config, "do_lower_case", normalizer.get("lowercase"))
-    return dataclasses.replace(spec, split_chinese=chinese is not False).with_casing(
-        stored_lowercase if lowercase is None else lowercase,
-        _switch(config, "strip_accents", normalizer.get("strip_accents")),
-    )
+    strip_accents = _switch(config, "strip_accents", normalizer.get("strip_accents"))
+    if "Lowercase" in steps and not stored_lowercase:  # sentence-transformers' `do_lower_case`.
+        stored_lowercase, strip_accents = True, bool(strip_accents)
+        logging.warning(
+            "%s: texts are lower-cased, as tokenizer.json says. BertTokenizer of transformers 5 "
+            "drops that step when it opens the folder, and then differs on texts with capitals.",
+            spec.source,
+        )
+    spec = dataclasses.replace(spec, split_chinese=chinese is not False)
+    return spec.with_casing(stored_lowercase if lowercase is None else lowercase, strip_accents)
 
 
 def _added_by_id(added_tokens_json: Json, config: Json, backend: Json) -> dict[int, Json]:

@@ -4,6 +4,7 @@
     python write_samples.py tensorflow  # Needs tensorflow 2.20, tf-keras, transformers 4 and
                                         # tf-models-official 2.20.
     python write_samples.py keras_hub   # Needs keras-hub, and tokenizers before 1.0.
+    python write_samples.py garden_heads  # Needs the same as tensorflow.
 
 Each command replaces one archive beside this file. In it, a model's folder has an `expected.json`
 with the model's task and its outputs for `INPUTS`. Every weight is random, biases and norms too.
@@ -234,6 +235,39 @@ def write_model_garden(root):
             record(root / name, "embedding", encoded(model(inputs)))
 
 
+def write_garden_heads(root):
+    """Classifiers whose tensors don't show what they compute, as SavedModels."""
+    import tensorflow as tf
+    import tf_keras
+    from official.nlp.configs import encoders
+    from official.nlp.modeling import layers, models
+
+    names = ("input_word_ids", "input_type_ids", "input_mask")
+    inputs = dict(zip(names, map(tf.constant, INPUTS.values()), strict=True))
+    sizes = {key.replace("hidden_layers", "layers"): size for key, size in SIZES.items()}
+
+    def sample(name, head=None, ending=None):
+        encoder = encoders.build_encoder(encoders.EncoderConfig({"type": "bert", "bert": sizes}))
+        has_own_pooler = bool(head and head.inner_dim)
+        model = models.BertClassifier(
+            encoder, 3, use_encoder_pooler=not has_own_pooler, cls_head=head
+        )
+        scramble(model)
+        logits = model(inputs)
+        if ending:
+            model = tf_keras.Model(model.input, tf_keras.layers.Activation(ending)(model.output))
+        tf.saved_model.save(model, str(root / name))
+        write_vocabulary(root / name)
+        record(root / name, "classification", {"logits": logits})
+
+    named = {"name": "sentence_prediction"}
+    sample("head-unnamed", layers.ClassificationHead(0, 3))
+    sample("head-relu", layers.ClassificationHead(8, 3, activation="relu", **named))
+    sample("head-second_token", layers.ClassificationHead(8, 3, cls_token_idx=1, **named))
+    sample("head-sigmoid", ending="sigmoid")
+    sample("head-softplus", ending="softplus")
+
+
 def write_roberta_preset(root):
     """The tests build other presets themselves. This one's tokenizer fails on tokenizers 1.0."""
     from keras_hub import models
@@ -257,10 +291,13 @@ WRITERS = {
     "torch": [write_torch],
     "keras_hub": [write_roberta_preset],
     "tensorflow": [write_model_garden, write_h5],
+    "garden_heads": [write_garden_heads],
 }
 
 if __name__ == "__main__":
-    os.environ["TF_USE_LEGACY_KERAS"] = "1" if sys.argv[1] == "tensorflow" else "0"
+    os.environ["TF_USE_LEGACY_KERAS"] = (
+        "1" if sys.argv[1] in ("tensorflow", "garden_heads") else "0"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for write in WRITERS[sys.argv[1]]:
             write(Path(scratch))
