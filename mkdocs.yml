@@ -15,6 +15,7 @@ nav:
       - Overview: overview.md
       - train.md
       - files.md
+      - labelling.md
       - evaluation.md
       - scope.md
       - python.md

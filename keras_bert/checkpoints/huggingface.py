@@ -22,7 +22,6 @@ from keras_bert.errors import InputError
 from keras_bert.families import Family, bert
 from keras_bert.io import files, model_files, outputs, presets
 from keras_bert.io.text_files import read_json, write_json
-from keras_bert.text.vocabulary import Vocabulary
 
 CONFIG = "config.json"
 
@@ -59,10 +58,8 @@ def read(weights: TensorFile, source: Source) -> Checkpoint:
     _refuse_unfollowed(source.folder, stored)
     config, vocabulary = source.config or config, source.read_vocabulary()
     tensors = weights.read(source.folder)
-    if is_of_tensorflow := tf_h5.has_tensorflow_names(tensors):
+    if tf_h5.has_tensorflow_names(tensors):
         tensors, config = tf_h5.as_in_pytorch(tensors, config)
-    if vocabulary is not None and "keras_bert" not in stored:
-        _check_positions(source.folder, config, vocabulary, is_of_tensorflow)
     checkpoint = Checkpoint(
         source=source.folder,
         config=config,
@@ -83,24 +80,6 @@ def _refuse_unfollowed(folder: str, stored: Mapping[str, Any]) -> None:
             f"{adapter} describes an adapter, which is not applied here. Merge it with PEFT's "
             "merge_and_unload, and save the result in another folder."
         )
-
-
-def _check_positions(
-    folder: str, config: BertConfig, vocabulary: Vocabulary, is_of_tensorflow: bool
-) -> None:
-    """In RoBERTa, `transformers` gives no position to the id that it takes for the padding's."""
-    skipped = config.first_position - 1
-    if not 0 <= skipped < len(vocabulary) or skipped == vocabulary.pad_id:
-        return
-    if (token := vocabulary.tokens[skipped]).startswith("[unused"):
-        return
-    problem = (
-        f"{folder}: transformers takes the id {skipped} for padding when it counts positions, but "
-        f"in this vocabulary that is {token!r}. The answers differ here for a text with that token"
-    )
-    if is_of_tensorflow:
-        raise InputError(f"{problem}. Choose a model whose tokenizer pads with the id {skipped}.")
-    logging.warning("%s.", problem)
 
 
 def _in_our_spelling(stored: Tensors, family: Family) -> Tensors:

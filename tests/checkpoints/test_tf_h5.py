@@ -43,16 +43,6 @@ def test_a_key_that_those_classes_ignore_is_ignored(samples, assert_as_recorded,
     assert_as_recorded(copy.name)
 
 
-def test_a_real_token_that_roberta_would_give_no_position_is_refused(samples, tmp_path):
-    folder = shutil.copytree(samples / "h5-roberta-classification", tmp_path / "copy")
-    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
-    (folder / "vocab.txt").write_text("[PAD]\n[unused0]\n[UNK]\n[CLS]\n[SEP]\n")
-    assert read_checkpoint(folder).config.first_position == 2
-    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n")
-    with pytest.raises(InputError, match=r"the id 1 for padding.*'\[UNK\]'"):
-        read_checkpoint(folder)
-
-
 def test_those_classes_also_wrote_safetensors(samples, assert_as_recorded):
     folder = shutil.copytree(samples / "h5-bert-classification", samples / "tf-safetensors")
     tensors = tf_h5.read_tensors(str(folder / "tf_model.h5"))

@@ -222,6 +222,7 @@ CASES = {
         ...: case("other", data="out_of_scope.csv"),
     },
     "explain": case(True),
+    "labels": at_the_end("yes,no,maybe", num_train_epochs=None),
     "num_texts": case(80),
     "task": {
         "train": case("tagging", data="spans.csv", task="classification"),

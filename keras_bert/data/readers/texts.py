@@ -203,7 +203,10 @@ def read_labelled(
     pairs = zip(rows, labels, strict=True)
     examples = [columns.example(row, x, labelled) for row, x in pairs if x is not None]
     if not examples:
-        raise InputError(f"{table.path} has no row with a label. Name a file that has.")
+        raise InputError(
+            f"{table.path} has no row with a label. Name a file that has, or train from the "
+            "categories' names with --labels."
+        )
     if skipped := len(rows) - len(examples):
         message = "%d of %d rows have no label and are skipped, the first in %s."
         logging.warning(message, skipped, len(rows), rows[labels.index(None)].place)
