@@ -243,6 +243,11 @@ def untrained_reranker(flags):
     _show_reranked(flags, "untrained", RERANKER)
 
 
+def short_reranker(flags):
+    """Scores the model that `defaults` trained."""
+    _show_reranked(flags, "short", flags.work_dir / "defaults")
+
+
 def trained_reranker(flags):
     data = {"data_dir": flags.data_dir / "scifact", "do_train": True, "precision": "bfloat16"}
     folder = flags.work_dir / "reranker"
@@ -255,7 +260,7 @@ STEPS = {
     for step in (
         *(bm25, passage_length, squad, scale, fusion),
         *(defaults, peer, higher_learning_rate, softmax_alone, negatives_above_the_positive),
-        *(untrained_reranker, trained_reranker),
+        *(untrained_reranker, short_reranker, trained_reranker),
     )
 }
 
