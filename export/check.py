@@ -73,6 +73,9 @@ class Report:
     # With a --check_file, for a model that has a scope: the share of texts that are in it.
     source_in_scope: float | None = None
     in_scope: float | None = None
+    # Its rows that are labelled as out of scope count only here: the share that is caught.
+    source_out_of_scope_recall: float | None = None
+    out_of_scope_recall: float | None = None
     # With a labelled --check_file.
     metric: str | None = None  # The task's main metric, such as "accuracy".
     source_score: float | None = None
@@ -100,6 +103,14 @@ class Report:
         if self.in_scope is not None:
             parts.append(
                 f"{self.source_in_scope:.1%} in scope before and {self.in_scope:.1%} after"
+            )
+        if self.out_of_scope_recall is not None:
+            before, after = (
+                f"{self.source_out_of_scope_recall:.1%}",
+                f"{self.out_of_scope_recall:.1%}",
+            )
+            parts.append(
+                f"of the other, out-of-scope rows, {before} caught before and {after} after"
             )
         if self.recut is not None:
             parts.append(f"trimming cuts {self.recut} texts into other pieces")

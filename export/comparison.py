@@ -25,7 +25,7 @@ from keras_bert.io import files
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import Predictor, Result
-from keras_bert.task_specs.spec import Dataset, TaskSpec, spec_of
+from keras_bert.task_specs.spec import Dataset, TaskSpec, predict_rows, spec_of
 from keras_bert.text.tensors import Tensors
 
 from . import check
@@ -154,11 +154,17 @@ def compare(
             precision = min(target * float(np.mean(same)), target - overconfidence)
             has_fallen = _misses(target, precision, len(confident))
     if options.check_file and "in_scope" in before[0] and "in_scope" in after[0]:
-        was, now = (intervals.mean([x["in_scope"] for x in side]) for side in (before, after))
+        was, now = _in_scope(before), _in_scope(after)
         report = report.replace(source_in_scope=was.value, in_scope=now.value)
-        # Either way is a harm: good texts are refused, or off-topic ones get through.
-        is_far = abs(now.value - was.value) > _SMALLEST_SCOPE_SHIFT
-        has_fallen |= is_far and intervals.p_value(was, now) < _SIGNIFICANCE
+        has_fallen |= _shifts(was, now)
+        if rows := sample.labelled and sample.labelled.off_topic[:_MOST_ROWS]:
+            was, now = (_in_scope(predict_rows(model, rows)) for model in (source, saved))
+            recalls = {
+                "source_out_of_scope_recall": 1 - was.value,
+                "out_of_scope_recall": 1 - now.value,
+            }
+            report = report.replace(**recalls)
+            has_fallen |= now.value > was.value and _shifts(was, now)
     if has_fallen:
         milder = "" if options.quantize == "none" else "a milder --quantize, "
         raise InputError(
@@ -174,6 +180,16 @@ def compare(
         )
     is_changed = is_altered or options.quantize != "none"
     return _with_unchecked_target(report, saved.settings, options) if is_changed else report
+
+
+def _in_scope(results: list[Result]) -> intervals.Metric:
+    return intervals.mean([result["in_scope"] for result in results])
+
+
+def _shifts(before: intervals.Metric, after: intervals.Metric) -> bool:
+    """Either way is a harm: good texts are refused, or off-topic ones get through."""
+    is_far = abs(after.value - before.value) > _SMALLEST_SCOPE_SHIFT
+    return is_far and intervals.p_value(before, after) < _SIGNIFICANCE
 
 
 def _precision(results: EvaluationResults) -> intervals.Metric:

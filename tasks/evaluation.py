@@ -1,5 +1,6 @@
 """Scores a model on labelled rows, alone or against another, or looks for drift in its traffic."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -154,7 +155,8 @@ def _with_and_without_reranker(
 
 def _comparable(options: EvaluateOptions, model: Predictor) -> Predictor:
     """Opens the baseline. It may lack some labels, as last month's model does."""
-    other, name = open_quickly(str(options.baseline), options), f"--baseline={options.baseline}"
+    as_stored = dataclasses.replace(options, confidence_threshold=None)
+    other, name = open_quickly(str(options.baseline), as_stored), f"--baseline={options.baseline}"
     fix = "Compare two models that do the same job."
     for field in ("task", "problem_type", "pairs"):
         ours, theirs = (getattr(x.settings, field) for x in (model, other))

@@ -210,9 +210,9 @@ class _Command:
             return CrossValidation(data, split, fixed=Calibration.unstandardizing(link, numbers))
         if split.is_representative:
             target = options.target_precision
-            return CrossValidation(
-                data, split, earlier.target_precision if target is None else target
-            )
+            target = earlier.target_precision if target is None else target
+            own = earlier.confidence_threshold if target is None else None
+            return CrossValidation(data, split, target, confidence_threshold=own)
 
         cause = "Too few labels have rows that can be held out"
         if options.target_precision is not None:

@@ -88,6 +88,7 @@ class CrossValidation:
     split: Split
     precision: float | None = None
     fixed: Calibration | None = None  # It stands in where none is to be fitted.
+    confidence_threshold: float | None = None  # A user's own, where there is no `precision`.
 
     @functools.cached_property
     def targets(self) -> np.ndarray:
@@ -99,6 +100,9 @@ class CrossValidation:
             return self.fixed
         assert self.data.spec.link
         calibration = calibrate(self.data.spec.link, logits, self.targets[rows])
+        calibration = dataclasses.replace(
+            calibration, confidence_threshold=self.confidence_threshold
+        )
         return calibration.with_target(self.precision, logits, self.targets[rows])
 
 

@@ -138,7 +138,8 @@ class ModelSelection:
         is_frozen = isinstance(estimator, LinearProbe)
         vectors = estimator.vectors if isinstance(estimator, LinearProbe) else None
         fitting, results = ScopeFitting.of(data, model, vectors), trained.results
-        has_every_class = self.validation.targets.any(axis=0).all()
+        lacks_off_topic = data.settings.out_of_scope_label and not data.off_topic
+        has_every_class = self.validation.targets.any(axis=0).all() and not lacks_off_topic
         if (
             is_frozen
             and self.scope_threshold is not None

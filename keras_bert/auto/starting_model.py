@@ -30,6 +30,12 @@ def for_retraining(stored: Checkpoint, data: Dataset) -> tuple[Checkpoint, Datas
             "earlier files in --train_file too, with commas.",
             *(len(absent), stored.source, listing(absent)),
         )
+    if (label := stored.settings.out_of_scope_label) and not data.off_topic:
+        logging.warning(
+            "No row here has the out-of-scope label %r. If the encoder is fine-tuned, what %s "
+            "learnt from such rows is lost. Name their files in --train_file too.",
+            *(label, stored.source),
+        )
     settings = data.settings.replace(labels=tuple(sorted([*labels, *absent])))
     data = dataclasses.replace(data, settings=settings)
     start = for_head(stored, stored.task, settings.labels)
@@ -72,7 +78,7 @@ def as_encoder(stored: Checkpoint) -> Checkpoint:
     """With --labels, the head always comes from the names and rows at hand."""
     if not stored.settings.labels:
         return stored
-    message = "With --labels, only the encoder of %s is used, and not its head or precision target."
+    message = "With --labels, only the encoder of %s is used, and not its head or its thresholds."
     logging.warning(message, stored.source)
     settings = Settings(task="embedding", pooling=stored.settings.pooling)
     return without_head(stored).replace(settings=settings)

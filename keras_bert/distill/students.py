@@ -220,6 +220,8 @@ def calibrated(
     calibration = calibrate(link, logits, targets)
     if rows[0].label is None and not link.is_exclusive:  # The student is to answer as it does.
         calibration = dataclasses.replace(calibration, label_thresholds=_label_thresholds(teacher))
+    own = teacher.settings.confidence_threshold  # It stays, unless there is a target to meet.
+    calibration = dataclasses.replace(calibration, confidence_threshold=own)
     return calibration.with_target(precision, logits, truth).applied_to(student)
 
 

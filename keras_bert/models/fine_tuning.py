@@ -95,7 +95,8 @@ class BertClassifier(SequenceModel):
             return self.head(embedding), unit_length(embedding)
         outputs = self._encode(inputs, False, return_hidden_states=True)
         middle = outputs["hidden_states"][self.config.num_hidden_layers // 2]
-        topic = unit_length(pool("mean", middle, as_inputs(inputs)["padding_mask"]))
+        is_real = ops.cast(as_inputs(inputs)["padding_mask"], "float32")[:, :, None]
+        topic = unit_length(ops.mean(ops.cast(middle, "float32") * is_real, axis=1))
         return self.head(self._pool(outputs, False), training=False), topic
 
     def _embedding(self, inputs: Mapping[str, Tensor], training: bool | None) -> Tensor:

@@ -20,8 +20,8 @@ from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.readers import texts
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES
-from keras_bert.data.tables.labelling_tools import annotated, read_annotated
-from keras_bert.data.tables.labels import MOST_FRACTIONAL_CLASSES, is_blank, label_columns
+from keras_bert.data.tables.labelling_tools import annotated
+from keras_bert.data.tables.labels import MOST_FRACTIONAL_CLASSES, is_blank
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import is_table, listing, read_table
 from keras_bert.errors import InputError
@@ -38,6 +38,7 @@ from keras_bert.task_specs.spec import (
     MINILM,
     MPNET,
     MULTILINGUAL_MINILM,
+    AllOutOfScopeError,
     Dataset,
     DefaultCheckpoints,
     LabelHints,
@@ -53,11 +54,20 @@ _SAMPLE_ROWS = 500
 _SECTIONS: tuple[Section, ...] = ("coverage", "calibration", "classes", "reasons", "suspects")
 
 
-def _read(source: Source, options: TableOptions, settings: Settings) -> list[Example]:
+def _read(
+    source: Source, options: TableOptions, settings: Settings, *, skips_blanks: bool = False
+) -> list[Example]:
     """Refuses a label that the model doesn't have."""
     kind, pair, labels = settings.problem_type, settings.pairs, settings.labels
     labels += (settings.out_of_scope_label,) if settings.out_of_scope_label else ()
-    return texts.read_labelled(source, options, problem_type=kind, pair=pair, model_labels=labels)
+    return texts.read_labelled(
+        source,
+        options,
+        problem_type=kind,
+        pair=pair,
+        model_labels=labels,
+        skips_blanks=skips_blanks,
+    )
 
 
 @first_look()
@@ -204,13 +214,10 @@ class _RegressionTeacher(Teacher):
         self, source: Source, options: TableOptions
     ) -> tuple[Dataset | None, list[Example]]:
         """A row whose label is empty is unlabelled, but in multi-label data it has no labels."""
-        table = read_annotated(source, options, texts.FIRST_TEXT_NAMES)
-        kind = self.settings.problem_type
-        column, *_ = label_columns(table, options.label_column, kind)
-        rows = [row for row in table.rows if kind == "multi_label" or not is_blank(row, column)]
-        if not rows:
-            return None, []
-        data = Dataset.read(dataclasses.replace(table, rows=iter(rows)), options, self.settings)  # type: ignore[arg-type]
+        examples = _read(source, options, self.settings, skips_blanks=True)
+        data = Dataset(self.settings, examples).set_apart()
+        if not data:
+            raise AllOutOfScopeError(source, data.off_topic)
         with first_look():
             return data, list(texts.iter_texts(source, options, pair=self.model.pairs))
 

@@ -84,6 +84,31 @@ def test_a_later_sheet_wins_and_a_mended_row_stays_random(texts, tmp_path):
     assert examples[1].cells[reviews.PICKED] == "random"
 
 
+@pytest.mark.parametrize("original", ["refund", None])
+def test_a_copied_row_with_a_new_text_is_a_new_row(texts, tmp_path, original):
+    [row] = sheet({TEXTS[0]: original})
+    path = save(tmp_path / "filled.csv", [row, row | {"text": "New", "label": "card_arrival"}])
+    examples = {x.text: x for x in read(texts, path)}
+    assert (examples[TEXTS[0]].label, examples["New"].label) == (original, "card_arrival")
+    assert examples["New"].cells[reviews.PICKED] != reviews.RANDOM
+
+
+def test_the_last_file_wins_whether_it_is_a_sheet_or_a_table(texts, tmp_path, caplog):
+    filled = save(tmp_path / "filled.csv", sheet({TEXTS[0]: "refund"}))
+    old, fix = (
+        save(tmp_path / f"{label}.csv", [{"text": TEXTS[0], "label": label}])
+        for label in LABELS[::-1]
+    )
+    for paths, label in [
+        ((filled, fix), "card_arrival"),
+        ((fix, filled), "refund"),
+        ((old, fix), "card_arrival"),
+        ((fix, old), "refund"),
+    ]:
+        assert [x.label for x in read(texts, *paths) if x.text == TEXTS[0]] == [label]
+    assert caplog.text.count("give way") >= 3
+
+
 def test_rows_that_lost_their_mark_are_not_taken_for_random(texts, tmp_path):
     bare = save(tmp_path / "label_next.csv", [{"text": "007", "label": "refund"}])
     assert read(texts, bare)[3].cells[reviews.PICKED] == "informative"

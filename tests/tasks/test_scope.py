@@ -183,6 +183,17 @@ def test_labelled_examples_catch_texts_near_the_topic(folders, model, tmp_path):
     assert caught >= 1 - share(model.predict(near[100:]))
     assert taught.report["eval_out_of_scope_recall"] == pytest.approx(caught, abs=0.15)
     assert "eval_out_of_scope_recall" in taught.evaluate(rows)  # It remembers the label.
+    rows_again = rows_of(60, seed=8)
+    later = keras_bert.train(
+        rows_again, tmp_path / "later", init_checkpoint=tmp_path / "taught", effort="quick"
+    )
+    assert 1 - share(later.predict(near[100:])) == caught
+    check_file = tmp_path / "check.jsonl"
+    checked = rows_again + [{"text": text, "label": "oos"} for text in near[100:]]
+    check_file.write_text("\n".join(map(json.dumps, checked)))
+    flags_of_export = {"format": "huggingface", "check_file": check_file}
+    report = export.run(model=tmp_path / "taught", output=tmp_path / "copy", **flags_of_export)
+    assert report.out_of_scope_recall == pytest.approx(caught)
     with pytest.raises(InputError, match="No row has"):
         keras_bert.train(rows, tmp_path / "other", out_of_scope_label="none", **flags)
 
@@ -198,13 +209,31 @@ def test_adding_a_label_keeps_the_old_classes_in_scope(trained, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_student_has_its_own_scope(trained, folders, tmp_path):
-    texts = [{"text": row["text"]} for row in rows_of(300, seed=7)]
+def test_a_student_has_its_own_scope_and_reads_a_review_sheet(trained, folders, tmp_path):
+    rows = rows_of(300, seed=7)
+    swapped = [row | {"label": "second"} for row in rows]
+    sheet = [row | {"current_label": "second", "suggested_label": ""} for row in rows]
     flags = {"init_checkpoint": folders("embedding"), "num_texts": 800, "num_train_epochs": 2}
-    distillation.run(teacher=trained, train_file=texts, output_dir=tmp_path / "small", **flags)
+    figures = distillation.run(
+        teacher=trained, train_file=[swapped, sheet], output_dir=tmp_path / "small", **flags
+    )
+    assert figures["teacher"]["score"] == 1
     student = keras_bert.load(tmp_path / "small")
     assert share(student.predict(ON_TOPIC)) >= 0.9
     assert share(student.predict(OFF_TOPIC)) <= 0.1
+
+
+@pytest.mark.slow
+def test_a_threshold_of_your_own_is_compared_and_survives_retraining(trained, tmp_path):
+    rows = rows_of(40, seed=9)
+    flags = {"eval_file": rows, "output": "", "confidence_threshold": 1}
+    report = evaluation.run(model=trained, baseline=trained, **flags)
+    assert report["confident"]["rows"] == 0 < report["comparison"]["confident"]["rows"]
+    own = tmp_path / "own"
+    export.run(model=trained, output=own, format="huggingface", confidence_threshold=0.7)
+    later = keras_bert.train(rows, tmp_path / "later", init_checkpoint=own, effort="quick")
+    assert (later.settings.confidence_threshold, later.settings.target_precision) == (0.7, None)
+    assert later.report["confident"]["rows"]
 
 
 def test_the_report_marks_the_words_of_a_mistake_and_finds_its_neighbours(trained, tmp_path):

@@ -93,6 +93,7 @@ def read_partly_labelled(
     rows = reviews.reviewed(
         columns.rows(table, label) if inputs else (),
         sheets,
+        source,
         [columns.text],
         [label],
         lambda sheet: [sheet.require("label_column", sheet.find(label), CLASS_NAMES)],
@@ -133,12 +134,16 @@ def _as_listed(uses: Mapping[str, Row], labels: Sequence[str]) -> dict[str, str]
 
 
 def _distinct(examples: Sequence[Example]) -> list[Example]:
-    """Keeps the first row of each text and label. A text that has a label isn't unlabelled too."""
-    labelled = {key_of(x.text) for x in examples if x.label is not None}
-    kept: dict[object, Example] = {}
+    """Keeps one row of each text: the last that has a label, or else the first."""
+    kept, overruled = dict[object, Example](), []
     for example in examples:
-        if (key := key_of(example.text)) not in labelled or example.label is not None:
-            kept.setdefault((key, example.label), example)
+        earlier = kept.setdefault(key := key_of(example.text), example)
+        if example.label not in (None, earlier.label):
+            overruled += [earlier] * (earlier.label is not None)
+            kept[key] = example
     if repeats := len(examples) - len(kept):
         logging.info("%d rows repeat another's text, which counts once.", repeats)
+    if overruled:
+        message = "%d rows give way to a later one with their text and another label, first %s."
+        logging.warning(message, len(overruled), overruled[0].place)
     return list(kept.values())

@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import io
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -86,29 +87,29 @@ def refuse_picked_rows(source: Source, options: TableOptions, names: Collection[
 def reviewed(
     rows: Iterable[Row],
     sheets: Sequence[Table],
+    source: Source,
     texts: Sequence[str],
     labels: Sequence[str],
     label_columns: Callable[[Table], Sequence[str]],
 ) -> list[Row]:
-    """Returns the rows with the labels of the sheets, of which a later one wins.
+    """Returns the rows with the labels of the sheets. Of the parts of `source`, a later one wins.
 
     `texts` and `labels` are the rows' columns, and `label_columns` finds the latter in a sheet. A
     row that a sheet has asked about keeps its `PICKED`, even if it was left empty.
     """
     rows = list(rows)
+    order: dict[object, int] = {part: place for place, part in enumerate(parts(source))}
     positions: dict[str, list[int]] = {}
     for index, row in enumerate(rows):
         positions.setdefault(row_key(*map(row.text, texts)), []).append(index)
-    has_input, added = bool(rows), []
+    has_input, added, overruled = bool(rows), [], []
     for sheet in sheets:
         columns = [sheet.require("text_column", sheet.find(x), [x]) for x in texts]
-        theirs, is_unused = label_columns(sheet), True
+        theirs, entries, filled = label_columns(sheet), list(sheet.rows), 0
         ours = {name: column for name in OUR_COLUMNS if (column := sheet.find(name))}
-        for row in sheet.rows:
+        keys = _keys(entries, columns, ours.get(ROW_KEY), positions)
+        for row, key in zip(entries, keys, strict=True):
             is_filled = not all(is_blank(row, column) for column in theirs)
-            cells = {x: as_text(row.cells.get(y), row.place, y).strip() for x, y in ours.items()}
-            if (key := row_key(*map(row.text, columns))) not in positions:
-                key = cells[ROW_KEY] if cells.get(ROW_KEY) in positions else key
             if key not in positions and (is_filled or not has_input):
                 spelled = {x: row.cells[y] for x, y in zip(texts, columns, strict=True)}
                 own = {x: y for x, y in row.cells.items() if x not in (*ours.values(), *theirs)}
@@ -118,17 +119,52 @@ def reviewed(
             # A suspect keeps what it was picked as. In any other sheet, only random is fair.
             marks: dict[str, Any] = {CURRENT: ""} if CURRENT in ours and is_filled else {}
             if CURRENT not in ours:
-                marks[PICKED] = RANDOM if cells.get(PICKED, "").lower() == RANDOM else INFORMATIVE
+                is_random = _cell(row, ours.get(PICKED)).lower() == RANDOM
+                is_asked = not has_input or row not in added[-1:]  # A copied row wasn't drawn.
+                marks[PICKED] = RANDOM if is_random and is_asked else INFORMATIVE
+            new = {x: row.cells.get(y) for x, y in zip(labels, theirs, strict=True)}
             for index in positions.get(key, ()):
                 old = rows[index]
-                new = {x: row.cells.get(y) for x, y in zip(labels, theirs, strict=True)}
-                merged = {**marks, **old.cells, **(new if is_filled else {})}
-                rows[index] = dataclasses.replace(row if is_filled else old, cells=merged)
-            is_unused &= not is_filled
-        if is_unused:
-            message = "%s has no label filled in under %r. Suggested labels are never learnt."
-            logging.warning(message, sheet.path, theirs[0])
+                is_later = order.get(old.path, -1) > order.get(sheet.path, len(order))
+                stands = is_later and not all(is_blank(old, column) for column in labels)
+                if is_filled and stands and any(old.cells.get(x) != y for x, y in new.items()):
+                    overruled.append(row)
+                wins = is_filled and not stands
+                merged = {**marks, **old.cells, **(new if wins else {})}
+                rows[index] = dataclasses.replace(row if wins else old, cells=merged)
+            filled += is_filled
+        message = "%s: %d of %d rows have a label filled in under %r. No other column is learnt."
+        level = logging.INFO if filled else logging.WARNING
+        logging.log(level, message, sheet.path, filled, len(entries), theirs[0])
     if added and has_input:
         message = "%d filled rows match no text of the other files, and are added. The first is %s."
         logging.warning(message, len(added), added[0].place)
+    if overruled:
+        message = "%d filled rows give way to a file that is named after theirs. The first is %s."
+        logging.warning(message, len(overruled), overruled[0].place)
     return rows
+
+
+def _cell(row: Row, column: str | None) -> str:
+    return as_text(row.cells.get(column), row.place, column).strip() if column else ""
+
+
+def _keys(
+    entries: Sequence[Row], texts: Sequence[str], column: str | None, known: Collection[str]
+) -> list[str]:
+    """Returns the key of each row's original. `ROW_KEY` stands in where the text matches none.
+
+    It doesn't if other rows have it too, as when a user copies a row and types over its text.
+    """
+    own = [row_key(*map(row.text, texts)) for row in entries]
+    stored = [_cell(row, column) for row in entries]
+    claims = Counter(x if x in known else y for x, y in dict(zip(own, stored, strict=True)).items())
+    pairs = zip(own, stored, strict=True)
+    keys = [y if x not in known and y in known and claims[y] == 1 else x for x, y in pairs]
+    if changed := [row for row, x, y in zip(entries, own, keys, strict=True) if x != y]:
+        logging.warning(
+            "%d rows have a changed text, and are taken for the original that their %s names. If "
+            "one is a new text, empty that cell. The first is %s.",
+            *(len(changed), ROW_KEY, changed[0].place),
+        )
+    return keys

@@ -21,7 +21,7 @@ from keras_bert.data.tables.header import (
     fold,
 )
 from keras_bert.data.tables.labelling_tools import read_annotated, unannotated
-from keras_bert.data.tables.labels import Label, RequestedType, label_columns, read_labels
+from keras_bert.data.tables.labels import Label, RequestedType, is_blank, label_columns, read_labels
 from keras_bert.data.tables.sources import Several, Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, is_table, listing, place_of, read_table
 from keras_bert.errors import InputError
@@ -170,14 +170,16 @@ def read_labelled(
     pair: bool | None = None,
     start_labels: Collection[str] = (),
     model_labels: Collection[str] = (),
+    skips_blanks: bool = False,
 ) -> list[Example]:
     """Reads labelled texts. `pair=None` takes a second text if the table has one.
 
     After `problem_type="auto"`, `problem_type_of` says what the labels were found to be. To train,
     pass the `start_labels` of the starting model. To evaluate, pass the `model_labels`: the rows'
     labels are spelled like them, and any other is refused. A review sheet mends the other files.
+    `skips_blanks` leaves out the rows whose one label is empty, where they would be refused.
     """
-    sheets: list[Table] = []
+    named, sheets = source, list[Table]()
     if not isinstance(source, Table) and len(parts(source)) > 1:
         inputs, sheets = reviews.split_off_sheets(source, options, FIRST_TEXT_NAMES)
         source, sheets = (Several(inputs), sheets) if inputs else (source, [])
@@ -193,10 +195,12 @@ def read_labelled(
     labelled = label_columns(table, options.label_column, problem_type)
     if not (rows := list(columns.rows(table, *labelled))):
         raise InputError(f"{table.path} has a header and no rows. Check that it is the right file.")
-    if sheets:
+    if sheets and not isinstance(named, Table):
         sides = list(filter(None, [columns.text, columns.text_pair]))
         find = functools.partial(label_columns, flag=",".join(labelled), problem_type=problem_type)
-        rows = reviews.reviewed(rows, sheets, sides, labelled, find)
+        rows = reviews.reviewed(rows, sheets, named, sides, labelled, find)
+    if skips_blanks and problem_type != "multi_label":
+        rows = [row for row in rows if not is_blank(row, labelled[0])] or rows
     labels = read_labels(
         rows, labelled, options, problem_type, start_labels=start_labels, model_labels=model_labels
     )
