@@ -95,7 +95,7 @@ class BertClassifier(SequenceModel):
             return self.head(embedding), unit_length(embedding)
         outputs = self._encode(inputs, False, return_hidden_states=True)
         middle = outputs["hidden_states"][self.config.num_hidden_layers // 2]
-        is_real = ops.cast(as_inputs(inputs)["padding_mask"], "float32")[:, :, None]
+        is_real = ops.cast(ops.expand_dims(as_inputs(inputs)["padding_mask"], -1), "float32")
         topic = unit_length(ops.mean(ops.cast(middle, "float32") * is_real, axis=1))
         return self.head(self._pool(outputs, False), training=False), topic
 

@@ -218,7 +218,8 @@ def test_a_student_has_its_own_scope_and_reads_a_review_sheet(trained, folders, 
         teacher=trained, train_file=[swapped, sheet], output_dir=tmp_path / "small", **flags
     )
     assert figures["teacher"]["score"] == 1
-    student = keras_bert.load(tmp_path / "small")
+    export.to_tflite(tmp_path / "small", tmp_path / "small.tflite")
+    student = lite.load(tmp_path / "small.tflite")
     assert share(student.predict(ON_TOPIC)) >= 0.9
     assert share(student.predict(OFF_TOPIC)) <= 0.1
 
