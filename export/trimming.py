@@ -23,7 +23,7 @@ _MOST_UNKNOWN = 0.5  # The share of the check's tokens that trimming may turn in
 
 def trimmed(source: Checkpoint, options: CommonOptions) -> Checkpoint:
     """Returns the model with the pieces that any text of the file needs, under any prompt."""
-    path, vocabulary = str(options.trim_vocabulary_to), source.required_vocabulary()
+    path, vocabulary = options.trim_vocabulary_to or "", source.required_vocabulary()
     if task_specs.pipeline_class(source.task).answers_with_tokens:
         raise InputError(
             f"{source.source} answers with its vocabulary's tokens, so trimming would change its "
