@@ -8,7 +8,7 @@ import numpy as np
 from absl import logging
 
 from keras_bert import task_specs
-from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint
 from keras_bert.data.readers.inputs import in_chunks, iter_all_texts
 from keras_bert.errors import InputError
 from keras_bert.text.subwords import BYTES, FALLBACK_BYTES, SPACE_MARK, Bpe, ByteLevelBpe, Unigram
@@ -41,10 +41,10 @@ def trimmed(source: Checkpoint, options: CommonOptions) -> Checkpoint:
     ids = sorted({*ids, *range(source.config.first_position - 1)})
     logging.info("The vocabulary keeps %d of its %d pieces.", len(ids), len(vocabulary))
 
-    table = str(source.config.family.encoder_tensor("tokens"))
+    tables = source.tensors.keys() & {source.config.family.encoder_tensor("tokens"), *BAG_OF_WORDS}
     return source.replace(
         config=dataclasses.replace(source.config, vocab_size=len(ids)),
-        tensors={**source.tensors, table: source.tensors[table][ids]},
+        tensors={**source.tensors, **{name: source.tensors[name][ids] for name in tables}},
         vocabulary=with_ids(vocabulary, ids),
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from absl import logging
 
-from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import BertConfig, check_length, check_vocabulary
@@ -126,7 +126,8 @@ def with_words(checkpoint: Checkpoint, words: list[str]) -> Checkpoint:
     logging.info("Adding %d words to the vocabulary.", len(pieces))
     tensors = dict(checkpoint.tensors)
     family = checkpoint.config.family
-    for name in tensors.keys() & {family.encoder_tensor("tokens"), family.head_tensor("fill_mask")}:
+    by_token = {family.encoder_tensor("tokens"), family.head_tensor("fill_mask"), *BAG_OF_WORDS}
+    for name in tensors.keys() & by_token:
         table = tensors[name].astype(np.float32)
         rows = [table[ids].mean(axis=0, keepdims=True) for ids in pieces]
         tensors[name] = np.concatenate([table[: len(old)], *rows, table[len(new) :]])

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from absl import logging
 
 from keras_bert import task_specs
-from keras_bert.auto import defaults, scope, starting_model
+from keras_bert.auto import defaults, scope, starting_model, trials
+from keras_bert.auto.budget import Budget
 from keras_bert.auto.calibration import Calibration, check_precision
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
 from keras_bert.auto.defaults import Choices, Recipe
@@ -33,6 +35,7 @@ from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import Report, make_report
 from keras_bert.io import files
+from keras_bert.io.progress import Countdown
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.job import fingerprint, learnt_by
@@ -45,6 +48,11 @@ from .starting_point import stored_checkpoint
 
 # Each of these asks for fine-tuning, as a linear probe has no use for it.
 _FINE_TUNING_FLAGS = ("num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings")
+# Each of these is about one checkpoint, so no other is tried.
+_MODEL_FLAGS = ("init_checkpoint", "vocab_file", "bert_config_file", "do_lower_case")
+# By --effort. A core does about 2.5e12 FLOP a minute.
+_FLOP_FOR_TRIALS = (6e12, 2e13, 3e14)
+_FLOP_FOR_FINE_TUNING = 3.2e13  # Of each 1,000 rows.
 
 
 @keywords(TrainOptions)
@@ -66,6 +74,7 @@ class _Command:
 
     def __init__(self, options: TrainOptions) -> None:
         self.options, self.choices = options, Choices(options.effort, vars(options))
+        self.countdown = Countdown()
         self.cache = RunCache(options.loop_options(), options.inputs())
         stored, data = self._read()
         labels = matched_labels(stored.settings.labels, data.settings.labels)
@@ -108,6 +117,8 @@ class _Command:
                 pretrain=self._pretrain,
                 cache=self.cache,
                 choices=self.choices,
+                budget=self._budget(),
+                trials=self._trials(),
             )
             trained = selection.run()
             learnt = self.learnt.with_rows(self.data.keys[row] for row in trained.rows)
@@ -115,7 +126,7 @@ class _Command:
             self.cache.publish(trained.model, learnt)
             model = load(path)
             model.report = report = self._report(model, trained, learnt)
-            page = self.cache.write_report(report, self.source)
+            page = self.cache.write_report(report, trained.source)
             print(report.summary, flush=True)
             self._write_sheets(trained)
         logging.info("The model is in %s, and its report in %s.", path, page)
@@ -123,6 +134,39 @@ class _Command:
 
     def _selection(self, **shared: Any) -> ModelSelection:
         return ModelSelection(unlabelled=self.unlabelled, **shared)
+
+    def _budget(self) -> Budget:
+        """Unasked, it cuts short only what `train` chose itself, on few rows and on a CPU."""
+        options, split = self.options, self.validation.split
+        is_free = self.cache.devices.kind != "CPU" or options.effort == "thorough"
+        is_free |= bool(options.changed([*_FINE_TUNING_FLAGS, *_MODEL_FLAGS]) or options.time_limit)
+        is_free |= split.keeps_fold_model or not self.start.settings.head_reads_embedding
+        allowance = _FLOP_FOR_FINE_TUNING * max(len(self.data) / 1000, 1)
+        return Budget(
+            for_trials=self.choices.by_effort(*_FLOP_FOR_TRIALS),
+            for_fine_tuning=math.inf if is_free else allowance,
+            time_limit=options.seconds(),
+            test_rows=len(self.dev or ()),
+            countdown=self.countdown,
+        )
+
+    def _trials(self) -> list[trials.Trial]:
+        options, data, start = self.options, self.data, self.start
+        if self.earlier or not start.settings.head_reads_embedding:
+            return []
+        listed = [] if options.long_text else list(trials.long_text_trials(start, data.rows))
+        if options.changed(_MODEL_FLAGS) or (
+            self.recipe and self.validation.split.keeps_fold_model
+        ):
+            return listed
+
+        def read(name: str) -> Checkpoint:
+            stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
+            return starting_model.with_new_head(stored, data)
+
+        assert data.spec.checkpoints is not None
+        names = defaults.checkpoints_to_try(self.choices, data.spec.checkpoints(data), data.rows)
+        return listed + [trials.checkpoint_trial(start, name, read) for name in names]
 
     def _learnt_by(self, stored: Checkpoint) -> LearntRows:
         return learnt_by(stored)
@@ -243,6 +287,10 @@ class _Command:
         """Returns None for a linear probe."""
         options, data, can_probe = self.options, self.data, self.start.settings.head_reads_embedding
         asked = [name for name in _FINE_TUNING_FLAGS if getattr(options, name) is not None]
+        if not can_probe:
+            options.refuse(["bag_of_words"], "but on labels or numbers for single texts")
+        elif options.bag_of_words and not self.validation.split.is_representative:
+            raise InputError("--bag_of_words needs rows of most labels that can be held out.")
         if options.num_train_epochs == 0 and not can_probe:
             raise InputError("This model can't learn with --num_train_epochs=0. Leave that out.")
         if options.num_train_epochs == 0 and asked[1:]:
@@ -312,10 +360,12 @@ class _Command:
             )
         method = "They were held out, with any duplicates."
         if len(trained.rows) == len(data):
+            saved = (
+                "is the mean of those models" if trained.is_average else "was trained on all rows"
+            )
             method = (
                 "Each was answered in cross-validation, by a model that was trained neither on it "
-                "nor on a duplicate. The saved model was trained on all rows, and should do a "
-                "little better."
+                f"nor on a duplicate. The saved model {saved}, and should do a little better."
             )
         method += " A row's recipe and thresholds were chosen on other rows."
         method += " The starting model's own rows are not among them." * bool(self.learnt.digests)
@@ -350,6 +400,9 @@ class _LabellingCommand(_Command):
 
     def _unlabelled_texts(self) -> list[str]:
         return [text.text for text in self.pool.texts if text.label is None]
+
+    def _trials(self) -> list[trials.Trial]:
+        return []
 
     def _learnt_by(self, stored: Checkpoint) -> LearntRows:
         return self.pool.learnt

@@ -13,7 +13,7 @@ import numpy as np
 from absl import logging
 from scipy import optimize
 
-from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint
 from keras_bert.errors import InputError
 from keras_bert.evaluation.intervals import wilson
 from keras_bert.pipelines.predictor import Result
@@ -88,6 +88,7 @@ class Calibration:
             )
         (weight, bias), tensors = head_names(checkpoint), checkpoint.tensors
         head = {weight: tensors[weight] / self.temperature, bias: self.logits(tensors[bias])}
+        head |= {x: tensors[x] / self.temperature for x in BAG_OF_WORDS[:1] if x in tensors}
         settings = checkpoint.settings.updated(
             target_precision=self.target_precision, confidence_threshold=self.confidence_threshold
         )

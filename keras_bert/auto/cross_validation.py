@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from keras_bert.auto.bag_of_words import BagOfWords, Blend
 from keras_bert.auto.calibration import Calibration, calibrate
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.intervals import Metric
@@ -89,6 +90,7 @@ class CrossValidation:
     precision: float | None = None
     fixed: Calibration | None = None  # It stands in where none is to be fitted.
     confidence_threshold: float | None = None  # A user's own, where there is no `precision`.
+    words: BagOfWords | None = None  # Blended into a model's logits, where that helps.
 
     @functools.cached_property
     def targets(self) -> np.ndarray:
@@ -122,19 +124,32 @@ class OutOfFold:
     outputs: Any  # Logits if the task has a link, and otherwise its answers.
 
     @functools.cached_property
+    def blend(self) -> Blend | None:
+        return self._blend(slice(None))
+
+    def _blend(self, part: np.ndarray | slice) -> Blend | None:
+        words = self.validation.words
+        return words and words.blend(self.rows[part], self.outputs[part])
+
+    def _logits(self, blend: Blend | None) -> np.ndarray:
+        words = self.validation.words
+        return words.blended(blend, self.rows, self.outputs) if words else self.outputs
+
+    @functools.cached_property
     def calibration(self) -> Calibration:
-        return self.validation.calibration(self.rows, self.outputs)
+        return self.validation.calibration(self.rows, self._logits(self.blend))
 
     @functools.cached_property
     def answers(self) -> Sequence[Any]:
-        """Each row's temperature and thresholds are fitted on other rows."""
+        """Each row's blend, temperature and thresholds are fitted on other rows."""
         data = self.validation.data
         if not data.spec.link:
             return self.outputs
         answers: dict[int, Any] = {}
         for part, others in _parts(len(self.rows)):
-            calibration = self.validation.calibration(self.rows[others], self.outputs[others])
-            results = calibration.results(self.outputs[part], data.settings.labels)
+            logits = self._logits(self._blend(others))
+            calibration = self.validation.calibration(self.rows[others], logits[others])
+            results = calibration.results(logits[part], data.settings.labels)
             answers.update(zip(part.tolist(), results, strict=True))
         return [answers[index] for index in range(len(self.rows))]
 
@@ -147,9 +162,10 @@ class OutOfFold:
     def score(self) -> Metric:
         return self.results().main
 
-    @property
+    @functools.cached_property
     def loss(self) -> Metric:
-        logits, targets = self.calibration.logits(self.outputs), self.validation.targets[self.rows]
+        logits = self.calibration.logits(self._logits(self.blend))
+        targets = self.validation.targets[self.rows]
         return intervals.mean(self.calibration.link.losses(logits, targets), np.inf)
 
 

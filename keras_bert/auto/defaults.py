@@ -41,6 +41,11 @@ class Choices(list[tuple[str, object, str]]):
         self.append((what, value, why))
         logging.info("%s: %s, as %s.", what, value, why)
 
+    def revise(self, what: str, value: object, why: str) -> None:
+        """Takes the place of an earlier choice, so that the report lists what was used."""
+        self[:] = [choice for choice in self if choice[0] != what]
+        self.note(what, value, why)
+
     def flag(self, name: str, default: T, why: str) -> T:
         """Returns the user's value of a flag, or else the default."""
         value, why = (default, why) if self.flags[name] is None else (self.flags[name], "you asked")
@@ -92,6 +97,15 @@ def checkpoint_for(choices: Choices, defaults: DefaultCheckpoints, rows: Sequenc
     return choices.flag("init_checkpoint", name, f"the texts are English and {why}")
 
 
+def checkpoints_to_try(
+    choices: Choices, defaults: DefaultCheckpoints, rows: Sequence[Example]
+) -> Sequence[str]:
+    if not is_english(rows):
+        return defaults.multilingual_trials
+    is_larger = choices.by_effort(False, *(x == defaults.english[0] for x in defaults.english[1:]))
+    return defaults.english_trials if is_larger else ()
+
+
 def token_counts(start: Checkpoint, rows: Sequence[Example]) -> np.ndarray:
     """Returns the lengths of a sample, and warns if the vocabulary doesn't know its words."""
     vocabulary, rows = start.required_vocabulary(), sample(rows)
@@ -120,18 +134,22 @@ def recipe_for(choices: Choices, config: BertConfig, rows: int, has_head: bool) 
     return finish_recipe(choices, config, round(epochs), size)
 
 
+def rate_for(config: BertConfig, boost: float = 1) -> float:
+    """Scales MiniLM's learning rate, times `boost`: wider and deeper models need less."""
+    rate = boost * 1e-4 * 384 / config.hidden_size * math.sqrt(6 / config.num_hidden_layers)
+    return float(f"{min(rate, 2e-3):.1g}")
+
+
 def finish_recipe(
     choices: Choices, config: BertConfig, epochs: int, batch_size: int, boost: float = 1
 ) -> Recipe:
-    """Scales MiniLM's learning rate, times `boost`: wider and deeper models need less."""
     layers, width = config.num_hidden_layers, config.hidden_size
-    rate = min(boost * 1e-4 * 384 / width * math.sqrt(6 / layers), 2e-3)
     shape = f"the model has {layers} layers of width {width}"
     is_large = config.vocab_size * width > 10_000_000
     table = "so large a table would slow each step" if is_large else "the table is small"
     return Recipe(
         choices.flag("num_train_epochs", epochs, f"--effort is {choices.effort}"),
         batch_size,
-        choices.flag("learning_rate", float(f"{rate:.1g}"), shape),
+        choices.flag("learning_rate", rate_for(config, boost), shape),
         choices.flag("freeze_embeddings", is_large, table),
     )

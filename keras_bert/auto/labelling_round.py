@@ -10,11 +10,13 @@ from absl import logging
 from keras_bert.auto import active_learning, label_propagation, scope, starting_model
 from keras_bert.auto.calibration import Calibration
 from keras_bert.auto.cross_validation import FOLDS, Selection, deal_folds
+from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.label_propagation import PropagatingProbe
 from keras_bert.auto.labelling import Pool, picked_as
 from keras_bert.auto.linear_probe import LinearProbe
-from keras_bert.auto.model_selection import FineTuning, ModelSelection, Trained
+from keras_bert.auto.model_selection import ModelSelection, Trained
 from keras_bert.auto.stored_vectors import embedder_identity, vectors_of
+from keras_bert.auto.trials import Trial
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.readers import reviews
 from keras_bert.evaluation.report import Report, unscored_report
@@ -84,13 +86,12 @@ class LabellingRound(ModelSelection):
         means = each.mean(axis=1)
         return described, means / np.linalg.norm(means, axis=1, keepdims=True)
 
-    def _say_how_long(self, embedder: Pipeline) -> None:
+    def _plan(self, embedder: Pipeline) -> list[Trial]:
         """The probe alone takes as long as the embedding, which shows its own progress."""
-        if self.recipe:
-            super()._say_how_long(embedder)
+        return super()._plan(embedder) if self.recipe or self.budget.time_limit else []
 
     def _probe(
-        self, data: Dataset, start: Checkpoint, embedder: Pipeline
+        self, data: Dataset, start: Checkpoint, embedder: Pipeline, name: str = ""
     ) -> Selection[LinearProbe]:
         return Selection(self.probe)
 

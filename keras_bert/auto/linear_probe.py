@@ -24,6 +24,9 @@ _SHRINKAGE = 0.7
 _FIRST_LOGIT = 25.0
 # Of the unlabelled rows that are predicted to be in a class, the surest share gets pseudo-labels.
 _SUREST_SHARE = 0.8
+# How far an embedder's vectors lie from their mean, at least. A masked language model's lie in a
+# narrow cone, and are stretched to that, by so many times at most.
+_SPREAD, _MOST_STRETCH = 0.6, 30.0
 
 
 class LinearHead(NamedTuple):
@@ -60,12 +63,19 @@ def with_new_classes(
 
 
 def fit(
-    link: Link, vectors: np.ndarray, targets: np.ndarray, start: LinearHead, C: float
+    link: Link,
+    vectors: np.ndarray,
+    targets: np.ndarray,
+    start: LinearHead,
+    C: float,
+    offsets: np.ndarray | float = 0.0,
 ) -> LinearHead:
     """Logistic or ridge regression, regularised towards `start` and not towards 0 as usual."""
     centre = vectors.mean(axis=0)  # Centred, the bias doesn't fight the weights.
-    features = np.hstack([vectors - centre, np.ones((len(vectors), 1), np.float32)])
-    first, shape = start.logits(vectors), (features.shape[1], len(start.bias))
+    spreads = np.sqrt(len(centre) * vectors.var(axis=0))
+    stretch = (_SPREAD / np.maximum(spreads, np.median(spreads) + 1e-9)).clip(1, _MOST_STRETCH)
+    features = np.hstack([(vectors - centre) * stretch, np.ones((len(vectors), 1), np.float32)])
+    first, shape = start.logits(vectors) + offsets, (features.shape[1], len(start.bias))
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         logits = first + features @ flat.reshape(shape).astype(np.float32)
@@ -77,7 +87,8 @@ def fit(
         objective, np.zeros(np.prod(shape)), jac=True, method="L-BFGS-B", options=limits
     )
     change = solution.x.reshape(shape).astype(np.float32)
-    return LinearHead(start.weight + change[:-1], start.bias + change[-1] - centre @ change[:-1])
+    weight = change[:-1] * stretch[:, None]
+    return LinearHead(start.weight + weight, start.bias + change[-1] - centre @ weight)
 
 
 class SelfTraining:
@@ -115,21 +126,32 @@ class LinearProbe:
     is_new: np.ndarray  # [labels]: those that the head of `start` wasn't trained on.
     C: float = 10.0  # As in scikit-learn: the inverse of the regularisation's strength.
     self_training: SelfTraining | None = None
+    offsets: np.ndarray | None = None  # The logits of a bag of words that `start` keeps.
 
     def head(self, rows: np.ndarray) -> LinearHead:
         vectors, targets = self.vectors[rows], self.targets[rows]
         if not self.link.is_exclusive:
-            return self._fit(vectors, targets)
+            return self._fit(rows, vectors, targets)
         labels = self.start.settings.labels
         of_names = np.eye(len(labels), dtype=np.float32)[list(label_texts(labels))]
         vectors, targets = np.vstack([vectors, self.label_vectors]), np.vstack([targets, of_names])
-        head = self._fit(vectors, targets)
+        head = self._fit(rows, vectors, targets)
         if self.self_training is None:
             return head
         more, pseudo = self.self_training.pseudo_labels(head)  # A true label counts twice.
-        return self._fit(np.vstack([vectors, vectors, more]), np.vstack([targets, targets, pseudo]))
+        vectors, targets = (
+            np.vstack([vectors, vectors, more]),
+            np.vstack([targets, targets, pseudo]),
+        )
+        return self._fit(rows, vectors, targets)
 
-    def _fit(self, vectors: np.ndarray, targets: np.ndarray) -> LinearHead:
+    def _offsets(self, rows: np.ndarray, count: int) -> np.ndarray | float:
+        """Returns those of the rows, and then zeros for the names and pseudo-labels."""
+        if self.offsets is None:
+            return 0.0
+        return np.pad(self.offsets[rows].astype("f"), ((0, count - len(rows)), (0, 0)))
+
+    def _fit(self, rows: np.ndarray, vectors: np.ndarray, targets: np.ndarray) -> LinearHead:
         weight, bias = map(self.start.tensors.get, head_names(self.start))
         if weight is not None and bias is not None:
             start = LinearHead(weight.T.astype("f"), bias.astype("f"))
@@ -140,7 +162,7 @@ class LinearProbe:
         else:
             width, count = vectors.shape[1], targets.shape[1]
             start = LinearHead(np.zeros((width, count), "f"), np.zeros(count, "f"))
-        return fit(self.link, vectors, targets, start, self.C)
+        return fit(self.link, vectors, targets, start, self.C, self._offsets(rows, len(vectors)))
 
     def model(self, rows: np.ndarray, temperature: float = 1.0) -> Checkpoint:
         head = self.head(rows)
@@ -163,11 +185,15 @@ class LinearProbe:
             others = np.random.default_rng(0).permutation(np.flatnonzero(fold_of != fold))
             rows.append(np.flatnonzero(fold_of == fold))
             head = self.head(others[: max(round(share * len(others)), 1)])
-            logits.append(head.logits(self.vectors[rows[-1]]))
+            logits.append(
+                head.logits(self.vectors[rows[-1]]) + self._offsets(rows[-1], len(rows[-1]))
+            )
         return OutOfFold(self.validation, np.concatenate(rows), np.concatenate(logits, dtype=float))
 
     def learning_curve(self) -> list[tuple[int, float]]:
-        split, plain = self.validation.split, dataclasses.replace(self, self_training=None)
+        """Of the encoder alone: the bag of words has learnt from all of the other folds."""
+        split, validation = self.validation.split, dataclasses.replace(self.validation, words=None)
+        plain = dataclasses.replace(self, self_training=None, validation=validation)
         rows, least = np.sum(split.folds != 0), len(self.is_new) + 4
         return [
             (round(share * rows), plain.out_of_fold(split.tested, share).score.value)

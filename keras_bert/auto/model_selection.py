@@ -1,79 +1,42 @@
 """Tries a linear probe and fine-tuning, with and without unlabelled texts, and keeps the best."""
 
 import dataclasses
-import math
-import timeit
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from absl import logging
 
 from keras_bert.auto import defaults, starting_model
+from keras_bert.auto.bag_of_words import BagOfWords, TokenCounts, without_words
+from keras_bert.auto.budget import SECONDS_A_MODEL, Budget, flop_a_row
 from keras_bert.auto.calibration import NEVER_CONFIDENT
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, OutOfFold, Selection, select
 from keras_bert.auto.defaults import Choices, Recipe
+from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.linear_probe import LinearProbe, SelfTraining, label_texts
-from keras_bert.auto.run_cache import RunCache
+from keras_bert.auto.run_cache import RunCache, digest
+from keras_bert.auto.schedule import Schedule, Scheduler
 from keras_bert.auto.scope import ScopeFitting
-from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.data.batches import Examples
+from keras_bert.auto.trials import Trial
+from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint
+from keras_bert.errors import InputError
+from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
-from keras_bert.io.quiet import first_look
-from keras_bert.pipelines.loading import pipeline_of
+from keras_bert.io.progress import counting_down
 from keras_bert.pipelines.pipeline import Pipeline
-from keras_bert.task_specs import job
 from keras_bert.task_specs.spec import Dataset
-from keras_bert.training.objectives.supervised import Objective
 
 T = TypeVar("T")
 
 _VALUES_OF_C = (1.0, 10.0, 100.0)
 _VOTING_NEIGHBOURS = (8, 1)
-# A head that is already sure of its training rows would leave the encoder nothing to learn.
-_PROBE_TEMPERATURE = 2.0
-_TRAINING_COST = 3.0  # Over that of answering the same text.
-_SECONDS_TO_BEGIN = 15  # Of each fine-tuning: building, tracing and saving.
-
-
-@dataclasses.dataclass(frozen=True)
-class FineTuning:
-    """Trains the whole model; if there is a `probe`, from its head (Kumar et al. 2022)."""
-
-    name: str
-    validation: CrossValidation
-    data: Dataset  # With any numbers standardised.
-    start: Checkpoint
-    recipe: Recipe
-    cache: RunCache
-    probe: LinearProbe | None
-    _outputs: dict[int, Any] = dataclasses.field(default_factory=dict, init=False)
-
-    def model(self, rows: np.ndarray, fold: int | str = "all") -> Checkpoint:
-        start = self.start
-        if probe := self.probe:
-            temperature = _PROBE_TEMPERATURE if probe.link.gives_probabilities else 1.0
-            start = dataclasses.replace(probe, start=start).model(rows, temperature)
-
-        def prepare(pipeline: Pipeline) -> tuple[Objective, Examples]:
-            logging.info("Fine-tuning on %d of the %d rows.", len(rows), len(self.data))
-            examples = self.data.subset(rows).examples
-            return job.supervised(pipeline), job.training_data(pipeline, examples)
-
-        return self.cache.fine_tuned(f"{self.name}_{fold}", start, self.recipe, prepare)
-
-    def out_of_fold(self, folds: Iterable[int]) -> OutOfFold:
-        fold_of, has_link = self.validation.split.folds, self.data.spec.link is not None
-        rows, outputs = [], []
-        for fold in folds:
-            rows.append(np.flatnonzero(fold_of == fold))
-            if fold not in self._outputs:
-                model = pipeline_of(self.model(np.flatnonzero(fold_of != fold), fold))
-                held = self.data.subset(rows[-1])
-                self._outputs[fold] = model.logits(held.rows) if has_link else held.answers(model)
-            outputs += list(self._outputs[fold])
-        stacked = np.array(outputs, float) if has_link else outputs
-        return OutOfFold(self.validation, np.concatenate(rows), stacked)
+# A trial's model is slower to answer, or no simpler, so its held-out loss counts so many times.
+_HANDICAP = 1.05
+# Fine-tuning doesn't make up for a probe whose loss is so many times the best one's.
+_OUT_OF_REACH = 1.25
+_NO_ROOM_TO_GAIN = 0.98  # A held-out score.
 
 
 class Trained(NamedTuple):
@@ -83,6 +46,8 @@ class Trained(NamedTuple):
     results: EvaluationResults | None
     on_most_rows: EvaluationResults | None  # Out-of-fold too, to look for wrong labels in.
     learning_curve: Sequence[tuple[int, float]]
+    source: str  # The model that it started from.
+    is_average: bool = False  # Of the folds' models.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -98,25 +63,41 @@ class ModelSelection:
     pretrain: Callable[[], Checkpoint]  # Continued pre-training on those texts.
     cache: RunCache
     choices: Choices
+    budget: Budget
+    trials: Sequence[Trial] = ()
 
     def run(self) -> Trained:
+        with counting_down(self.budget.countdown):
+            return self._run()
+
+    def _run(self) -> Trained:
         validation, split = self.validation, self.validation.split
         data, start = self._standardized()
         embedder = starting_model.embedder_of(start)
-        self._say_how_long(embedder)
-        probe = self._probe(data, start, embedder) if start.settings.head_reads_embedding else None
+        trials = self._plan(embedder)
+        probes = [self._probe(data, start, embedder)] if start.settings.head_reads_embedding else []
         del embedder  # Fine-tuning needs the memory.
-        best, predictions = self._best(data, start, probe)
+        for trial in trials:
+            probes += self._tried(trial, data, probes[-1])
+        best, predictions = self._best(data, start, probes)
 
-        rows, estimator = np.arange(len(data)), best.estimator
-        if predictions and split.keeps_fold_model and isinstance(estimator, FineTuning):
-            model = estimator.model(rows := np.flatnonzero(split.folds != 0), fold=0)
+        rows, estimator, probe = np.arange(len(data)), best.estimator, (probes or [None])[-1]
+        is_tuned = bool(predictions) and isinstance(estimator, FineTuning)
+        folds = len(np.unique(split.folds[predictions.rows])) if is_tuned else 0
+        if self._scheduler.averages(folds):
+            model = estimator.average(range(folds))
+        elif self._scheduler.keeps_fold_model(folds):
+            rows, model = np.flatnonzero(split.folds != 0), estimator.of_fold(0)
         else:
             model = estimator.model(rows)
+        if predictions and (words := predictions.validation.words):
+            model = self._with_words(model, words, predictions, rows)
         if calibration := validation.fixed or (data.spec.link and predictions.calibration):
             model = calibration.applied_to(model)
+        source = estimator.start.source
         if predictions is None:
-            return self._with_scope(Trained(model, rows, rows[:0], None, None, ()), estimator)
+            trained = Trained(model, rows, rows[:0], None, None, (), source)
+            return self._with_scope(trained, estimator)
 
         results = predictions.results(best.replaced)
         if model.settings.confidence_threshold == NEVER_CONFIDENT:  # Whatever a fold's model did.
@@ -128,8 +109,34 @@ class ModelSelection:
             dataclasses.replace(results, target_precision=model.settings.target_precision),
             probe.estimator.on_all_rows.results() if probe else results,
             probe.estimator.learning_curve() if probe and split.is_representative else (),
+            source,
+            self._scheduler.averages(folds),
         )
         return self._with_scope(trained, estimator)
+
+    @functools.cached_property
+    def _scheduler(self) -> Scheduler:
+        split, epochs = self.validation.split, self.recipe.num_train_epochs if self.recipe else 0
+        return Scheduler(
+            split=split,
+            budget=self.budget,
+            wanted=Schedule(len(split.tested) * self._cross_validates, epochs),
+            has_probe=self.start.settings.head_reads_embedding,
+            keeps_epochs=self.must_fine_tune,
+            is_thorough=self.choices.effort == "thorough",
+            pretrains=bool(self.unlabelled),
+        )
+
+    def _with_words(
+        self, model: Checkpoint, words: BagOfWords, predictions: OutOfFold, rows: np.ndarray
+    ) -> Checkpoint:
+        alone = dataclasses.replace(predictions, validation=self.validation).score.value
+        why = f"with it the held-out score goes from {alone:.3f} to {predictions.score.value:.3f}"
+        if predictions.blend is None:
+            self.choices.note("--bag_of_words", "false", "it adds little on held-out rows")
+            return model
+        self.choices.note("--bag_of_words", "true", "you asked" if words.is_required else why)
+        return words.added_to(model, predictions.blend, rows)
 
     def _with_scope(self, trained: Trained, estimator: LinearProbe | FineTuning) -> Trained:
         data, split, model = self.validation.data, self.validation.split, trained.model
@@ -161,7 +168,7 @@ class ModelSelection:
             if is_frozen or len(trained.rows) < len(data):  # That encoder is the saved one.
                 return fitting
             assert isinstance(estimator, FineTuning)
-            return ScopeFitting.of(data, estimator.model(np.flatnonzero(folds != fold), fold))
+            return ScopeFitting.of(data, estimator.of_fold(fold))
 
         folds = np.where(split.folds < 0, -1, split.folds % FOLDS) if is_frozen else split.folds
         model, results = fitting.cross_validated(
@@ -186,38 +193,103 @@ class ModelSelection:
         is_needed = calibrates or has_choice or self.unlabelled or self.needs_score
         return bool(self.validation.split.tested and is_needed)
 
-    def _say_how_long(self, embedder: Pipeline) -> None:
-        rows, split = self.validation.data.rows, self.validation.split
-        texts = [f"{row.text} {row.text_pair or ''}" for row in defaults.sample(rows, 32)]
-        with first_look():
-            embedder.embed(texts[:2])
-            each = timeit.timeit(lambda: embedder.embed(texts), number=1) / len(texts)
-        seconds = each * (len(rows) + len(self.unlabelled))
-        if self.recipe:
-            runs = len(split.tested) + (not split.keeps_fold_model) if self._cross_validates else 1
-            one = each * len(rows) * self.recipe.num_train_epochs * _TRAINING_COST
-            seconds += (runs + 2 * bool(self.unlabelled)) * (one + _SECONDS_TO_BEGIN)
-        minutes = math.ceil(seconds / 60)
-        time = f"about {minutes} minutes" if minutes < 120 else f"about {minutes / 60:.0f} hours"
-        message = "This takes %s. After a stop, the same command resumes."
-        logging.info(message, time if minutes > 1 else "under a minute")
+    def _plan(self, embedder: Pipeline) -> list[Trial]:
+        """Says how long the run takes, and returns the trials that there is room for."""
+        budget, scheduler, rows = self.budget, self._scheduler, self.validation.data.rows
+        budget.measure(embedder, self.start, rows)
+        a_row, count = flop_a_row(self.start, rows), len(rows) + len(self.unlabelled)
+        seconds = budget.seconds(a_row * count, models=0) * scheduler.has_probe
+        if budget.time_limit is not None:
+            budget.require(seconds, a_row)
+            spare = budget.spare_seconds(a_row) - seconds
+            budget.for_trials = (spare / (2 if self.recipe else 1) - SECONDS_A_MODEL) * budget.speed
+        trials, flop = [], 0.0
+        for trial in self.trials if self.validation.split.is_representative else ():
+            if flop + (more := flop_a_row(trial.sized, rows) * count) <= budget.for_trials:
+                trials, flop = [*trials, trial], flop + more
+        seconds += budget.seconds(flop, len(trials)) + budget.seconds_to_finish(a_row)
+        if not (self.recipe and (schedule := scheduler.by_arithmetic(a_row))):
+            budget.say(seconds)
+            return trials
+        is_optional = scheduler.has_probe and not self.must_fine_tune
+        least = seconds + scheduler.first_fold_seconds(schedule, a_row) if is_optional else None
+        budget.say(seconds + scheduler.seconds(schedule, a_row), least)
+        return trials
+
+    def _tried(
+        self, trial: Trial, data: Dataset, best: Selection[LinearProbe]
+    ) -> list[Selection[LinearProbe]]:
+        """Returns the better of the trial's probe and `best`; nothing if it wasn't tried."""
+        before, what = best.estimator.on_all_rows, f"A trial of --{trial.flag}={trial.value}"
+        if before.score.value > _NO_ROOM_TO_GAIN:
+            return []
+        logging.info("%s begins.", what)
+        try:
+            start = trial.changed(best.estimator.start)
+        except InputError as error:  # Such as with no network.
+            logging.warning("%s is left out: %s", what, error)
+            return []
+        other = self._probe(data, start, starting_model.embedder_of(start), _name_of(start))
+        after = other.estimator.on_all_rows
+
+        def loss(predictions: OutOfFold) -> Metric:
+            factors = [_HANDICAP if predictions is after else 1, 1]
+            return dataclasses.replace(predictions.loss, tallies=predictions.loss.tallies * factors)
+
+        winner = select([best, other], [before, after], loss)
+        scores = f"from {before.score.value:.3f} to {after.score.value:.3f}"
+        losses = f"from {before.loss.value:.3f} to {after.loss.value:.3f}"
+        why = f"its probe takes the held-out score {scores}, and the loss {losses}"
+        if winner.estimator is other.estimator:
+            self.choices.revise(f"--{trial.flag}", trial.value, why)
+        else:
+            self.choices.note(what, "left out", why)
+        return [winner]
+
+    def _bag_of_words(
+        self, data: Dataset, start: Checkpoint, counts: TokenCounts
+    ) -> BagOfWords | None:
+        link, split, asked = (
+            data.spec.link,
+            self.validation.split,
+            self.choices.flags["bag_of_words"],
+        )
+        if asked is False or not split.is_representative:
+            return None
+        assert link is not None
+        return BagOfWords(
+            tokens=start.required_vocabulary().tokens,
+            counts=counts,
+            link=link,
+            targets=link.targets(data.examples, data.settings.labels),
+            # The first fold stays as it is, since its model may be the one that is saved.
+            folds=np.where(split.folds > 0, 1 + (split.folds - 1) % (FOLDS - 1), split.folds),
+            inherited=start.tensors.get(BAG_OF_WORDS[0]),
+            is_required=bool(asked),
+        )
 
     def _probe(
-        self, data: Dataset, start: Checkpoint, embedder: Pipeline
+        self, data: Dataset, start: Checkpoint, embedder: Pipeline, name: str = ""
     ) -> Selection[LinearProbe]:
+        """A stored bag of words stays as it is, unless held-out rows can weigh it again."""
         labels, link, split = data.settings.labels, data.spec.link, self.validation.split
         assert link is not None
+        counts = TokenCounts.of(embedder, data.rows)
+        words = self._bag_of_words(data, start, counts)
+        if words or self.choices.flags["bag_of_words"] is False:
+            start = without_words(start)
         texts = {
             "rows": [row.text for row in data.rows],
             "labels": list(label_texts(labels).values()),
             "unlabelled": self.unlabelled if link.is_exclusive else [],
         }
         vectors = self.cache.arrays(
-            "vectors", lambda: {name: embedder.embed(x) for name, x in texts.items()}
+            f"vectors{name}", lambda: {key: embedder.embed(x) for key, x in texts.items()}
         )
         probe = LinearProbe(
-            validation=self.validation,
+            validation=dataclasses.replace(self.validation, words=words),
             start=start,
+            offsets=counts.stored_logits(start) if start.settings.bag_of_words else None,
             link=link,
             vectors=vectors["rows"],
             targets=link.targets(data.examples, labels),
@@ -242,36 +314,79 @@ class ModelSelection:
         return self._better(what, [plain, *ways], lambda estimator: estimator.on_all_rows)
 
     def _best(
-        self, data: Dataset, start: Checkpoint, probe: Selection[LinearProbe] | None
+        self, data: Dataset, start: Checkpoint, probes: Sequence[Selection[LinearProbe]]
     ) -> tuple[Selection[Any], Any]:
         """Returns the estimator that wins on the first fold, and its out-of-fold predictions."""
-        tested = self.validation.split.tested
-        pretrains = bool(self.unlabelled and self.recipe and tested)
+        tested, probe = self.validation.split.tested, probes[-1] if probes else None
+        plain, folds = self._fine_tuning(data, start, [x.estimator for x in probes]) or (None, 0)
+        pretrains = bool(self.unlabelled and plain and folds and plain.start.source == start.source)
         if self.unlabelled and not (pretrains or (probe and probe.estimator.link.is_exclusive)):
             logging.warning(
                 "--unlabelled_file is not used: for this task it needs fine-tuning, and rows to "
                 "hold out."
             )
-        if self.recipe:
-            head = probe.estimator if probe else None
-            plain = FineTuning("plain", self.validation, data, start, self.recipe, self.cache, head)
+        if plain:
             best: Selection[Any] = Selection(plain)
-            if not self._cross_validates:
+            if not folds:
                 return best, None
             if pretrains:
-                tensors = {**start.tensors, **starting_model.without_head(self.pretrain()).tensors}
-                other = dataclasses.replace(
-                    plain, name="adapted", start=start.replace(tensors=tensors)
-                )
+                adapted = starting_model.without_head(self.pretrain()).tensors
+                start = plain.start.replace(tensors={**plain.start.tensors, **adapted})
+                other = dataclasses.replace(plain, name=f"adapted_{plain.name}", start=start)
                 what = "Continued pre-training on --unlabelled_file"
                 best = self._better(what, [best, Selection(other)], _on_first_fold)
             if probe and not self.must_fine_tune:
                 best = self._better("Fine-tuning", [probe, best], _on_first_fold)
             if isinstance(best.estimator, FineTuning):
-                return best, best.estimator.out_of_fold(tested)
+                return best, best.estimator.out_of_fold(range(folds))
             probe = best
         assert probe is not None
         return probe, probe.estimator.on_all_rows if tested else None
+
+    def _fine_tuning(
+        self, data: Dataset, start: Checkpoint, probes: Sequence[LinearProbe]
+    ) -> tuple[FineTuning, int] | None:
+        """Returns that of the best probe for which there is room, and its number of folds."""
+        if not self.recipe:
+            return None
+        distinct = list({id(probe): probe for probe in probes}.values())
+        for probe in reversed(distinct or [None]):
+            if probe and probe is not probes[-1]:
+                losses = (x.on_all_rows.loss.value for x in (probe, probes[-1]))
+                if next(losses) > _OUT_OF_REACH * next(losses):
+                    break
+            model, recipe = probe.start if probe else start, self.recipe
+            if model.config != start.config and self.choices.flags["learning_rate"] is None:
+                recipe = dataclasses.replace(recipe, learning_rate=defaults.rate_for(model.config))
+            name = "plain" + _name_of(model) * (probe is not (distinct or [None])[0])
+            validation = probe.validation if probe else self.validation
+            tuning = FineTuning(name, validation, data, model, recipe, self.cache, probe)
+            if schedule := self._schedule(tuning):
+                self._note_schedule(recipe, schedule, model)
+                recipe = dataclasses.replace(recipe, num_train_epochs=schedule.epochs)
+                return dataclasses.replace(tuning, recipe=recipe), schedule.folds
+        why = "it would take too long. For it, pass --effort=thorough or a longer --time_limit"
+        self.choices.note("Fine-tuning", "left out", why)
+        return None
+
+    def _schedule(self, tuning: FineTuning) -> Schedule | None:
+        """It is cached, so that a run resumes as it began, whatever the clock says then."""
+
+        def fitted() -> dict[str, np.ndarray]:
+            a_row = flop_a_row(tuning.start, tuning.data.rows)
+            return {
+                "values": np.array(self._scheduler.fitted(a_row, tuning.seconds_an_epoch) or [])
+            }
+
+        values = self.cache.arrays(f"{tuning.name}_schedule", fitted)["values"].tolist()
+        return Schedule(int(values[0]), values[1]) if values else None
+
+    def _note_schedule(self, recipe: Recipe, schedule: Schedule, start: Checkpoint) -> None:
+        assert self.recipe is not None
+        if schedule.epochs != recipe.num_train_epochs:
+            self.choices.revise("--num_train_epochs", schedule.epochs, "more would take too long")
+        if recipe.learning_rate != self.recipe.learning_rate:
+            self.choices.revise("--learning_rate", recipe.learning_rate, f"it suits {start.source}")
 
     def _better(
         self, what: str, candidates: Sequence[Selection[T]], predict: Callable[[T], OutOfFold]
@@ -284,6 +399,11 @@ class ModelSelection:
             what, verdict, f"the held-out score goes from {old:.3f} to {max(new):.3f}"
         )
         return best
+
+
+def _name_of(start: Checkpoint) -> str:
+    """Tells a trial's files from those of the others."""
+    return "_" + digest([start.source, start.settings.long_text])[:8]
 
 
 def _on_first_fold(estimator: LinearProbe | FineTuning) -> OutOfFold:

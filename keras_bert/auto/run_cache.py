@@ -22,11 +22,12 @@ from keras_bert.errors import InputError
 from keras_bert.evaluation.report import Report, model_card
 from keras_bert.io import files
 from keras_bert.io.outputs import LEARNT_ROWS
+from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.job import TrainingJob
 from keras_bert.training.checkpoints import checkpoint_files
 from keras_bert.training.devices import find_devices
-from keras_bert.training.loop import Plan
+from keras_bert.training.loop import Plan, seconds_a_step
 from keras_bert.training.objectives.supervised import Objective
 from keras_bert.training.options import LoopOptions
 from keras_bert.training.run_folder import WORK, RunFolder
@@ -57,7 +58,8 @@ class RunCache:
     def __init__(self, options: LoopOptions, inputs: Sequence[str]) -> None:
         self._options = options
         self.folder = RunFolder(options.output_dir, options.overwrite, inputs=inputs)
-        if find_devices(options).name == "multi_worker":
+        self.devices = find_devices(options)
+        if self.devices.name == "multi_worker":
             raise InputError(
                 "This command runs on one machine. Unset TF_CONFIG, or train on several with "
                 "run_classifier, run_tagger or run_squad."
@@ -96,11 +98,7 @@ class RunCache:
         prepare: Callable[[Pipeline], tuple[Objective, Examples]],
     ) -> Checkpoint:
         """`prepare` takes the new model's pipeline, and returns what it is to learn."""
-        size, path = recipe.train_batch_size, self.path(name)
-        options = dataclasses.replace(self._options, output_dir=path, overwrite=False)
-        trainer = Trainer(
-            dataclasses.replace(options, train_batch_size=size, learning_rate=recipe.learning_rate)
-        )
+        size, path, trainer = recipe.train_batch_size, self.path(name), self._trainer(name, recipe)
         if not trainer.folder.has_model():
             self.folder.check_owner()
             frozen = recipe.freeze_embeddings
@@ -113,6 +111,25 @@ class RunCache:
         for file in checkpoint_files(files.join(path, "checkpoints")):
             files.remove(files.join(path, "checkpoints", file))
         return read_checkpoint(path)
+
+    def seconds_an_epoch(
+        self,
+        start: Checkpoint,
+        recipe: Recipe,
+        prepare: Callable[[Pipeline], tuple[Objective, Examples]],
+    ) -> float:
+        trainer = self._trainer("timing", recipe)
+        with first_look():
+            frozen = recipe.freeze_embeddings
+            job = TrainingJob(trainer, start.task, start, {}, freeze_embeddings=frozen)
+            objective, data = prepare(job.pipeline)
+        seconds = seconds_a_step(objective, data, trainer.options, trainer.devices, steps=3)
+        return seconds * len(data) / recipe.train_batch_size
+
+    def _trainer(self, name: str, recipe: Recipe) -> Trainer:
+        options = dataclasses.replace(self._options, output_dir=self.path(name), overwrite=False)
+        size, rate = recipe.train_batch_size, recipe.learning_rate
+        return Trainer(dataclasses.replace(options, train_batch_size=size, learning_rate=rate))
 
     def publish(self, model: Checkpoint, learnt: LearntRows) -> None:
         self.folder.check_owner()

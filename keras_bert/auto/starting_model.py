@@ -8,9 +8,10 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.heads import for_head
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.table import listing
-from keras_bert.pipelines.loading import pipeline_of
-from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.embedding import EmbeddingPipeline
+from keras_bert.pipelines.pipeline import Pipeline, Prepared
 from keras_bert.task_specs.spec import Dataset
+from keras_bert.text.tensors import Tensors
 
 
 def does_same_job(stored: Checkpoint, data: Dataset) -> bool:
@@ -84,8 +85,17 @@ def as_encoder(stored: Checkpoint) -> Checkpoint:
     return without_head(stored).replace(settings=settings)
 
 
+class _HeadInput(EmbeddingPipeline):
+    """A classifier averages its windows' logits, so their mean vector is not normalised again."""
+
+    def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
+        return {"embedding": prepared.mean_of_windows(outputs["embedding"])}
+
+
 def embedder_of(start: Checkpoint) -> Pipeline:
     """Returns the pipeline of the vectors that a head on `start` would read."""
     kept = {x: getattr(start.settings, x) for x in ("pooling", "max_seq_length", "long_text")}
     settings = Settings(task="embedding", normalize=True, **kept)
-    return pipeline_of(without_head(start).replace(settings=settings))
+    return _HeadInput.of_model(
+        _HeadInput.trained_model(without_head(start).replace(settings=settings))
+    )

@@ -14,6 +14,9 @@ from keras_bert.text.stored import stored_vocabulary
 from keras_bert.text.template import Template
 from keras_bert.text.vocabulary import Vocabulary
 
+# The tensors of a `BagOfWordsHead`: [vocabulary, labels] and [vocabulary, 1].
+BAG_OF_WORDS = tuple(f"classification.bag_of_words.{x}.weight" for x in ("logits", "squared_norms"))
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Checkpoint:

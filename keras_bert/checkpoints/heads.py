@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from absl import logging
 
-from keras_bert.checkpoints.checkpoint import Checkpoint, unnamed_labels
+from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint, unnamed_labels
 from keras_bert.checkpoints.settings import Settings
 
 
@@ -60,6 +60,9 @@ def for_head(checkpoint: Checkpoint, task: str, labels: tuple[str, ...]) -> Chec
     for name in tensors.keys() & checkpoint.output_tensors(task):
         rows = tensors[name].astype(np.float32)
         tensors[name] = np.concatenate([rows, rows.mean(axis=0, keepdims=True)])[order]
+    if settings.bag_of_words:
+        columns = tensors[BAG_OF_WORDS[0]]
+        tensors[BAG_OF_WORDS[0]] = np.column_stack([columns, columns.mean(axis=1)])[:, order]
     if set(labels) != set(settings.labels):
         settings = settings.uncalibrated()
     return checkpoint.replace(tensors=tensors, settings=settings.replace(labels=labels))

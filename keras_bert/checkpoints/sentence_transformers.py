@@ -23,6 +23,8 @@ from keras_bert.io.text_files import read_json
 
 _MODULES, _MODEL_CONFIG = "modules.json", "config_sentence_transformers.json"
 _SETFIT_HEAD = "model_head.pkl"
+# sentence-transformers has no such module, so it refuses a model that it would compute wrongly.
+_BAG_OF_WORDS = "KerasBertBagOfWords"
 _DENSE_FILES = (SAFETENSORS, pytorch.WEIGHTS)
 
 # Older folders have a switch for each mode, which take effect in this order.
@@ -89,6 +91,8 @@ def apply_modules(folder: str, checkpoint: Checkpoint) -> Checkpoint:
     path = files.join(folder, _MODULES)
     listed = read_json(path) if files.exists(path) else []
     modules = [(module["type"].rpartition(".")[2], module["path"]) for module in listed]
+    if checkpoint.settings.bag_of_words:
+        modules = [module for module in modules if module[0] != _BAG_OF_WORDS]
     model = _read("model", folder, _MODEL_CONFIG, is_optional=True) if modules else {}
     is_marked = config.keys() & {"sentence_transformers", "sbert_ce_default_activation_function"}
     is_cross_encoder = model.get("model_type") == "CrossEncoder" or (
@@ -277,6 +281,7 @@ def split_modules(checkpoint: Checkpoint) -> tuple[Checkpoint, dict[str, bytes]]
         }
         modules.append(("Dense", config))
     modules += [("Normalize", {})] * settings.normalize
+    modules += [(_BAG_OF_WORDS, {})] * settings.bag_of_words
 
     stored: dict[str, Any] = {
         _MODULES: [

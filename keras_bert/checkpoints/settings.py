@@ -20,7 +20,9 @@ _VERSION_1_FIELDS = {
     *("task", "max_seq_length", "long_text", "labels", "problem_type", "pairs", "doc_stride"),
     *("max_query_length", "max_answer_length", "null_threshold", "pooling", "normalize"),
 }
-_VERSION_3_FIELDS = {"tag_unit", "scope_threshold", "out_of_scope_label", "held_out_shares"}
+_VERSION_3_FIELDS = {
+    *("tag_unit", "scope_threshold", "out_of_scope_label", "held_out_shares", "bag_of_words"),
+}
 
 Task = Literal[
     "classification", "question_answering", "tagging", "multiple_choice", "fill_mask", "embedding"
@@ -53,6 +55,7 @@ class Settings:
     pairs: bool | None = None  # None: single texts and pairs are both taken.
     score_activation: Literal["sigmoid"] | None = None  # What a lone output goes through.
     head_reads_embedding: bool = False  # As `pooling` and `normalize` make it, in place of [CLS].
+    bag_of_words: bool = False  # Whether each token adds logits of its own to that head's.
     label_thresholds: dict[str, float] | None = None  # Multi-label. None: 0.5 for each.
     confidence_threshold: float | None = None  # None: answers don't say if they are confident.
     target_precision: float | None = None  # What that threshold was set for.

@@ -1,6 +1,8 @@
 """The progress bar, on standard error. Without a terminal or a notebook, it logs lines."""
 
 import contextlib
+import contextvars
+import math
 import time
 from collections.abc import Iterator
 
@@ -9,6 +11,31 @@ import rich.progress
 from absl import logging
 
 _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_LINES = 2, 15
+
+
+class Countdown:
+    """A run of many parts, on the monotonic clock. Its owner sets the `end`, and may move it."""
+
+    def __init__(self) -> None:
+        self.start = time.monotonic()
+        self.end: float | None = None
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.start
+
+
+_RUN = contextvars.ContextVar[Countdown | None]("run", default=None)
+
+
+@contextlib.contextmanager
+def counting_down(run: Countdown) -> Iterator[None]:
+    """Within this, the bar of each part shows how far the whole run is."""
+    token = _RUN.set(run)
+    try:
+        yield
+    finally:
+        _RUN.reset(token)
 
 
 class _Bar:
@@ -23,7 +50,7 @@ class _Bar:
             redirect_stdout=False,
         )
         self._name, self._total, self._completed = name, total, completed
-        self._task = self._bar.add_task(name, total=total)
+        self._task = self._bar.add_task(name, total=1)
         self._shown_at, self._is_first = time.monotonic(), True
 
     def __call__(self, count: int, status: str = "") -> None:
@@ -33,7 +60,12 @@ class _Bar:
         """
         self._completed += count
         line = status or f"{self._name}: {self._completed} of {self._total}."
-        self._bar.update(self._task, completed=self._completed, description=line)
+        share = self._completed / max(self._total, 1)
+        if (run := _RUN.get()) and run.end:
+            left = max(run.end - time.monotonic(), 0.05 * run.elapsed)
+            share = run.elapsed / (run.elapsed + left)
+            line += f"  (whole run: {share:.0%}, {math.ceil(left / 60)} min left)"
+        self._bar.update(self._task, completed=share, description=line)
         is_last = self._completed >= self._total
         waited = 0 if is_last else time.monotonic() - self._shown_at
         if self._has_screen and waited > _SECONDS_BEFORE_BAR:

@@ -87,6 +87,35 @@ class ScopeHead(keras.Layer):
         return nearest - OFF_TOPIC_WEIGHT * lead - ops.sum(x * x, axis=1, keepdims=True)
 
 
+class BagOfWordsHead(keras.Layer):
+    """Token ids, [batch, length] -> [batch, labels]: a linear model of the text's TF-IDF vector.
+
+    A token that occurs n times counts as the square root of n. The weights come from
+    `auto.bag_of_words`, and not from gradients.
+    """
+
+    def __init__(self, vocab_size: int, labels: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.logits, self.squared_norms = (
+            self.add_weight(name=name, shape=(vocab_size, width), initializer="zeros")
+            for name, width in (("logits", labels), ("squared_norms", 1))
+        )
+        self.built, self.trainable = True, False
+
+    def call(self, token_ids: Tensor, padding_mask: Tensor) -> Tensor:
+        is_real = ops.cast(ops.expand_dims(padding_mask, -1), "float32")  # [batch, length, 1]
+        is_same = ops.equal(ops.expand_dims(token_ids, 1), ops.expand_dims(token_ids, 2))
+        counts = ops.sum(ops.cast(is_same, "float32") * is_real, axis=1)  # [batch, length]
+        weights = is_real * ops.expand_dims(ops.rsqrt(ops.maximum(counts, 1.0)), -1)
+        squares = ops.sum(is_real * self.look_up(self.squared_norms, token_ids), axis=1)
+        total = ops.sum(weights * self.look_up(self.logits, token_ids), axis=1)
+        return total * ops.rsqrt(ops.maximum(squares, 1e-4))
+
+    def look_up(self, table: keras.Variable, ids: Tensor) -> Tensor:
+        """Reads a table's rows. An int8 export replaces this method."""
+        return ops.take(table, ids, axis=0)
+
+
 class Transform(keras.Layer):
     """What some families put before a head: dropout, a dense layer, and perhaps LayerNorm."""
 

@@ -12,7 +12,7 @@ from keras_bert.errors import InputError
 from keras_bert.families.family import Head
 from keras_bert.io import files
 from keras_bert.keras_compat import losses
-from keras_bert.layers.heads import ScopeHead, SpanHead, pool, unit_length
+from keras_bert.layers.heads import BagOfWordsHead, ScopeHead, SpanHead, pool, unit_length
 from keras_bert.layers.layout import TOKEN_INPUTS, as_inputs
 from keras_bert.layers.parts import Roles, Tensor, serializable
 from keras_bert.models.encoder import BertEncoder
@@ -33,7 +33,10 @@ class BertClassifier(SequenceModel):
     """
 
     task = "classification"
-    stored_arguments = ("labels", "problem_type", "head_reads_embedding", "scope_threshold")
+    stored_arguments = (
+        *("labels", "problem_type", "head_reads_embedding"),
+        *("scope_threshold", "bag_of_words"),
+    )
 
     def __init__(
         self,
@@ -45,7 +48,8 @@ class BertClassifier(SequenceModel):
         head_reads_embedding: bool = False,
         **kwargs: Any,
     ) -> None:
-        scope_threshold = kwargs.pop("scope_threshold", None)  # Only a stored model has one.
+        # Only a stored model has these.
+        scope_threshold, has_words = (kwargs.pop(x, None) for x in self.stored_arguments[-2:])
         super().__init__(encoder, head_reads_embedding=head_reads_embedding, **kwargs)
         names = label_names(labels)
         if len(names) == 1 and problem_type == "single_label":
@@ -56,7 +60,10 @@ class BertClassifier(SequenceModel):
             raise InputError(f"A regression model has one output, not {len(names)}.")
         self.settings = self.settings.replace(labels=names, problem_type=problem_type, pairs=pairs)
         self.head = self._linear_head(len(names), "head")
-        self.scope = None
+        self.scope = self.words = None
+        if has_words:
+            size = self.config.vocab_size
+            self.words = BagOfWordsHead(size, len(names), dtype="float32", name="bag_of_words")
         if scope_threshold is not None:
             width = self.config.hidden_size
             self.scope = ScopeHead(width, len(names), dtype="float32", name="scope")
@@ -70,7 +77,11 @@ class BertClassifier(SequenceModel):
             "scope.whitening": self.scope.whitening,
             "scope.means": self.scope.means,
         }
-        return super().layers_by_role() | (scope or {})
+        words = self.words and {
+            "bag_of_words.logits": self.words.logits,
+            "bag_of_words.squared_norms": self.words.squared_norms,
+        }
+        return super().layers_by_role() | (scope or {}) | (words or {})
 
     @property
     def family_head(self) -> Head:
@@ -82,7 +93,7 @@ class BertClassifier(SequenceModel):
     def call(self, inputs: Mapping[str, Tensor], training: bool | None = None) -> Tensor:
         if not self.settings.head_reads_embedding:
             return self.head(self.pooled(inputs, training), training=training)
-        return self.head(self._embedding(inputs, training))
+        return self._logits(self._embedding(inputs, training), inputs)
 
     def logits_and_topic(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Also returns the vector by which a text is in scope or not, [batch, width], at length 1.
@@ -92,7 +103,7 @@ class BertClassifier(SequenceModel):
         """
         if self.settings.head_reads_embedding:
             embedding = self._embedding(inputs, False)
-            return self.head(embedding), unit_length(embedding)
+            return self._logits(embedding, inputs), unit_length(embedding)
         outputs = self._encode(inputs, False, return_hidden_states=True)
         middle = outputs["hidden_states"][self.config.num_hidden_layers // 2]
         is_real = ops.cast(ops.expand_dims(as_inputs(inputs)["padding_mask"], -1), "float32")
@@ -104,6 +115,12 @@ class BertClassifier(SequenceModel):
         sequence = self.encoder(inputs, training=training)["sequence_output"]
         vectors = pool(self.settings.pooling, sequence, inputs["padding_mask"])
         return unit_length(vectors) if self.settings.normalize else vectors
+
+    def _logits(self, embedding: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+        if self.words is None:
+            return self.head(embedding)
+        inputs = as_inputs(inputs)
+        return self.head(embedding) + self.words(inputs["token_ids"], inputs["padding_mask"])
 
     def default_loss(self) -> keras.Loss:
         return losses.of_problem(self.settings.problem_type)

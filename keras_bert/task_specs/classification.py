@@ -38,6 +38,8 @@ from keras_bert.task_specs.spec import (
     MINILM,
     MPNET,
     MULTILINGUAL_MINILM,
+    MULTILINGUAL_MPNET,
+    XLM_ROBERTA,
     AllOutOfScopeError,
     Dataset,
     DefaultCheckpoints,
@@ -199,7 +201,8 @@ def _checkpoints(data: Dataset[Example]) -> DefaultCheckpoints:
     if data.settings.pairs:
         return DefaultCheckpoints((MINILM, MINILM, DISTILROBERTA))
     english = MINILM, MPNET if data.spec.is_few_shot(data) else MINILM, MPNET
-    return DefaultCheckpoints(english, (MULTILINGUAL_MINILM,) * 3)
+    larger = XLM_ROBERTA, MULTILINGUAL_MPNET
+    return DefaultCheckpoints(english, (MULTILINGUAL_MINILM,) * 3, (MPNET,), larger)
 
 
 def _correlation(first: Sequence[Result], second: Sequence[Result]) -> float:

@@ -38,6 +38,8 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 DISTILROBERTA = "distilbert/distilroberta-base"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL_MPNET = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
+XLM_ROBERTA = "FacebookAI/xlm-roberta-base"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +50,11 @@ class DefaultCheckpoints:
     multilingual: tuple[str, str, str] = (
         MULTILINGUAL_MINILM,
         MULTILINGUAL_MINILM,
-        "FacebookAI/xlm-roberta-base",
+        XLM_ROBERTA,
     )
+    # Models of BERT-base's size that replace a small one if their linear probe does better.
+    english_trials: tuple[str, ...] = ()
+    multilingual_trials: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -318,7 +323,8 @@ class Teacher:
 
     def student(self, encoder: Checkpoint) -> Checkpoint:
         """Returns an encoder with the settings that make it answer as the teacher does."""
-        settings = self.settings.uncalibrated().replace(head_reads_embedding=False)
+        settings = self.settings.uncalibrated()
+        settings = settings.replace(head_reads_embedding=False, bag_of_words=False)
         return encoder.replace(settings=settings.replace(pooling="mean", normalize=False))
 
     def rephrased(self, rows: list[Example]) -> list[Example]:

@@ -197,15 +197,15 @@ class Loop:
 
 
 def seconds_a_step(
-    objective: Objective, data: BatchSource, options: LoopOptions, devices: Devices
+    objective: Objective, data: BatchSource, options: LoopOptions, devices: Devices, steps: int = 10
 ) -> float:
-    """Times 20 steps that change no weight, after 10 that trace and compile."""
-    idle = dataclasses.replace(options, learning_rate=0.0, iterations_per_loop=10)
-    loop, step, ends = Loop(objective, Plan(data=data, steps=30), idle, devices), 0, {}
-    for steps, _ in _prefetched(loop.calls(Position())):
-        step += len(loop.run_steps(steps, False, step))
+    """After `steps` steps that trace and compile, times twice as many. They change no weight."""
+    idle = dataclasses.replace(options, learning_rate=0.0, iterations_per_loop=steps)
+    loop, step, ends = Loop(objective, Plan(data=data, steps=3 * steps), idle, devices), 0, {}
+    for call, _ in _prefetched(loop.calls(Position())):
+        step += len(loop.run_steps(call, False, step))
         ends[step] = time.perf_counter()
-    first = min(step for step in ends if step >= 10)
+    first = min(step for step in ends if step >= steps)
     return (ends[step] - ends[first]) / (step - first)
 
 

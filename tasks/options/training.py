@@ -1,6 +1,7 @@
 """The flags of the commands that fine-tune: the `run_*` trainers, `train` and `distill`."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from keras_bert.checkpoints.settings import LongText
 from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 from keras_bert.config import Pooling, ProblemType
 from keras_bert.data.tables.sources import InMemory, Source, SourceOptions, TableOptions
+from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.text_files import extension
 from keras_bert.training.options import CallbackOptions, DeviceOptions, LoopOptions
@@ -200,7 +202,7 @@ class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions, CallbackOption
         """Beside the data and the starting model, these decide the outcome of a run."""
         names = ["effort", "target_precision", "random_seed", "max_seq_length", "long_text"]
         names += ["num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings"]
-        names += ["num_texts", "out_of_scope_label"]
+        names += ["num_texts", "out_of_scope_label", "bag_of_words", "time_limit"]
         return {f"--{name}": getattr(self, name, None) for name in names}
 
 
@@ -225,8 +227,12 @@ class TrainOptions(AutomaticOptions):
         None, "Texts for self-training or continued pre-training, used if the held-out score rises."
     )
     long_text: LongText | None = option(
-        None, "What becomes of a single text over --max_seq_length. The default is truncate."
+        None, "What becomes of a single text over --max_seq_length. The default is by trial."
     )
+    bag_of_words: bool | None = option(
+        None, "Add a linear model of a text's tokens. The default does if held-out rows gain."
+    )
+    time_limit: str | None = option(None, "The most time to take, such as 90s, 10m or 1.5h.")
     num_train_epochs: float | None = option(
         None, "Epochs to train for. 0 trains only a linear probe, for a classifier.", low=0
     )
@@ -235,13 +241,23 @@ class TrainOptions(AutomaticOptions):
         object.__setattr__(self, "labels", _as_table(self.labels))
         super().__post_init__()
 
+    def seconds(self) -> float | None:
+        if self.time_limit is None:
+            return None
+        match = re.fullmatch(r"(\d*\.?\d+) ?(s|m|min|h)", str(self.time_limit))
+        if not match:
+            raise InputError(f"--time_limit={self.time_limit} is no time. Write 90s, 10m or 1.5h.")
+        return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2][0]]
+
     def check_flags(self) -> None:
+        self.seconds()
         if self.labels is None:
             return
         usual = {"task": "classification", "problem_type": "single_label"}
         others = [name for name, value in usual.items() if getattr(self, name) != value]
         reason = "beside --labels, which is for one label on a single text"
         self.refuse([*others, "text_pair_column", "label_separator"], reason)
+        self.refuse(["bag_of_words"], "beside --labels, where too few rows could weigh it")
         self.refuse(["unlabelled_file"], "beside --labels, where --train_file takes such files too")
 
 

@@ -221,6 +221,8 @@ CASES = {
         "train": case("maybe", data="three_labels.csv"),
         ...: case("other", data="out_of_scope.csv"),
     },
+    "bag_of_words": at_the_end(True, bag_of_words=False, num_train_epochs=0),
+    "time_limit": refused("0.1s"),
     "explain": case(True),
     "labels": at_the_end("yes,no,maybe", num_train_epochs=None),
     "num_texts": case(80),

@@ -22,7 +22,7 @@ from keras_bert.data.tables.header import (
 )
 from keras_bert.data.tables.labelling_tools import read_annotated, unannotated
 from keras_bert.data.tables.labels import Label, RequestedType, is_blank, label_columns, read_labels
-from keras_bert.data.tables.sources import Several, Source, TableOptions, parts
+from keras_bert.data.tables.sources import Several, Source, TableOptions, as_source, parts
 from keras_bert.data.tables.table import Row, Table, is_table, listing, place_of, read_table
 from keras_bert.errors import InputError
 from keras_bert.io.text_files import read_lines
@@ -179,7 +179,8 @@ def read_labelled(
     labels are spelled like them, and any other is refused. A review sheet mends the other files.
     `skips_blanks` leaves out the rows whose one label is empty, where they would be refused.
     """
-    named, sheets = source, list[Table]()
+    named = source = source if isinstance(source, Table) else as_source(source)
+    sheets: list[Table] = []
     if not isinstance(source, Table) and len(parts(source)) > 1:
         inputs, sheets = reviews.split_off_sheets(source, options, FIRST_TEXT_NAMES)
         source, sheets = (Several(inputs), sheets) if inputs else (source, [])

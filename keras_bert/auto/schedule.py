@@ -1,0 +1,101 @@
+"""Decides how many folds `train` fine-tunes, and for how many epochs, within its budget."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_bert.auto.budget import TRAINING_COST, Budget
+from keras_bert.auto.cross_validation import Split
+
+_ENOUGH_EXAMPLES = 3200  # So many rows, counting each epoch, already teach a model something.
+
+
+class Schedule(NamedTuple):
+    folds: int  # How many are fine-tuned and tested.
+    epochs: float
+
+
+def largest_schedule(
+    wanted: Schedule, least: Schedule, fits: Callable[[Schedule], bool]
+) -> Schedule | None:
+    """Gives up folds first, and then epochs. Returns None if not even `least` fits.
+
+    >>> largest_schedule(Schedule(5, 4), Schedule(2, 1), lambda x: x.folds * x.epochs <= 5)
+    Schedule(folds=2, epochs=2.5)
+    """
+    fewer = (Schedule(x, wanted.epochs) for x in range(wanted.folds, least.folds - 1, -1))
+    tenths = range(math.floor(10 * wanted.epochs), math.floor(10 * least.epochs), -1)
+    shorter = (Schedule(least.folds, x / 10) for x in tenths)
+    return next(filter(fits, (*fewer, *shorter, least)), None)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Scheduler:
+    """Each `a_row` is the FLOP of answering one row."""
+
+    split: Split
+    budget: Budget
+    wanted: Schedule
+    has_probe: bool  # Then fine-tuning starts from it, and need not happen.
+    keeps_epochs: bool  # The user chose them.
+    is_thorough: bool
+    pretrains: bool
+
+    def averages(self, folds: int) -> bool:
+        """Whether the saved model is the mean of the folds'. Their heads must start alike."""
+        return folds > 1 and self.has_probe and not self.is_thorough
+
+    def keeps_fold_model(self, folds: int) -> bool:
+        return folds == 1 and (self.split.keeps_fold_model or self.budget.time_limit is not None)
+
+    def _sizes(self, schedule: Schedule) -> list[int]:
+        """Returns the number of rows of each model that is fine-tuned."""
+        count, fold_of = schedule.folds, self.split.folds
+        sizes = [int(np.sum(fold_of != fold)) for fold in range(count)]
+        return sizes + [len(fold_of)] * (not (self.averages(count) or self.keeps_fold_model(count)))
+
+    def seconds(self, schedule: Schedule, a_row: float, an_epoch: float | None = None) -> float:
+        """Each model also answers the rows once, for its score and its scope."""
+        sizes, rows = self._sizes(schedule), len(self.split.folds)
+        an_epoch = an_epoch or self.budget.seconds(TRAINING_COST * a_row * rows, models=0)
+        seconds = an_epoch * schedule.epochs * sum(sizes) / rows
+        seconds += self.budget.seconds(a_row * sum(sizes), len(sizes))
+        return seconds * (1 + 2 * self.pretrains / len(sizes))
+
+    def first_fold_seconds(self, schedule: Schedule, a_row: float) -> float:
+        return self.seconds(schedule, a_row) / len(self._sizes(schedule))
+
+    @property
+    def _least(self) -> Schedule:
+        """With less than this, fine-tuning would hardly improve on a probe or on guessing."""
+        folds = min(self.wanted.folds, 2 if self.budget.time_limit is None else 1)
+        epochs = min(_ENOUGH_EXAMPLES / len(self.split.folds), 1 + self.has_probe)
+        is_fixed = self.keeps_epochs or epochs > self.wanted.epochs
+        return Schedule(folds, self.wanted.epochs if is_fixed else round(max(epochs, 0.1), 1))
+
+    def by_arithmetic(self, a_row: float) -> Schedule | None:
+        def fits(schedule: Schedule) -> bool:
+            flop = a_row * sum(self._sizes(schedule)) * (TRAINING_COST * schedule.epochs + 1)
+            return flop <= self.budget.for_fine_tuning
+
+        return largest_schedule(self.wanted, self._least, fits)
+
+    def fitted(self, a_row: float, time_an_epoch: Callable[[], float]) -> Schedule | None:
+        """Under a time limit, some steps are timed first, unless nothing could fit anyway."""
+        budget, an_epoch = self.budget, None
+        if budget.time_limit is None:
+            return self.by_arithmetic(a_row)
+        if self.seconds(self._least, a_row) < 2 * budget.spare_seconds(a_row):
+            an_epoch = time_an_epoch()
+        spare = budget.spare_seconds(a_row)
+        schedule = largest_schedule(
+            self.wanted, self._least, lambda x: self.seconds(x, a_row, an_epoch) <= spare
+        )
+        if schedule:
+            budget.say(self.seconds(schedule, a_row, an_epoch) + budget.seconds_to_finish(a_row))
+        elif self.keeps_epochs or not self.has_probe:
+            budget.require(self.seconds(self._least, a_row, an_epoch), a_row)
+        return schedule

@@ -1,0 +1,115 @@
+"""What `train` tries, and how it keeps to its time."""
+
+import random
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import keras_bert
+from keras_bert import InputError
+from keras_bert.auto import defaults
+from keras_bert.auto.budget import Budget, flop_a_row
+from keras_bert.auto.cross_validation import Split
+from keras_bert.auto.schedule import Schedule, Scheduler
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.data.readers.texts import Example
+from tests import support
+
+
+def scheduler(budget, **changes):
+    split = Split(np.arange(1000) % 5, range(3), True, False)
+    usual = {"has_probe": True, "keeps_epochs": False, "is_thorough": False, "pretrains": False}
+    return Scheduler(split=split, budget=budget, wanted=Schedule(3, 5), **usual | changes)
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),  # A fold has 800 rows, and each epoch counts three times, plus one.
+    [(38_400, (3, 5)), (38_399, (2, 5)), (16_000, (2, 3)), (11_200, (2, 2)), (11_199, None)],
+)
+def test_folds_are_given_up_before_epochs(rows, expected):
+    assert scheduler(Budget(for_fine_tuning=rows)).by_arithmetic(1) == expected
+
+
+def test_a_time_limit_is_planned_from_timed_steps():
+    budget = Budget(time_limit=24 + 100.5)  # Twelve seconds go to each model, and to the report.
+    assert scheduler(budget).fitted(1, lambda: 50) == (1, 2.5)
+    assert scheduler(budget).fitted(1, lambda: 500) is None
+    with pytest.raises(InputError, match=r"too short for any model.*--time_limit=9m"):
+        scheduler(budget, has_probe=False).fitted(1, lambda: 500)
+
+
+def test_arithmetic_is_counted_for_each_window(folders):
+    start = read_checkpoint(folders(hidden_size=8, intermediate_size=16, num_hidden_layers=2))
+    start = start.replace(settings=start.settings.replace(max_seq_length=10))
+    rows = [Example(text="the " * 18, text_pair=None, label=None, id=None, line=1)]
+    a_window = 2 * 10 * 2 * (4 * 8 * 8 + 2 * 8 * 16 + 2 * 10 * 8)
+    assert flop_a_row(start, rows) == a_window
+    windows = start.replace(settings=start.settings.replace(long_text="windows"))
+    assert flop_a_row(windows, rows) == 3 * a_window
+
+
+def rows(count, seed=0, padding=0):
+    rng, topics = random.Random(seed), {"praise": support.GOOD, "blame": support.BAD}
+    return [
+        {"text": "the " * padding + support.sentence(rng, rng.choice(words), 4), "label": label}
+        for label, words in [*topics.items()] * count
+    ]
+
+
+@pytest.mark.parametrize(("limit", "message"), [("1s", "too short"), ("10", "is no time")])
+def test_a_bad_time_limit_is_refused_before_training(limit, message, folders, tmp_path):
+    with pytest.raises(InputError, match=message):
+        keras_bert.train(rows(20), tmp_path / "out", init_checkpoint=folders(), time_limit=limit)
+    assert not (tmp_path / "out/config.json").exists()
+    keras_bert.train(rows(20), tmp_path / "out", init_checkpoint=folders(), effort="quick")
+
+
+@pytest.mark.slow
+def test_a_time_limit_cuts_the_fine_tuning_short(folders, tmp_path):
+    began = time.monotonic()
+    table = [row | {"text_pair": "the film"} for row in rows(4000)]
+    options = {"init_checkpoint": folders(), "train_batch_size": 1, "time_limit": "70s"}
+    model = keras_bert.train(table, tmp_path, **options)
+    assert time.monotonic() - began < 1.2 * 70
+    chosen = {x["what"]: x["why"] for x in model.report["choices"]}
+    assert chosen["--num_train_epochs"] == "more would take too long"
+
+
+def test_long_texts_are_read_to_where_their_label_is(folders, tmp_path):
+    options = {"init_checkpoint": folders(), "effort": "quick", "max_seq_length": 16}
+    model = keras_bert.train(rows(40, padding=20), tmp_path, **options)
+    assert model.settings.long_text in ("windows", "head_tail")
+    assert model.evaluate(rows(50, seed=1, padding=20))["eval_accuracy"] > 0.9
+
+
+def test_a_checkpoint_that_wins_its_trial_is_used_and_named(folders, monkeypatch, tmp_path):
+    narrow, wide = folders(hidden_size=2, num_attention_heads=1), folders(hidden_size=64)
+    monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [f"{tmp_path}/absent", wide])
+    model = keras_bert.train(rows(60), tmp_path / "out", effort="quick", bag_of_words=False)
+    assert model.model.config.hidden_size == 64
+    named = [x["value"] for x in model.report["choices"] if x["what"] == "--init_checkpoint"]
+    assert named == [Path(wide).name]
+
+
+@pytest.mark.slow
+def test_the_saved_model_is_the_mean_of_the_folds(folders, monkeypatch, tmp_path):
+    from keras_bert.auto.run_cache import RunCache
+
+    tuned, fine_tuned = {}, RunCache.fine_tuned
+
+    def recorded(cache, name, *arguments):
+        tuned[name] = fine_tuned(cache, name, *arguments)
+        return tuned[name]
+
+    monkeypatch.setattr(RunCache, "fine_tuned", recorded)
+    keras_bert.train(rows(800), tmp_path, init_checkpoint=folders(), num_train_epochs=0.2)
+    assert tuned.keys() == {"plain_0", "plain_1"}
+    name = "bert.encoder.layer.0.output.dense.weight"
+    first, second = (x.tensors[name] for x in tuned.values())
+    assert np.abs(first - second).max() > 1e-4
+    np.testing.assert_allclose(
+        read_checkpoint(tmp_path).tensors[name], (first + second) / 2, atol=1e-7
+    )
