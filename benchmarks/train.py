@@ -52,7 +52,9 @@ SETS = {
     "goemotions": Set(
         "goemotions/train.csv", "goemotions/test.csv", "eval_macro_f1", "46, BERT-base"
     ),
-    "wnut17": Set("wnut17/wnut17train.conll", "wnut17/emerging.test.annotated", "eval_f1", "49.6, Flair"),
+    "wnut17": Set(
+        "wnut17/wnut17train.conll", "wnut17/emerging.test.annotated", "eval_f1", "49.6, Flair"
+    ),
 }
 
 
@@ -130,7 +132,9 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 runs.append(measure(SETS[name], seed, flags, Path(folder)))
         cells = (
-            f"{key}: {value if isinstance(value, str) else round(statistics.fmean(x[key] for x in runs), 1)}"
+            f"{key}: {value}"
+            if isinstance(value, str)
+            else f"{key}: {statistics.fmean(one[key] for one in runs):.1f}"
             for key, value in runs[0].items()
         )
         print(

@@ -57,7 +57,7 @@ class Sample:
         if labelled:
             rows = list(map(spec.as_input, labelled.examples)) if spec.as_input else labelled.rows
         else:
-            rows = list(read_inputs(path, options, model.text_inputs, model.pairs))
+            rows = list(read_inputs(path, options, model))
         if not rows:
             raise InputError(f"{path} has no texts to check on. Name a file that has.")
         if len(rows) > _MOST_ROWS:

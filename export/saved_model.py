@@ -16,6 +16,7 @@ from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.tensors import Tensors
 
 from . import check
+from .columns import TextColumns
 from .options import ExportOptions
 from .own_model import OwnModel
 from .signatures import ClientSignature
@@ -40,12 +41,14 @@ def write(pipeline: Pipeline, folder: str, options: ExportOptions) -> None:
         pipeline = pipeline.of_model(pipeline.trained_model(checkpoint, dtype=options.quantize))
 
     id_specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in pipeline.id_inputs}
-    for_text = _text_signature(options)
+    for_text, columns = _text_signature(options), TextColumns(pipeline.settings.text_columns)
+    text_specs = columns.specs(pipeline.text_specs())
     signatures = {
-        for_text: signature(lambda x: serve(pipeline, x, options), pipeline.text_specs()),
+        for_text: signature(lambda x: serve(pipeline, columns.joined(x), options), text_specs),
         "serving_token_ids": signature(pipeline.engine, id_specs),
     }
-    warmups = [(for_text, one), (for_text, four), ("serving_token_ids", prepared.inputs)]
+    warmups = [(for_text, columns.split(texts)) for texts in (one, four)]
+    warmups.append(("serving_token_ids", prepared.inputs))
     if options.signature:
         client = ClientSignature(pipeline, options.signature)
         for name, dtype in client.dtypes.items():
@@ -63,7 +66,12 @@ def verify(written: check.Written) -> list[str]:
     """Asks the signatures that `load` doesn't use: the one for raw text, and the clients'."""
     engine = written.saved.graph.engine
     assert isinstance(engine, SavedModelEngine)
-    ask, texts = engine.signatures[_text_signature(written.options)], written.texts
+    columns = TextColumns(written.model.settings.text_columns)
+    texts = columns.joined(columns.split(written.texts))
+
+    def ask(**texts: tf.Tensor) -> Tensors:
+        return engine.signatures[_text_signature(written.options)](**columns.split(texts))
+
     outputs = ask(**texts)
     if refused := [status.decode() for status in outputs["status"].numpy() if status]:
         if len(refused) == len(outputs["status"]):

@@ -16,6 +16,8 @@ from .tokenizer import Sequence, Tokenizer
 Result = dict[str, Any]
 Outputs = dict[str, np.ndarray]
 
+COLUMN_SEPARATOR = "\n"
+
 _MAX_TEXT_BYTES = 10_000_000
 _TEXTS_AT_ONCE = 2048
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -30,6 +32,7 @@ class Model:
     def __init__(self, settings: dict[str, Any], tokenizer: Tokenizer, run: Interpreter) -> None:
         self.task: str = settings["task"]
         self.labels: list[str] = settings["labels"]
+        self.text_columns: list[str] = settings.get("text_columns", [])
         self._settings, self._tokenizer, self._interpreter = settings, tokenizer, run
         self._max_length: int = settings["max_seq_length"]
 
@@ -46,7 +49,7 @@ class Model:
             raise InputError(
                 "top_k ranks a classifier's labels or a mask's tokens. Leave it out here."
             )
-        texts = as_texts(texts)
+        texts = as_texts(joined_columns(texts, self.text_columns))
         return self._answer(texts, self._second_texts(text_pairs, len(texts)), top_k)
 
     def explain(
@@ -134,6 +137,29 @@ def as_texts(texts: Any, count: int | None = None) -> list[str]:
     if count not in (None, len(texts)):
         raise InputError(f"There are {count} texts, but {len(texts)} text_pairs.")
     return [_as_text(text, index) for index, text in enumerate(texts)]
+
+
+def joined_columns(rows: Any, columns: Iterable[str]) -> Any:
+    """Makes one text of each row of a table, a dict of columns or a list of dicts.
+
+    Plain texts pass as they are, and so does anything for a model that has no such `columns`.
+
+    >>> joined_columns([{"subject": "Hi", "body": None}], ["subject", "body"])
+    ['Hi\\n']
+    """
+    has_rows = isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping)
+    is_table = isinstance(rows, Mapping) or hasattr(rows, "columns")
+    if not (names := list(columns)) or not (has_rows or is_table):
+        return rows
+    try:
+        cells = [[row[x] for row in rows] if has_rows else _as_list(rows[x]) for x in names]
+    except (KeyError, TypeError):
+        raise InputError(f"This model's rows need {' and '.join(map(repr, names))}.") from None
+    # An empty cell is None, or in pandas a NaN or NA, which print like this.
+    texts = (["" if repr(x) in ("None", "nan", "<NA>") else x for x in part] for part in cells)
+    if len(set(map(len, cells))) > 1:
+        raise InputError(f"The columns {' and '.join(map(repr, names))} differ in length.")
+    return list(map(COLUMN_SEPARATOR.join, zip(*map(as_texts, texts), strict=True)))
 
 
 def _as_list(texts: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .errors import InputError
 from .explanation import Explainer
-from .model import Model, Outputs, Result, as_texts, softmax
+from .model import Model, Outputs, Result, as_texts, joined_columns, softmax
 from .passages import Cutter, VectorType, check_vector_type, embed_passages, quantized
 from .spans import Span, Spans
 from .stored import Interpreter
@@ -63,7 +63,7 @@ class Classifier(Model):
             room=functools.partial(self._tokenizer.room, self._max_length),
             long_text=self._settings["long_text"],
         )
-        texts = as_texts(texts)
+        texts = as_texts(joined_columns(texts, self.text_columns))
         return explainer.explain(texts, self._second_texts(text_pairs, len(texts)), label)
 
     def _ranks(self) -> bool:

@@ -11,7 +11,7 @@ from keras_bert.checkpoints.checkpoint import unnamed_labels
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.readers import glue
-from keras_bert.data.readers.texts import Example, iter_texts
+from keras_bert.data.readers.texts import Example, iter_texts, with_text_columns
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.pipelines.classification import ClassificationPipeline
@@ -52,7 +52,9 @@ class _OnTables(TrainingCommand):
         return data, decided | {"long_text": self.options.long_text or "truncate"}
 
     def read_test_data(self, settings: Settings) -> list[Example]:
-        return list(iter_texts(self.options.predict_file, self.options, pair=settings.pairs))
+        source = self.options.predict_file
+        options = with_text_columns(self.options, settings.text_columns, source)
+        return list(iter_texts(source, options, pair=settings.pairs))
 
     def stored_settings(self, settings: Settings) -> Settings:
         return settings.updated(long_text=self.options.long_text)

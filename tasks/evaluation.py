@@ -76,7 +76,7 @@ def _report(options: EvaluateOptions, model: Predictor, settings: Settings) -> R
     if data is not None:
         return _scores(options, model, data)
     options.refuse(["out_of_scope_label"], f"with no labels in {source}")
-    if not (rows := list(read_inputs(source, options, model.text_inputs, model.pairs))):
+    if not (rows := list(read_inputs(source, options, model))):
         raise InputError(f"{source} has no texts. Name a file that has.")
     logging.warning(
         "No labels were found. If there are any, name their column with --label_column."

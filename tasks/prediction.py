@@ -94,7 +94,7 @@ def with_ids(examples: Iterable[Any], results: Iterable[Result]) -> Iterator[Res
 
 def _examples(pipeline: Predictor, options: PredictOptions) -> Iterable[Example]:
     if options.input_file:
-        return read_inputs(options.input_file, options, pipeline.text_inputs, pipeline.pairs)
+        return read_inputs(options.input_file, options, pipeline)
     second: Any = options.text_pair
     if second and "endings" in pipeline.text_inputs:
         second = second.split(" ||| ")

@@ -30,7 +30,7 @@ from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows, key_of
 from keras_bert.data.readers import reviews
 from keras_bert.data.readers.inputs import detect_task
-from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts
+from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts, with_text_columns
 from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import Report, make_report
@@ -85,7 +85,7 @@ class _Command:
             start, data = starting_model.for_retraining(stored, data)
         else:
             start = starting_model.with_new_head(stored, data)
-        self.dev, self.unlabelled = None, self._unlabelled_texts()
+        self.dev, self.unlabelled = None, self._unlabelled_texts(data)
         if options.eval_file:
             self.dev = Dataset.read(options.eval_file, options, data.settings)
         self.data, self.validation = data, self._validation(data)
@@ -223,10 +223,11 @@ class _Command:
         name = defaults.checkpoint_for(self.choices, spec.checkpoints(data), data.rows)
         return stored or stored_checkpoint(dataclasses.replace(options, init_checkpoint=name)), data
 
-    def _unlabelled_texts(self) -> list[str]:
+    def _unlabelled_texts(self, data: Dataset) -> list[str]:
         if not (source := self.options.unlabelled_file):
             return []
-        rows = iter_texts(source, self.options, pair=False)
+        options = with_text_columns(self.options, data.settings.text_columns, source)
+        rows = iter_texts(source, options, pair=False)
         if not (texts := list(dict.fromkeys(row.text for row in rows if row.text.strip()))):
             raise InputError(f"{source} has no texts. Name a file that has.")
         return texts
@@ -398,7 +399,7 @@ class _LabellingCommand(_Command):
         self.pool = dataclasses.replace(pool, learnt=learnt_by(stored))
         return starting_model.as_encoder(stored), self.pool.data
 
-    def _unlabelled_texts(self) -> list[str]:
+    def _unlabelled_texts(self, data: Dataset) -> list[str]:
         return [text.text for text in self.pool.texts if text.label is None]
 
     def _trials(self) -> list[trials.Trial]:

@@ -129,7 +129,7 @@ class OutOfFold:
 
     def _blend(self, part: np.ndarray | slice) -> Blend | None:
         words = self.validation.words
-        return words and words.blend(self.rows[part], self.outputs[part])
+        return words.blend(self.rows[part], self.outputs[part]) if words else None
 
     def _logits(self, blend: Blend | None) -> np.ndarray:
         words = self.validation.words

@@ -111,6 +111,7 @@ class Pool:
             pairs=False,
             labels=tuple(category.name for category in self.categories),
             out_of_scope_label=self.out_of_scope_label,
+            text_columns=self.texts[0].text_columns,
         )
         return Dataset(settings, [x for x in self.texts if x.label is not None]).set_apart()
 

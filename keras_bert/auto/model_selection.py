@@ -81,7 +81,8 @@ class ModelSelection:
             probes += self._tried(trial, data, probes[-1])
         best, predictions = self._best(data, start, probes)
 
-        rows, estimator, probe = np.arange(len(data)), best.estimator, (probes or [None])[-1]
+        rows, estimator = np.arange(len(data)), best.estimator
+        probe = probes[-1] if probes else None
         is_tuned = bool(predictions) and isinstance(estimator, FineTuning)
         folds = len(np.unique(split.folds[predictions.rows])) if is_tuned else 0
         if self._scheduler.averages(folds):
@@ -203,7 +204,7 @@ class ModelSelection:
             budget.require(seconds, a_row)
             spare = budget.spare_seconds(a_row) - seconds
             budget.for_trials = (spare / (2 if self.recipe else 1) - SECONDS_A_MODEL) * budget.speed
-        trials, flop = [], 0.0
+        trials, flop = list[Trial](), 0.0
         for trial in self.trials if self.validation.split.is_representative else ():
             if flop + (more := flop_a_row(trial.sized, rows) * count) <= budget.for_trials:
                 trials, flop = [*trials, trial], flop + more
@@ -349,8 +350,8 @@ class ModelSelection:
         """Returns that of the best probe for which there is room, and its number of folds."""
         if not self.recipe:
             return None
-        distinct = list({id(probe): probe for probe in probes}.values())
-        for probe in reversed(distinct or [None]):
+        distinct: Sequence[LinearProbe | None] = [*{id(x): x for x in probes}.values()] or [None]
+        for probe in reversed(distinct):
             if probe and probe is not probes[-1]:
                 losses = (x.on_all_rows.loss.value for x in (probe, probes[-1]))
                 if next(losses) > _OUT_OF_REACH * next(losses):
@@ -358,7 +359,7 @@ class ModelSelection:
             model, recipe = probe.start if probe else start, self.recipe
             if model.config != start.config and self.choices.flags["learning_rate"] is None:
                 recipe = dataclasses.replace(recipe, learning_rate=defaults.rate_for(model.config))
-            name = "plain" + _name_of(model) * (probe is not (distinct or [None])[0])
+            name = "plain" + _name_of(model) * (probe is not distinct[0])
             validation = probe.validation if probe else self.validation
             tuning = FineTuning(name, validation, data, model, recipe, self.cache, probe)
             if schedule := self._schedule(tuning):

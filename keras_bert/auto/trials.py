@@ -1,6 +1,5 @@
 """Other starting points for a classifier, each of which is tried with a linear probe."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -45,7 +44,7 @@ def checkpoint_trial(start: Checkpoint, name: str, read: Callable[[str], Checkpo
         other = read(name)
         length = min(best.settings.max_seq_length or 512, other.config.max_length)
         kept = {"max_seq_length": length, "long_text": best.settings.long_text}
-        return other.replace(settings=dataclasses.replace(other.settings, **kept))
+        return other.replace(settings=other.settings.replace(**kept))
 
     return Trial(
         "init_checkpoint", name, start.replace(config=BertConfig.from_size("base")), changed

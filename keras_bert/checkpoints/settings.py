@@ -22,6 +22,7 @@ _VERSION_1_FIELDS = {
 }
 _VERSION_3_FIELDS = {
     *("tag_unit", "scope_threshold", "out_of_scope_label", "held_out_shares", "bag_of_words"),
+    "text_columns",
 }
 
 Task = Literal[
@@ -53,6 +54,7 @@ class Settings:
     labels: tuple[str, ...] = ()
     problem_type: ProblemType = "single_label"
     pairs: bool | None = None  # None: single texts and pairs are both taken.
+    text_columns: tuple[str, ...] = ()  # If the text is several, each on a line of its own.
     score_activation: Literal["sigmoid"] | None = None  # What a lone output goes through.
     head_reads_embedding: bool = False  # As `pooling` and `normalize` make it, in place of [CLS].
     bag_of_words: bool = False  # Whether each token adds logits of its own to that head's.
@@ -146,4 +148,5 @@ class Settings:
             if unit not in (units := get_args(TagUnit)):
                 raise InputError(f"{source} has the tag_unit {unit!r}. Choose from {units}.")
         dense = tuple(DenseLayer(**layer) for layer in stored.get("dense", ()))
-        return cls(**values).replace(labels=tuple(stored.get("labels", ())), dense=dense)
+        lists = {name: tuple(stored.get(name, ())) for name in ("labels", "text_columns")}
+        return cls(**values).replace(dense=dense, **lists)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.lite.explanation import Explainer
-from keras_bert.lite.model import as_texts
+from keras_bert.lite.model import as_texts, joined_columns
 from keras_bert.models.fine_tuning import BertClassifier
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result, Texts, lite_errors
@@ -61,6 +61,8 @@ class ClassificationPipeline(Pipeline):
         return {"logits": model(inputs, training=False)}
 
     def to_tensors(self, texts: Texts, text_pairs: Texts | None) -> Tensors:
+        with lite_errors():
+            texts = joined_columns(texts, self.settings.text_columns)
         given = [strings.to_tensor(part) for part in (texts, text_pairs) if part is not None]
         pairs = self.settings.pairs
         return self.named(given, _PAIR[: len(given) if pairs is None else 1 + pairs])

@@ -132,7 +132,7 @@ class Predictor:
             raise InputError(f"{table} is a path. Pass a table, or use `keras-bert predict`.")
         options = TableOptions(**table_options)  # type: ignore[arg-type]
         inputs = import_quietly("keras_bert.data.readers.inputs")
-        rows = list(inputs.read_inputs(as_source(table), options, self.text_inputs, self.pairs))
+        rows = list(inputs.read_inputs(as_source(table), options, self))
         results = self.predict(*columns_of(rows), top_k=top_k) if rows else []
         return with_results(table, results, ranked=top_k is not None)
 

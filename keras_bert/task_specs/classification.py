@@ -18,6 +18,7 @@ from keras_bert.data.batches import Batch
 from keras_bert.data.class_weights import example_weights
 from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.readers import texts
+from keras_bert.data.readers.inputs import read_inputs
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES
 from keras_bert.data.tables.labelling_tools import annotated
@@ -64,7 +65,7 @@ def _read(
     labels += (settings.out_of_scope_label,) if settings.out_of_scope_label else ()
     return texts.read_labelled(
         source,
-        options,
+        texts.with_text_columns(options, settings.text_columns, source),
         problem_type=kind,
         pair=pair,
         model_labels=labels,
@@ -94,7 +95,7 @@ def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bo
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Example]:
     examples = texts.read_labelled(
         hints.table or source,
-        options,
+        texts.with_text_columns(options, hints.start.text_columns, source),
         problem_type=hints.problem_type or ("auto" if hints.detects_problem_type else None),
         start_labels=(*hints.start.labels, *filter(None, [hints.out_of_scope_label])),
     )
@@ -121,7 +122,7 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
     pairs = examples[0].text_pair is not None
     settings = Settings(task="classification", problem_type=problem_type, pairs=pairs)
     settings = settings.replace(labels=tuple(labels), out_of_scope_label=hints.out_of_scope_label)
-    return Dataset(settings, examples, off_topic)
+    return Dataset(settings.replace(text_columns=examples[0].text_columns), examples, off_topic)
 
 
 def _without_off_topic(
@@ -222,7 +223,7 @@ class _RegressionTeacher(Teacher):
         if not data:
             raise AllOutOfScopeError(source, data.off_topic)
         with first_look():
-            return data, list(texts.iter_texts(source, options, pair=self.model.pairs))
+            return data, list(read_inputs(source, options, self.model))
 
     def ask(self, rows: Sequence[Example]) -> Batch:
         return {"targets": self.graph.logits(rows)}
@@ -269,7 +270,10 @@ SINGLE_LABEL = TaskSpec[Example](
         sections=_SECTIONS,
     ),
     read_training=_read_training,
-    data_settings=("labels", "problem_type", "pairs", "score_activation", "out_of_scope_label"),
+    data_settings=(
+        *("labels", "problem_type", "pairs", "score_activation"),
+        *("out_of_scope_label", "text_columns"),
+    ),
     training_chunks=_training_chunks,
     checkpoints=_checkpoints,
     is_few_shot=_is_few_shot,

@@ -309,7 +309,7 @@ class Teacher:
         data, rows = self.read_labelled(labelled, options) if labelled else (None, [])
         for part in parts(source):
             if data is None or part not in labelled:
-                rows += read_inputs(part, options, model.text_inputs, model.pairs)
+                rows += read_inputs(part, options, model)
         if data is None:
             return rows, None
         known = {key_of(row.text, row.text_pair) for row in [*data.rows, *data.off_topic]}

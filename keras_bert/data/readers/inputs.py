@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from keras_bert.data.readers import squad
 from keras_bert.data.readers.choices import Choice, iter_choices
@@ -11,7 +11,7 @@ from keras_bert.data.readers.layouts import has_a_sentence_a_row, looks_like_col
 from keras_bert.data.readers.pairs import beir_texts, find_split
 from keras_bert.data.readers.spans import has_spans
 from keras_bert.data.readers.tagged import has_words, read_sentences
-from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts
+from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts, with_text_columns
 from keras_bert.data.tables.formats import is_fasttext
 from keras_bert.data.tables.header import COMPANION_NAMES, INDEX_NAMES, WORD_NAMES, fold
 from keras_bert.data.tables.labelling_tools import annotated, unannotated
@@ -21,6 +21,9 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import extension
+
+if TYPE_CHECKING:
+    from keras_bert.pipelines.predictor import Predictor
 
 Kind = Literal["classification", "tagging", "question_answering"]
 T = TypeVar("T")
@@ -76,14 +79,14 @@ def has_tagged_words(source: Source, options: TableOptions) -> bool:
     return kind_of(source, options) == "tagging"
 
 
-def read_inputs(
-    path: Source, options: TableOptions, names: Sequence[str], pairs: bool | None
-) -> Iterator[Example]:
-    """Streams examples whose `text_pair` is as `predict` takes it. `names` are its inputs."""
+def read_inputs(path: Source, options: TableOptions, model: "Predictor") -> Iterator[Example]:
+    """Streams examples whose `text_pair` is as the model's `predict` takes it."""
+    names = model.text_inputs
     if "endings" in names:
         return map(Choice.as_input, read_choices(path, options, labelled=False))
     if "context" not in names:
-        return iter_texts(path, options, pair=pairs)
+        options = with_text_columns(options, model.settings.text_columns, path)
+        return iter_texts(path, options, pair=model.pairs)
     if extension(path) != ".json" or options.text_column:
         return iter_texts(path, options, pair=True, names=("question", "context"))
     questions = squad.read_questions(path, options, training=False)
@@ -116,7 +119,8 @@ def _table_texts(source: Source, options: TableOptions) -> Iterator[str]:
     table = unannotated(read_table(source, options, FIRST_TEXT_NAMES))
     flags = [options.id_column or "", *(options.label_column or "").split(",")]
     skipped = {*INDEX_NAMES, "label", "labels", "score", *map(fold, flags)}
-    skipped -= {fold(x) for x in (options.text_column, options.text_pair_column) if x}
+    named = [*(options.text_column or "").split(","), options.text_pair_column]
+    skipped -= {fold(x) for x in named if x}
     usual = {*FIRST_TEXT_NAMES, *COMPANION_NAMES, fold(options.text_column or "text")}
     if table.has_header and usual.isdisjoint(map(fold, table.columns)):
         yield from table.columns  # The first line may be a row.

@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import hashlib
 import io
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -18,7 +19,7 @@ from absl import logging
 from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.tables.labels import is_blank
 from keras_bert.data.tables.sources import InMemory, Source, TableOptions, parts
-from keras_bert.data.tables.table import Row, Table, as_text, read_table
+from keras_bert.data.tables.table import Row, Table, as_text, columns_in, read_table
 from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError
 from keras_bert.io import files
@@ -69,7 +70,7 @@ def split_off_sheets(
     source: Source, options: TableOptions, names: Collection[str]
 ) -> tuple[list[str | InMemory], list[Table]]:
     """Returns the parts that aren't sheets, and the sheets. `names` are likely text columns."""
-    names = (*names, *filter(None, [options.text_column]))
+    names = (*names, *filter(None, (options.text_column or "").split(",")))
     every = [(part, _as_sheet(part, options, names)) for part in parts(source)]
     return [x for x, sheet in every if sheet is None], [sheet for _, sheet in every if sheet]
 
@@ -104,14 +105,15 @@ def reviewed(
         positions.setdefault(row_key(*map(row.text, texts)), []).append(index)
     has_input, added, overruled = bool(rows), [], []
     for sheet in sheets:
-        columns = [sheet.require("text_column", sheet.find(x), [x]) for x in texts]
+        columns = [sheet.text_column(x) for x in texts]
         theirs, entries, filled = label_columns(sheet), list(sheet.rows), 0
         ours = {name: column for name in OUR_COLUMNS if (column := sheet.find(name))}
         keys = _keys(entries, columns, ours.get(ROW_KEY), positions)
         for row, key in zip(entries, keys, strict=True):
             is_filled = not all(is_blank(row, column) for column in theirs)
             if key not in positions and (is_filled or not has_input):
-                spelled = {x: row.cells[y] for x, y in zip(texts, columns, strict=True)}
+                flat = (itertools.chain(*map(columns_in, x)) for x in (texts, columns))
+                spelled = {x: row.cells[y] for x, y in zip(*flat, strict=True)}
                 own = {x: y for x, y in row.cells.items() if x not in (*ours.values(), *theirs)}
                 positions[key] = [len(rows)]
                 rows.append(dataclasses.replace(row, cells=own | spelled))

@@ -23,7 +23,7 @@ from keras_bert.data.tables.header import (
 from keras_bert.data.tables.labelling_tools import read_annotated, unannotated
 from keras_bert.data.tables.labels import Label, RequestedType, is_blank, label_columns, read_labels
 from keras_bert.data.tables.sources import Several, Source, TableOptions, as_source, parts
-from keras_bert.data.tables.table import Row, Table, is_table, listing, place_of, read_table
+from keras_bert.data.tables.table import Joined, Row, Table, is_table, listing, place_of, read_table
 from keras_bert.errors import InputError
 from keras_bert.io.text_files import read_lines
 
@@ -50,6 +50,7 @@ class Example:
     cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)  # Its row.
     sheet_row: int | None = dataclasses.field(default=None, compare=False)  # In CSV and workbooks.
     label_columns: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # Of `cells`.
+    text_columns: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # If several.
 
     @property
     def place(self) -> str:
@@ -79,6 +80,7 @@ class _Columns:
             cells=row.cells,
             sheet_row=row.sheet_row,
             label_columns=tuple(label_columns),
+            text_columns=self.text.parts if isinstance(self.text, Joined) else (),
         )
 
 
@@ -124,19 +126,29 @@ def _check_is_header(table: Table, text: str, rows: Sequence[Row], is_given: boo
 def _text_column(
     table: Table, flag: str | None, pairs: Sequence[tuple[str, str]], pair: bool | None
 ) -> str:
-    if not flag:
-        for first, second in pairs:
-            if (column := table.find(first)) and table.find(second):
-                # A model of single texts reads the documents, and not their queries.
-                return str(table.find(second)) if pair is False and second == "document" else column
-        if len(table.columns) == 1 and fold(only := table.columns[0]) not in ("id", *CLASS_NAMES):
-            if table.has_header:
-                _check_only_header(table)
-            return only
+    if flag:
+        return table.text_column(flag)
+    for first, second in pairs:
+        if (column := table.find(first)) and table.find(second):
+            # A model of single texts reads the documents, and not their queries.
+            return str(table.find(second)) if pair is False and second == "document" else column
+    if len(table.columns) == 1 and fold(only := table.columns[0]) not in ("id", *CLASS_NAMES):
+        if table.has_header:
+            _check_only_header(table)
+        return only
     firsts = [first for first, _ in pairs]
-    return table.column("text_column", flag, TEXT_NAMES) or table.require(
+    return table.column("text_column", None, TEXT_NAMES) or table.require(
         "text_column", None, ["text", *firsts]
     )
+
+
+def with_text_columns(
+    options: TableOptions, columns: Sequence[str], source: Source
+) -> TableOptions:
+    """Without a flag, a table is read by the columns that a model joined in training."""
+    if not columns or options.text_column or not is_table(source):
+        return options
+    return dataclasses.replace(options, text_column=",".join(columns))
 
 
 def find_columns(
@@ -144,7 +156,7 @@ def find_columns(
 ) -> tuple[Table, _Columns]:
     pairs = (names, *PAIR_NAMES) if names else PAIR_NAMES
     text = _text_column(table, options.text_column, pairs, pair)
-    if table.has_header:
+    if table.has_header and not isinstance(text, Joined):
         first_rows, table = table.peek(HEADER_LINES)
         _check_is_header(table, text, first_rows, bool(options.text_column))
     text_pair, fix = None, f"The text is {text!r}."
@@ -215,6 +227,10 @@ def read_labelled(
     if skipped := len(rows) - len(examples):
         message = "%d of %d rows have no label and are skipped, the first in %s."
         logging.warning(message, skipped, len(rows), rows[labels.index(None)].place)
+    for column in examples[0].text_columns:
+        if blank := [row.place for row in rows if not row.text(column).strip()]:
+            message = "%r is empty in %d of %d rows, the first in %s. Their other columns are read."
+            logging.warning(message, column, len(blank), len(rows), blank[0])
     if empty := [example.place for example in examples if not example.text.strip()]:
         message = "%d of %d texts are empty, the first in %s. They are kept."
         logging.warning(message, len(empty), len(examples), empty[0])

@@ -111,7 +111,8 @@ def _candidates(
     records: Sequence[Record], options: TableOptions, names: Collection[str]
 ) -> list[tuple[Record, bool]]:
     """Returns each record that may name the text's column, and whether it names another too."""
-    wanted = {fold(name) for name in ([options.text_column] if options.text_column else names)}
+    flag = options.text_column
+    wanted = {fold(name) for name in ([flag, *flag.split(",")] if flag else names)}
     flags = (options.text_pair_column, options.label_column, options.id_column)
     companions = {*COMPANION_NAMES, *(fold(flag) for flag in flags if flag)}
     return [

@@ -68,7 +68,7 @@ class SourceOptions(Options):
 class TableOptions(SourceOptions):
     """How to read a user's table."""
 
-    text_column: str | None = option(None, "The column that holds the text.")
+    text_column: str | None = option(None, "The column of the text. With commas, several to join.")
     text_pair_column: str | None = option(None, "The column that holds a pair's second text.")
     label_column: str | None = option(None, "The column that holds the label.")
     id_column: str | None = option(None, "A column to copy into each prediction.")

@@ -27,6 +27,7 @@ from keras_bert.errors import InputError, NoLabelsError, at
 from keras_bert.io import files
 from keras_bert.io.text_files import MAX_TEXT_BYTES, extension, is_workbook
 from keras_bert.io.workbooks import FailedFormula
+from keras_bert.lite.model import COLUMN_SEPARATOR
 
 JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
 PARQUET_EXTENSIONS = (".parquet", ".pq")
@@ -101,6 +102,21 @@ def as_text(value: Any, place: str, what: str) -> str:
     return text
 
 
+class Joined(str):
+    """Columns that are read as one text, such as a subject and a body, under their flag's value."""
+
+    parts: tuple[str, ...]
+
+    def __new__(cls, *parts: str) -> Self:
+        joined = super().__new__(cls, ",".join(parts))
+        joined.parts = parts
+        return joined
+
+
+def columns_in(column: str) -> tuple[str, ...]:
+    return column.parts if isinstance(column, Joined) else (column,)
+
+
 @dataclasses.dataclass(frozen=True)
 class Row:
     path: Source
@@ -118,6 +134,8 @@ class Row:
         return self.cells[column]
 
     def text(self, column: str) -> str:
+        if isinstance(column, Joined):
+            return COLUMN_SEPARATOR.join(map(self.text, column.parts))
         return as_text(self.value(column), self.place, repr(column))
 
     def items(self, column: str, *, ordered: bool = True) -> list[str] | None:
@@ -149,7 +167,7 @@ class Table:
 
     def rows_using(self, *columns: str | None, fix: str = "") -> Iterator[Row]:
         """Yields the rows, and warns once of each column that is not among `columns`."""
-        seen = set(columns)
+        seen = {part for column in columns if column is not None for part in columns_in(column)}
         for row in self.rows:
             if not seen.issuperset(row.cells):  # In JSON, any row may bring a new key.
                 unread = [x for x in row.cells if x not in seen and fold(x) not in INDEX_NAMES]
@@ -202,6 +220,15 @@ class Table:
         if (column := self.column(flag, name, usual)) is None:
             raise self.missing(f"column {usual[0]!r}", f"Name the one to use with --{flag}.")
         return column
+
+    def text_column(self, name: str) -> str:
+        """Returns what --text_column names. Commas join several, unless one is so named."""
+        if "," not in name or self.find(name, is_given=True):
+            return self.require("text_column", name, [name])
+        names = [part.strip() for part in name.split(",")]
+        if "" in names or len(set(map(fold, names))) < len(names):
+            raise InputError(f"--text_column={name} must name each column once, with commas.")
+        return Joined(*(self.require("text_column", part, [part]) for part in names))
 
     def missing(self, what: str, fix: str) -> InputError:
         if self.has_header:
