@@ -24,6 +24,7 @@ RELIABLE_CALIBRATION = 0.03
 _COVERAGE_STEPS = 100
 _SCATTERED_ROWS = 1000
 _WORST_ROWS = 100
+_SURELY_SUSPECT = 0.95  # The probability that the model gives to other labels than the row's.
 
 
 def short_names(*names: str) -> list[str]:
@@ -192,6 +193,27 @@ def confident(results: EvaluationResults) -> Figure | None:
         # The threshold passes whole rows. The curve counts those only if each has one answer.
         "is_on_curve": [x.row for x in results.decisions] == list(range(len(results.rows))),
     }
+
+
+def label_noise(out_of_fold: EvaluationResults | None, target: float | None) -> Figure | None:
+    """Says what share of the answers would reach the target, if the likeliest suspects are wrong.
+
+    A wrong label on a held-out row looks like a confident mistake, and so raises the threshold.
+    """
+    if not (out_of_fold and target):
+        return None
+    rows, confidence, right = _confidences(out_of_fold.decisions)
+    if rows.tolist() != list(range(len(out_of_fold.rows))):  # A row has several answers.
+        return None
+    is_suspect = out_of_fold.label_issue_scores > _SURELY_SUSPECT
+    order, counts = np.argsort(-confidence), np.arange(1, len(rows) + 1)
+
+    def share(is_right: np.ndarray) -> float:
+        assured = intervals.wilson(np.cumsum(is_right[order]) / counts, counts, z=1)[0]
+        return float(counts[assured >= target].max(initial=0) / len(rows))
+
+    mended = share(np.maximum(right, is_suspect))
+    return {"suspects": int(is_suspect.sum()), "coverage": share(right), "if_mended": mended}
 
 
 def scope(results: EvaluationResults) -> Figure | None:

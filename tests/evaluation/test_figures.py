@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -8,6 +10,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.data.tags import Entity
 from keras_bert.evaluation import baselines, figures
 from keras_bert.evaluation.entities import score_entities
+from keras_bert.evaluation.report import make_report
 from keras_bert.evaluation.squad import score_answers
 from tests.evaluation.made_up import multi_label, rows_of, single_label, with_spec
 
@@ -174,3 +177,15 @@ def test_a_row_is_placed_by_its_number_in_the_sheet_and_its_own_file():
     ]
     suspects = figures.suspects(single_label(rows, [[0, 1]] * 2, "ab"))
     assert [x["place"] for x in suspects] == ["may/dev.csv, row 4", "june/dev.csv, row 4"]
+
+
+def test_swapped_labels_are_blamed_for_a_high_threshold():
+    """Of 1,000 answers at 0.99 or more, every tenth has a swapped label."""
+    sure = np.linspace(0.999, 0.99, 1000)
+    gold = ["b" if row % 10 == 0 else "a" for row in range(1000)]
+    results = single_label(rows_of(gold), np.column_stack([sure, 1 - sure]), "ab")
+    assert figures.label_noise(results, 0.95) == {"suspects": 100, "coverage": 0, "if_mended": 1}
+    report = make_report(
+        dataclasses.replace(results, target_precision=0.95), model="m", out_of_fold=results
+    )
+    assert "reach the target from 0% to 100%" in report.summary

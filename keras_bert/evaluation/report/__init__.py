@@ -145,6 +145,7 @@ def make_report(
         confusions=confusions,
         coverage=figures.coverage(results) if has("coverage") else [],
         confident=figures.confident(results),
+        label_noise=figures.label_noise(out_of_fold, results.target_precision),
         scope=figures.scope(results),
         calibration=figures.calibration(results) if has("calibration") else None,
         scatter=figures.scatter(results) if has("scatter") else [],

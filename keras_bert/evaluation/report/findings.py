@@ -18,6 +18,8 @@ _FLATTERING = 0.01
 _REPEATED = 0.05
 # The scope keeps 98% of held-out rows. Under this share, labelled rows are not like those.
 _LEAST_IN_SCOPE = 0.9
+# A gain in the confident share for which labels are worth checking.
+_WORTH_IT = 0.1
 
 NEAR_THE_TOPIC = "Texts that are near the topic but in no class mostly get through, mislabelled."
 
@@ -55,7 +57,7 @@ def headline(figures: Figures) -> str:
 def findings(figures: Figures) -> list[Finding]:
     """The warnings come first. The comparison comes last, as its verdict follows."""
     finders = (
-        *(overlap, automation, scope, _baselines, _search),
+        *(overlap, automation, _label_noise, scope, _baselines, _search),
         *(calibration, _classes, learning, _test_size),
     )
     every = [finding for find in finders for finding in find(figures)]
@@ -124,6 +126,17 @@ def automation(figures: Figures) -> Iterator[Finding]:
         text += f", which meets {goal}"
     rest = " The rest should go to a person." if confident["coverage"] < 1 and not is_missed else ""
     yield Finding("Working alone", f"{text}.{rest}", is_missed)
+
+
+def _label_noise(figures: Figures) -> Iterator[Finding]:
+    if (noise := figures.get("label_noise")) and noise["if_mended"] > noise["coverage"] + _WORTH_IT:
+        yield Finding(
+            "Wrong labels",
+            f"The model strongly disputes {counted(noise['suspects'], 'training label')}. Those "
+            "count as its mistakes, which raises the threshold. If it is right about them, "
+            "mending them takes the share of held-out answers that reach the target from "
+            f"{percent(noise['coverage'], 0)} to {percent(noise['if_mended'], 0)}.",
+        )
 
 
 def scope(figures: Figures) -> Iterator[Finding]:
