@@ -9,7 +9,7 @@ PYTEST = -m pytest -n 2 --dist loadfile
 SERVED = $(shell grep -rl --include='test_*.py' server_loader tests)
 
 .PHONY: demo install test test-slow test-tagger test-all test-wheels test-bazel test-lite \
-	test-tf2.20 test-tpu lint docs lock benchmark
+	test-tf2.20 test-tpu lint docs lock benchmark benchmark-train
 
 demo: install
 	$(VENV)/bin/python examples/demo.py
@@ -69,6 +69,9 @@ lock: | $(VENV)/bin/uv
 # BERT_DATA names the public data sets; see docs/benchmarks.md.
 benchmark: install $(PEERS)/installed
 	$(VENV)/bin/python -m benchmarks.run --data_dir=$(BERT_DATA) --peer_python=$(PEERS)/bin/python $(FLAGS)
+
+benchmark-train: install $(PEERS)/installed
+	$(VENV)/bin/python -m benchmarks.train $(BERT_DATA) --peer_python=$(PEERS)/bin/python $(FLAGS)
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)
