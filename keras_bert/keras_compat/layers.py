@@ -10,17 +10,17 @@ from keras_bert.errors import InputError
 
 Tensor = Any  # Of whichever backend Keras runs on.
 
-# oneDNN's fused product and bias runs at half speed with AVX2 when a kernel's rows are a multiple
-# of 4 kB long, as in BERT-base's feed-forward layer. The plain product doesn't.
-_SLOW_TO_FUSE = 1024
-
 
 class Dense(keras.layers.Dense):
-    """Keras's dense layer, faster when wide, with LoRA and int8 weights that survive saving."""
+    """Keras's dense layer, faster on a CPU, with LoRA and int8 weights that survive saving.
+
+    TensorFlow would fuse a float32 product with its bias and GELU. With AVX2, oneDNN's fused kernel
+    takes a third longer than the separate ops, and twice as long for BERT-base's widest layer.
+    """
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        is_slow = self.units % _SLOW_TO_FUSE == 0 and self.compute_dtype == "float32"
-        if not (is_slow and self.use_bias and keras.backend.backend() == "tensorflow"):
+        would_fuse = self.use_bias and keras.backend.backend() == "tensorflow"
+        if not (would_fuse and self.compute_dtype == "float32"):
             return super().call(inputs)
         import tensorflow as tf
 
@@ -71,9 +71,9 @@ class LayerNorm(keras.layers.LayerNormalization):
 
 
 def gelu(x: Tensor) -> Tensor:
-    """The exact GELU. Keras's uses erfc, whose 16-bit kernel takes a tenth of a CPU's step."""
+    """The exact GELU. Keras's uses erfc, which takes a CPU twice as long, or more in 16 bits."""
     if keras.backend.standardize_dtype(x.dtype) == "float32":
-        return keras.activations.gelu(x)  # The form that TFLite turns into one op.
+        return x * 0.5 * (ops.erf(x * 0.5**0.5) + 1.0)  # TFLite turns this form into one op.
     return x * ops.cast(0.5 + 0.5 * ops.erf(ops.cast(x, "float32") * 0.5**0.5), x.dtype)
 
 

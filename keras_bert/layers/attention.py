@@ -121,7 +121,7 @@ class MultiHeadAttention(KeepsChanges):
             attention_mask = mask if context is None else context_mask
         layout = layout or AttentionLayout.from_mask(inputs, attention_mask, unpadding)
 
-        query, key, value = self.split_heads(layout.pad(self.qkv(flat(inputs))), layout.rows)
+        query, key, value = layout.split_heads(self.qkv(flat(inputs)), self.num_heads)
         if context is not None:
             _, key, value = self.split_heads(self.qkv(flat(context)), ops.shape(context)[:2])
         query, attention_bias = self.with_positions(query, key, attention_bias, training)
@@ -135,8 +135,7 @@ class MultiHeadAttention(KeepsChanges):
             return_attention_scores=True,
             training=training,
         )
-        joined = ops.reshape(ops.transpose(heads, (0, 2, 1, 3)), (-1, inputs.shape[-1]))
-        joined = layout.unpad(joined)  # [tokens, width]
+        joined = layout.join_heads(heads, self.num_heads)  # [tokens, width]
         if output_positions is None:
             outputs = unflat(self.projection(joined), inputs)
         else:
@@ -145,9 +144,7 @@ class MultiHeadAttention(KeepsChanges):
 
     def split_heads(self, x: Tensor, rows: tuple[Size, Size]) -> list[Tensor]:
         """[batch * length, 3 * width] -> Q, K and V, each [batch, heads, length, width / heads]."""
-        heads = 3 * self.num_heads
-        x = ops.reshape(x, (*rows, heads, x.shape[-1] // heads))
-        return ops.split(ops.transpose(x, (0, 2, 1, 3)), 3, axis=1)
+        return AttentionLayout(rows=rows, mask=None).split_heads(x, self.num_heads)
 
     def with_positions(
         self, query: Tensor, key: Tensor, bias: Tensor | None, training: bool | None

@@ -93,6 +93,27 @@ class AttentionLayout:
         """[rows * length, ...] -> [tokens, ...]"""
         return ops.take(x, self.unpadding[1], axis=0) if self.unpadding else x
 
+    def split_heads(self, qkv: Tensor, heads: int) -> list[Tensor]:
+        """[tokens, 3 * heads * d] -> Q, K and V, each [rows, heads, length, d]."""
+        (rows, length), d = self.rows, qkv.shape[-1] // (3 * heads)
+        if not self.unpadding:
+            by_token = ops.reshape(qkv, (rows, length, 3 * heads, d))
+            return ops.split(ops.transpose(by_token, (0, 2, 1, 3)), 3, axis=1)
+        # One gather pads, transposes and splits, each of which would be a pass over memory.
+        tokens = ops.reshape(ops.cast(self.unpadding[0], "int32"), (rows, 1, length))
+        queries = tokens * (3 * heads) + ops.arange(heads)[:, None]  # [rows, heads, length]
+        vectors = ops.reshape(qkv, (-1, d))
+        return [ops.take(vectors, queries + part * heads, axis=0) for part in range(3)]
+
+    def join_heads(self, x: Tensor, heads: int) -> Tensor:
+        """[rows, heads, length, d] -> [tokens, heads * d]"""
+        length, d = self.rows[1], x.shape[-1]
+        if not self.unpadding:
+            return ops.reshape(ops.transpose(x, (0, 2, 1, 3)), (-1, heads * d))
+        slots = ops.cast(self.unpadding[1], "int32")[:, None]
+        places = (slots // length * heads + ops.arange(heads)) * length + slots % length
+        return ops.reshape(ops.take(ops.reshape(x, (-1, d)), places, axis=0), (-1, heads * d))
+
 
 def _for_all_heads(mask: Tensor) -> Tensor:
     """[rows, keys] or [rows, queries, keys] -> [rows, 1, 1 or queries, keys]"""

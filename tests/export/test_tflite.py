@@ -43,6 +43,8 @@ def test_one_interpreter_takes_any_shape_and_the_file_holds_its_own_text_files(
 ):
     to_tflite(folders("classification"), tmp_path / "model.tflite")
     run = Interpreter(str(tmp_path / "model.tflite")).get_signature_runner()
+    ops = [x["op_name"] for x in Interpreter(str(tmp_path / "model.tflite"))._get_ops_details()]
+    assert ops.count("GELU") == 2
     for inputs in map(random_inputs, ([8], [32, 20], [8])):
         np.testing.assert_allclose(
             run(**inputs)["logits"], pipelines("classification").model(inputs), atol=1e-4

@@ -123,12 +123,14 @@ def optimized_nodes(function, inputs):
     return graphs[-1].node
 
 
-@pytest.mark.parametrize(("units", "is_fused"), [(512, True), (1024, False)])
-def test_the_widths_that_are_slow_when_fused_stay_apart_from_their_bias(units, is_fused):
+@pytest.mark.parametrize("units", [384, 1024])
+def test_a_float32_product_stays_apart_from_its_bias(units):
     layer, inputs = Dense(units, activation="relu", bias_initializer="ones"), normal(3, 8)
     outputs = layer(inputs)
     np.testing.assert_allclose(outputs, np.maximum(inputs @ layer.kernel.numpy() + 1, 0), atol=1e-6)
-    assert any("FusedMatMul" in x.op for x in optimized_nodes(layer, inputs)) == is_fused
+    assert not any("FusedMatMul" in x.op for x in optimized_nodes(layer, inputs))
+    stock = keras.layers.Dense(units, activation="relu")
+    assert any("FusedMatMul" in x.op for x in optimized_nodes(stock, inputs))
 
 
 def test_training_sums_the_three_embeddings_in_a_fixed_order():
