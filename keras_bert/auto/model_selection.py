@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -131,11 +132,10 @@ class ModelSelection:
     def _with_words(
         self, model: Checkpoint, words: BagOfWords, predictions: OutOfFold, rows: np.ndarray
     ) -> Checkpoint:
-        alone = dataclasses.replace(predictions, validation=self.validation).score.value
-        why = f"with it the held-out score goes from {alone:.3f} to {predictions.score.value:.3f}"
         if predictions.blend is None:
             self.choices.note("--bag_of_words", "false", "it adds little on held-out rows")
             return model
+        why = _gain(dataclasses.replace(predictions, validation=self.validation), predictions)
         self.choices.note("--bag_of_words", "true", "you asked" if words.is_required else why)
         return words.added_to(model, predictions.blend, rows)
 
@@ -232,15 +232,14 @@ class ModelSelection:
             return []
         other = self._probe(data, start, starting_model.embedder_of(start), _name_of(start))
         after = other.estimator.on_all_rows
+        gc.collect()  # Frees the encoder, whose layers refer to each other.
 
         def loss(predictions: OutOfFold) -> Metric:
             factors = [_HANDICAP if predictions is after else 1, 1]
             return dataclasses.replace(predictions.loss, tallies=predictions.loss.tallies * factors)
 
         winner = select([best, other], [before, after], loss)
-        scores = f"from {before.score.value:.3f} to {after.score.value:.3f}"
-        losses = f"from {before.loss.value:.3f} to {after.loss.value:.3f}"
-        why = f"its probe takes the held-out score {scores}, and the loss {losses}"
+        why = _gain(before, after)
         if winner.estimator is other.estimator:
             self.choices.revise(f"--{trial.flag}", trial.value, why)
         else:
@@ -400,6 +399,13 @@ class ModelSelection:
             what, verdict, f"the held-out score goes from {old:.3f} to {max(new):.3f}"
         )
         return best
+
+
+def _gain(before: OutOfFold, after: OutOfFold) -> str:
+    return (
+        f"with it the held-out loss goes from {before.loss.value:.3f} to {after.loss.value:.3f}, "
+        f"and the score from {before.score.value:.3f} to {after.score.value:.3f}"
+    )
 
 
 def _name_of(start: Checkpoint) -> str:
