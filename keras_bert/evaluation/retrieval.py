@@ -81,9 +81,9 @@ def nearest(
 
 
 def fuse(*searches: Hits) -> Hits:
-    """Scales each search's scores to run from 0 to 1, and adds them up (Fox and Shaw 1994)."""
+    """Scales each search's first scores to run from 0 to 1, and adds them (Fox and Shaw 1994)."""
     totals: Counter[str] = Counter()
-    for hits in filter(None, searches):
+    for hits in (dict(itertools.islice(x.items(), DEPTH)) for x in searches if x):
         low, high = min(hits.values()), max(hits.values())
         totals.update({k: (x - low) / (high - low) if high > low else 1 for k, x in hits.items()})
     return dict(totals.most_common())

@@ -19,14 +19,14 @@ Inputs = Iterable[object]
 LEARNT_ROWS = "learnt_rows.json"
 VECTORS = "keras_bert_vectors.npz"
 _PRIVATE_RESULTS = (
-    *(LEARNT_ROWS, "report.html", "report.json", "suspects.csv", "label_next.csv"),
-    *("predictions.jsonl", "test_results.tsv"),
+    *(LEARNT_ROWS, "report.html", "report.json", "predictions.jsonl", "test_results.tsv"),
     *("predictions.json", "nbest_predictions.json", "null_odds.json"),
 )
 # What a model folder may hold that quotes the user's texts or paths, or lets them be guessed, as
 # patterns of a `.gitignore`. An earlier result has a number in its name, as in `report.1.html`.
 PRIVATE = (
     *(f"/{x}" for name in _PRIVATE_RESULTS for x in (name, name.replace(".", ".[0-9]*."))),
+    *("/*label_next*", "/*suspects*"),  # People fill these in, and save them under other names.
     *("/run.json", f"/{VECTORS}", "/keras_bert_work/", "/checkpoints/step-*", ".*.partial/"),
 )
 _PRIVATE_HEADING = "# keras-bert: these files are private to you, and the model works without them."
@@ -124,15 +124,17 @@ def _expanded(source: str) -> list[str]:
 def _files_of(source: str) -> Iterator[str]:
     for path in _expanded(source):
         yield path
+        if os.path.basename(parent := os.path.dirname(path)) == "qrels":  # BEIR's layout.
+            yield from _data_files(os.path.dirname(parent) or ".", ("corpus.json", "queries.json"))
         if folder := model_files.folder_of(path):
             yield from (files.join(folder, name) for name in model_files.read_from(folder))
         else:
             yield from _data_files(path)
 
 
-def _data_files(folder: str) -> Iterator[str]:
+def _data_files(folder: str, starts: tuple[str, ...] = ("",)) -> Iterator[str]:
     """Yields the files under a folder of data, apart from those of runs that were put in it."""
-    names = (name for name in files.list_folder(folder) if not name.startswith("."))
+    names = (x for x in files.list_folder(folder) if x.startswith(starts) and x[0] != ".")
     for path in (files.join(folder, name) for name in names):
         if not files.is_folder(path):
             yield path

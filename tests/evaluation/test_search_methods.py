@@ -103,6 +103,11 @@ def test_fusion_adds_scores_on_a_common_scale():
     assert fused == pytest.approx({"b": 1.75, "a": 1, "d": 0.25, "c": 0})
 
 
+def test_fusion_is_the_same_however_deep_a_reranker_looks():
+    deep = {str(rank): 150.0 - rank for rank in range(150)}
+    assert retrieval.fuse(deep) == retrieval.fuse(dict(list(deep.items())[:100]))
+
+
 def test_a_report_shows_that_keywords_and_passages_beat_truncated_documents(model):
     results = embedding.dataset_of(long_documents()).evaluate(model)
     report = Report(json.loads(json.dumps(make_report(results, model="m"))))

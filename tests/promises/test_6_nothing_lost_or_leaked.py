@@ -100,6 +100,13 @@ def test_a_file_is_an_input_however_a_flag_names_it(workspace, monkeypatch, patt
         outputs.check_output("beir/qrels/dev.tsv", overwrite=True, inputs=[pattern])
 
 
+@pytest.mark.parametrize("name", ["corpus.jsonl", "queries.jsonl"])
+def test_judgements_bring_their_corpus_and_queries_as_inputs(workspace, monkeypatch, name):
+    monkeypatch.chdir(workspace / "beir")
+    with pytest.raises(InputError, match="is an input"):
+        outputs.check_output(name, overwrite=True, inputs=["qrels/dev.tsv"])
+
+
 def shared_files(path, tmp_path):
     """Returns what `hf upload` sends, which obeys only the top `.gitignore`. Git shares no more."""
     if path.is_file():

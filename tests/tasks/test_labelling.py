@@ -1,3 +1,4 @@
+import fnmatch
 import random
 
 import pandas as pd
@@ -71,7 +72,8 @@ def test_whatever_holds_texts_or_vectors_is_private(rounds):
     text = pd.read_csv(folder / "label_next.csv", sep=";").text[0][2:].encode()
     quoting = {x.name for x in folder.rglob("*") if x.is_file() and text in x.read_bytes()}
     assert "label_next.csv" in quoting
-    assert {f"/{name}" for name in (*quoting, VECTORS)} <= set(ignored)
+    for name in (*quoting, VECTORS, "label_next.xlsx", "Copy of label_next (1).csv"):
+        assert any(fnmatch.fnmatch(f"/{name}", pattern) for pattern in ignored), name
 
 
 def test_a_later_round_reads_the_vectors_and_mends_a_suspect(rounds, flags, tmp_path, capsys):
