@@ -12,7 +12,8 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.keras_compat.internals import sublayers
 from keras_bert.pipelines import bundle
-from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.pipelines.pipeline import Pipeline, Prepared
+from keras_bert.text.graph import on_cpu
 from keras_bert.text.tensors import Tensors
 
 from . import check
@@ -155,6 +156,18 @@ def _warmup_request(signature_name: str, inputs: Tensors) -> bytes:
 def serve(pipeline: Pipeline, texts: Tensors, options: ExportOptions) -> Tensors:
     """Runs the pipeline. A row past a limit is run as empty text, and gets a `status`."""
     rows = tf.shape(next(iter(texts.values())))[0]
+    texts, prepared, status = _prepared(pipeline, texts, rows, options)
+    outputs = pipeline.compute(prepared.inputs)
+    with on_cpu():
+        decoded = pipeline.decode(texts, prepared, outputs) | {"status": status}
+        return {name: x[:rows] for name, x in decoded.items() if not name.startswith("_")}
+
+
+@on_cpu()
+def _prepared(
+    pipeline: Pipeline, texts: Tensors, rows: tf.Tensor, options: ExportOptions
+) -> tuple[Tensors, Prepared, tf.Tensor]:
+    """Returns the texts that are within the limits, what the model reads of them, and `status`."""
     same_rows = [
         tf.debugging.assert_equal(
             tf.shape(part)[0], rows, "Every input needs the same number of rows."
@@ -176,11 +189,7 @@ def serve(pipeline: Pipeline, texts: Tensors, options: ExportOptions) -> Tensors
         status = tf.where((status == "") & (counts > limits[name]), refusal, status)
     texts = _emptied(texts, status)
     is_whole = tf.reduce_all(status == "")
-    prepared = tf.cond(is_whole, lambda: prepared, lambda: pipeline.prepare(texts))
-
-    decoded = pipeline.decode(texts, prepared, pipeline.compute(prepared.inputs))
-    served = {name: tensor for name, tensor in decoded.items() if not name.startswith("_")}
-    return {name: tensor[:rows] for name, tensor in (served | {"status": status}).items()}
+    return texts, tf.cond(is_whole, lambda: prepared, lambda: pipeline.prepare(texts)), status
 
 
 def _at_least_one(texts: tf.Tensor) -> tf.Tensor:

@@ -73,6 +73,8 @@ if not os.path.isdir(os.path.join(__path__[0], "tasks")):
 
 # TensorFlow's C++ side logs routine events as errors, and raises the real ones in Python anyway.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# It would also take nearly all of each GPU's memory at its first op.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 announce_classes([name for name, home in _HOMES.items() if home.startswith("models.")])
 
 

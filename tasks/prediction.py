@@ -47,7 +47,7 @@ def run(options: PredictOptions) -> None:
         raise InputError(f"{output} would be no workbook. Write a .csv file, which Excel opens.")
     if output:
         options.check_output()
-    pipeline = open_quickly(options.model, options)
+    pipeline = open_quickly(options.model, options, options)
     if "endings" not in pipeline.text_inputs:
         options.refuse(["ending_columns"], f"on a model for {pipeline.task}")
     if not pipeline.gives_vectors:

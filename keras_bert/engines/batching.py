@@ -7,17 +7,15 @@ import tensorflow as tf
 
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 
-# Under this many tokens in a batch, reading the weights costs more than padding does.
-_FEWEST_TOKENS = 256
-# A larger batch ends where sequences are shorter than this share of its longest.
-_SHORTEST_SHARE = 0.85
-
 
 def in_sorted_batches(
-    engine: Callable[[Tensors], Tensors], inputs: Tensors, batch_size: int | None, most_tokens: int
+    engine: Callable[[Tensors], Tensors],
+    inputs: Tensors,
+    next_rows: Callable[[tf.Tensor], tf.Tensor | int],
 ) -> Tensors:
     """Returns `engine(inputs)`, computed in batches of similar lengths. It needs at least one row.
 
+    `next_rows` takes the lengths that are left, longest first, and returns the next batch's size.
     The engine's outputs must have the same shape in every batch, apart from the number of rows.
     """
     if inputs["token_ids"].shape[0] == 1:
@@ -27,13 +25,7 @@ def in_sorted_batches(
     lengths, order = tf.math.top_k(lengths, rows)  # Longest first.
 
     def run(start: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        longest = lengths[start]
-        size = batch_size
-        if size is None:
-            shortest = tf.cast(_SHORTEST_SHARE * tf.cast(longest, tf.float32), tf.int32)
-            alike = tf.math.count_nonzero(lengths[start:] >= shortest, dtype=tf.int32)
-            size = tf.clip_by_value(alike, _FEWEST_TOKENS // longest, most_tokens // longest)
-        end = tf.minimum(start + tf.maximum(size, 1), rows)
+        longest, end = lengths[start], tf.minimum(start + next_rows(lengths[start:]), rows)
         batch = {name: tf.gather(tensor, order[start:end]) for name, tensor in inputs.items()}
         return end, engine(batch | {name: batch[name][:, :longest] for name in TOKEN_INPUTS})
 

@@ -1,5 +1,6 @@
 """Engines turn a batch of ids into a task's raw outputs, with Keras, a SavedModel or LiteRT."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
+from keras_bert.errors import InputError
+from keras_bert.io.gpus import visible_gpus
 from keras_bert.io.quiet import silenced
 from keras_bert.lite.stored import BATCH_TOKENS, Interpreter
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors, as_graph
@@ -16,30 +19,70 @@ if TYPE_CHECKING:  # Opening a model imports no training code.
 
 Forward = Callable[[Tensors], Tensors]
 
-_ROWS_PER_REPLICA = 32
+# Tokens in a batch. A CPU's activations then stay near its cache, and a GPU's cores all have work.
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 2048, 16_384
+# Under this many, reading the weights costs more than padding does.
+_FEWEST_TOKENS = 256
+# A larger batch ends where sequences are shorter than this share of its longest.
+_SHORTEST_SHARE = 0.85
+# XLA compiles each shape anew, so rows are padded to this length times a power of two.
+_SHORTEST_COMPILED = 128
+
+
+def _memory_of_row(length: Any) -> Any:
+    """In tokens. Past 512, the attention scores outweigh the rest, and grow with the square."""
+    return length * ((length + 511) // 512)
 
 
 class Engine:
     """What a pipeline needs of whatever runs its model."""
 
     batch_size: int | None = None  # Sequences in a batch. With None, `most_tokens` decides.
-    most_tokens = 2048  # The activations of such a batch stay near the processor's cache.
+
+    @functools.cached_property
+    def most_tokens(self) -> int:
+        return _ACCELERATOR_TOKENS if visible_gpus() else _CPU_TOKENS
 
     def __call__(self, inputs: Tensors) -> Tensors:
         """Turns one padded batch of ids into a task's raw outputs."""
         raise NotImplementedError
 
+    def next_rows(self, lengths: tf.Tensor) -> tf.Tensor | int:
+        """Returns how many of these sequences, which come longest first, make a batch."""
+        if self.batch_size:
+            return self.batch_size
+        # A graph is for an export, which is the same whichever machine wrote it.
+        most = self.most_tokens if tf.executing_eagerly() else _CPU_TOKENS
+        fewest, row = max(_FEWEST_TOKENS, most // 8), _memory_of_row(lengths[0])
+        shortest = tf.cast(_SHORTEST_SHARE * tf.cast(lengths[0], tf.float32), tf.int32)
+        alike = tf.math.count_nonzero(lengths >= shortest, dtype=tf.int32)
+        return tf.maximum(tf.minimum(alike, most // row), tf.maximum(fewest // row, 1))
+
+    def halve_batches(self) -> None:
+        """Answers a lack of memory, unless the user chose their size or they are at their least."""
+        if self.batch_size or self.most_tokens <= _FEWEST_TOKENS:
+            fixes = "--batch_size or --max_seq_length" if self.batch_size else "--max_seq_length"
+            raise InputError(f"The device ran out of memory. Lower {fixes}.") from None
+        self.most_tokens //= 2
+
 
 class KerasEngine(Engine):
     """Runs a Keras model on one device, and computes padding nowhere but in attention.
 
-    `forward` calls `model` on inputs of these `names`.
+    `forward` calls `model` on inputs of these `names`. `precision` is the one that was asked for,
+    from which a pickled copy chooses again on its own machine.
     """
 
     def __init__(
-        self, model: Any, forward: Forward, names: Sequence[str], batch_size: int | None = None
+        self,
+        model: Any,
+        forward: Forward,
+        names: Sequence[str],
+        batch_size: int | None = None,
+        precision: str = "float32",
     ) -> None:
-        self.model, self.forward, self.batch_size = model, forward, batch_size
+        self.model, self.forward = model, forward
+        self.batch_size, self.precision = batch_size, precision
         specs = {name: tf.TensorSpec([None, None], tf.int32) for name in names}
 
         def without_padding(inputs: Tensors) -> Tensors:
@@ -58,15 +101,15 @@ class DistributedEngine(Engine):
     """Runs a Keras model on several devices. Each worker passes all rows and gets all outputs.
 
     Filler rows even out the replicas' shares and are dropped again, so each example counts once.
-    Under XLA, rows are padded to `length`, so that one shape is compiled.
+    Under XLA, a batch has one of a few shapes, of which the longest has rows of `length`.
     """
 
     def __init__(
         self, model: Any, forward: Forward, devices: "Devices", batch_size: int | None, length: int
     ) -> None:
         self.model, self._devices, self._length = model, devices, length
-        self.batch_size = batch_size or _ROWS_PER_REPLICA * devices.replicas
-        self._rows = math.ceil(self.batch_size / devices.replicas) * devices.replicas
+        self.batch_size = batch_size
+        self.most_tokens = _CPU_TOKENS if devices.kind == "CPU" else _ACCELERATOR_TOKENS  # Each.
         if devices.use_xla:
             forward = tf.function(forward, jit_compile=True, autograph=False)
 
@@ -74,22 +117,41 @@ class DistributedEngine(Engine):
             outputs = devices.run(forward, devices.distribute(shares))
             return {name: devices.strategy.gather(x, axis=0) for name, x in outputs.items()}
 
-        self._run = tf.function(run, reduce_retracing=True, autograph=False)
+        self._run = tf.function(run, reduce_retracing=not devices.use_xla, autograph=False)
+
+    def _shape(self, longest: int) -> tuple[int, int]:
+        """Returns the rows of all replicas together, and their length."""
+        doublings = ((longest - 1) // _SHORTEST_COMPILED).bit_length()
+        length = max(min(_SHORTEST_COMPILED << doublings, self._length), longest)
+        replicas, fitting = self._devices.replicas, self.most_tokens // _memory_of_row(length)
+        rows = math.ceil(self.batch_size / replicas) if self.batch_size else max(fitting, 1)
+        return rows * replicas, length if self._devices.use_xla else longest
+
+    def next_rows(self, lengths: tf.Tensor) -> int:
+        return self.batch_size or self._shape(int(lengths[0]))[0]
 
     def __call__(self, inputs: Tensors) -> Tensors:
         devices, (rows, longest), padded = self._devices, inputs["token_ids"].shape, {}
+        all_rows, length = self._shape(longest)
         for name, tensor in inputs.items():
-            columns = self._length - longest if devices.use_xla and name in TOKEN_INPUTS else 0
-            filled = np.pad(tensor, [(0, self._rows - rows), (0, columns)])
+            columns = length - longest if name in TOKEN_INPUTS else 0
+            filled = np.pad(tensor, [(0, all_rows - rows), (0, columns)])
             padded[name] = np.split(filled, devices.replicas)
         shares = [{name: padded[name][r] for name in padded} for r in devices.local_replicas]
-        return {name: tensor[:rows] for name, tensor in self._run(shares).items()}
+        try:
+            return {name: tensor[:rows] for name, tensor in self._run(shares).items()}
+        except tf.errors.ResourceExhaustedError:  # No worker may try again without the others.
+            raise InputError(
+                f"The device ran out of memory on {all_rows} sequences of {length} tokens. Lower "
+                "--max_seq_length, or the batch size: --eval_batch_size, --predict_batch_size or "
+                "--batch_size, as the command has them."
+            ) from None
 
 
 class SavedModelEngine(Engine):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, batch_size: int | None = None) -> None:
         self._loaded = tf.saved_model.load(path)  # It owns the variables.
-        self.signatures = self._loaded.signatures
+        self.signatures, self.batch_size = self._loaded.signatures, batch_size
 
     def __call__(self, inputs: Tensors) -> Tensors:
         return self.signatures["serving_token_ids"](**inputs)

@@ -6,17 +6,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_bert.text.graph import on_cpu
+
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `tf.function` on nests of tensors, with one graph for all shapes. It is called eagerly.
 
-    Checking the arguments and waking a thread pool would each take longer than the ops do. So the
-    graph is called directly, and in the caller's thread, which only a single device allows.
+    Its ops run on the CPU. Checking the arguments and waking a thread pool would each take longer
+    than they do. So the graph is called directly, and in the caller's thread, which only a single
+    device allows.
     """
     is_one_device = len(tf.config.list_logical_devices()) == 1
     graphs = {}  # By the number of tensors, which tells single texts from pairs.
 
     def trace(args: Any) -> Any:
+        @on_cpu()
         def on_flat(*tensors: tf.Tensor) -> Any:
             return function(*tf.nest.pack_sequence_as(args, tensors))
 

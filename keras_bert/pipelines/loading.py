@@ -14,7 +14,7 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.lite.stored import read_files
 from keras_bert.pipelines import bundle
-from keras_bert.pipelines.options import PipelineOptions
+from keras_bert.pipelines.options import EngineOptions, PipelineOptions
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.pipelines.predictor import lite_errors
 
@@ -27,16 +27,22 @@ def is_export(path: files.Path) -> bool:
     return os.fspath(path).endswith(".tflite") or (files.exists(path) and not is_weights)
 
 
-def open_pipeline(path: files.Path, options: PipelineOptions) -> Pipeline:
+def open_pipeline(
+    path: files.Path, options: PipelineOptions, engine: EngineOptions | None = None
+) -> Pipeline:
     if is_export(path) and not is_keras_file(path):
-        return open_export(os.fspath(path), options)
+        if engine:
+            engine.refuse(["precision"], "on an export, whose --quantize has fixed it")
+        return open_export(os.fspath(path), options, engine.batch_size if engine else None)
     checkpoint = (_keras_checkpoint if is_keras_file(path) else read_checkpoint)(path)
-    return pipeline_of(with_options(checkpoint, options), os.fspath(path))
+    return pipeline_of(with_options(checkpoint, options), os.fspath(path), engine)
 
 
-def pipeline_of(checkpoint: Checkpoint, source: str | None = None) -> Pipeline:
-    pipeline_class = task_specs.pipeline_class(checkpoint.task)
-    return pipeline_class.of_model(pipeline_class.trained_model(checkpoint), source=source)
+def pipeline_of(
+    checkpoint: Checkpoint, source: str | None = None, engine: EngineOptions | None = None
+) -> Pipeline:
+    """Without `engine`, it computes in float32 on any device, as thresholds and exports need."""
+    return task_specs.pipeline_class(checkpoint.task).of_checkpoint(checkpoint, source, engine)
 
 
 def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint:
@@ -54,7 +60,7 @@ def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint
     return checkpoint.replace(settings=settings)
 
 
-def open_export(path: str, options: PipelineOptions) -> Pipeline:
+def open_export(path: str, options: PipelineOptions, batch_size: int | None = None) -> Pipeline:
     is_saved_model = files.is_folder(path)
     if is_saved_model:
         folder = files.join(path, bundle.SAVED_MODEL_FOLDER)
@@ -73,13 +79,15 @@ def open_export(path: str, options: PipelineOptions) -> Pipeline:
         )
     settings = options.applied_to_export(exported, path)
     with lite_errors():
-        engine = _saved_model_engine(path) if is_saved_model else LiteEngine(content, path)
+        engine = (
+            _saved_model_engine(path, batch_size) if is_saved_model else LiteEngine(content, path)
+        )
     return task_specs.pipeline_class(str(settings.task))(vocabulary, settings, engine, path)
 
 
-def _saved_model_engine(path: str) -> Engine:
+def _saved_model_engine(path: str, batch_size: int | None) -> Engine:
     try:
-        return SavedModelEngine(path)
+        return SavedModelEngine(path, batch_size)
     except (tf.errors.OpError, OSError, ValueError, IndexError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"{path} is damaged ({cause}). Export the model again.") from None

@@ -15,7 +15,7 @@ from keras_bert.lite import Model, open_model, stored
 from keras_bert.lite import tasks as lite_tasks
 from keras_bert.lite.passages import VectorType
 from keras_bert.lite.tokenizer import Tokenizer
-from keras_bert.pipelines.options import PipelineOptions
+from keras_bert.pipelines.options import EngineOptions, PipelineOptions
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, lite_errors
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True)
-class _LoadOptions(PipelineOptions):
+class _LoadOptions(PipelineOptions, EngineOptions):
     path: InputModel = required("The model.")
 
 
@@ -34,16 +34,24 @@ def load(options: _LoadOptions) -> Predictor:
     The result has `predict`, `predict_table`, `embed` and `evaluate`, and can be pickled. The
     keywords, such as `task` and `max_seq_length`, override what the model stores.
     """
-    return open_quickly(options.path, options)
+    return open_quickly(options.path, options, options)
 
 
-def open_quickly(path: files.Path, options: PipelineOptions) -> Predictor:
-    is_lite = os.fspath(path).endswith(".tflite") and not files.is_folder(path)
-    return (LitePipeline if is_lite else _with_tensorflow)(os.fspath(path), options)
+def open_quickly(
+    path: files.Path, options: PipelineOptions, engine: EngineOptions | None = None
+) -> Predictor:
+    """Without `engine`, a model folder computes in float32."""
+    if os.fspath(path).endswith(".tflite") and not files.is_folder(path):
+        if engine:
+            engine.refuse(EngineOptions.names(), "on a .tflite file")
+        return LitePipeline(os.fspath(path), options)
+    return _with_tensorflow(os.fspath(path), options, engine)
 
 
-def _with_tensorflow(path: str, options: PipelineOptions) -> "Pipeline":
-    return import_quietly("keras_bert.pipelines.loading").open_pipeline(path, options)
+def _with_tensorflow(
+    path: str, options: PipelineOptions, engine: EngineOptions | None = None
+) -> "Pipeline":
+    return import_quietly("keras_bert.pipelines.loading").open_pipeline(path, options, engine)
 
 
 class LitePipeline(Predictor):

@@ -1,6 +1,7 @@
-"""What a user may change about a stored model's handling of text."""
+"""What a user may change about a stored model's handling of text, and about how it is run."""
 
 import dataclasses
+from typing import Literal
 
 from keras_bert.checkpoints.settings import LongText, Settings, TagUnit, Task
 from keras_bert.cli.options import Options, option
@@ -53,3 +54,13 @@ class PipelineOptions(Options):
                     f"{path} was exported with {name}={old}. Export it again with {new}."
                 )
         return settings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EngineOptions(Options):
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
+        "auto", "The compute type. auto is float32 on a CPU, and half precision on a GPU."
+    )
+    batch_size: int | None = option(
+        None, "Sequences at once. The default follows their lengths and the device.", low=1
+    )

@@ -18,9 +18,10 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.engines.batching import in_sorted_batches
 from keras_bert.engines.engine import DistributedEngine, Engine, KerasEngine
 from keras_bert.errors import InputError
+from keras_bert.io.gpus import fastest_precision, visible_gpus
 from keras_bert.io.quiet import import_quietly
 from keras_bert.pipelines.direct_calls import traced_once
-from keras_bert.pipelines.options import PipelineOptions
+from keras_bert.pipelines.options import EngineOptions, PipelineOptions
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
 from keras_bert.text import sequences, strings
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
@@ -43,6 +44,21 @@ class Prepared(NamedTuple):
     def mean_of_windows(self, values: tf.Tensor) -> tf.Tensor:
         """[sequences, n] -> [texts, n]"""
         return tf.math.segment_mean(values, self.text_index)
+
+
+def _dtype_policy(precision: str) -> str:
+    """Returns Keras's name for what --precision asks. The weights stay float32."""
+    if precision == "auto" and visible_gpus():
+        precision = fastest_precision()
+        logging.info("Predicting on the GPU, in %s.", precision)
+    elif precision == "float32" and visible_gpus():
+        tf.config.experimental.enable_tensor_float_32_execution(False)  # It means all its digits.
+    return "float32" if precision in ("auto", "float32") else f"mixed_{precision}"
+
+
+def _refuse_overflow(outputs: Tensors) -> None:
+    if not all(np.isfinite(x).all() for x in outputs.values()):
+        raise InputError("This model's activations overflow float16. Use --precision=float32.")
 
 
 class Pipeline(Predictor):
@@ -76,12 +92,22 @@ class Pipeline(Predictor):
         )
 
     @classmethod
+    def of_checkpoint(
+        cls, checkpoint: Checkpoint, source: str | None, options: EngineOptions | None
+    ) -> Self:
+        if options is None:
+            return cls.of_model(cls.trained_model(checkpoint), source=source)
+        model = cls.trained_model(checkpoint, dtype=_dtype_policy(options.precision))
+        return cls.of_model(model, None, options.batch_size, source, options.precision)
+
+    @classmethod
     def of_model(
         cls,
         model: PretrainedModel,
         devices: "Devices | None" = None,
         batch_size: int | None = None,
         source: str | None = None,
+        precision: str = "float32",
     ) -> Self:
         """Returns the pipeline of a Keras model, which runs on a run's `devices` if given."""
         vocabulary = model.vocabulary
@@ -93,25 +119,33 @@ class Pipeline(Predictor):
         if devices and (devices.replicas > 1 or devices.use_xla):
             engine: Engine = DistributedEngine(model, forward, devices, batch_size, length)
         else:
-            engine = KerasEngine(model, forward, cls.id_inputs, batch_size)
+            engine = KerasEngine(model, forward, cls.id_inputs, batch_size, precision)
         return cls(vocabulary, model.settings.replace(max_seq_length=length), engine, source)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the weights, so that it opens on another machine. A SavedModel goes by path."""
         if self.model is None:
-            return self._reopened, (self.source, self.settings)
+            return self._reopened, (self.source, self.settings, self.engine.batch_size)
         checkpoint = self.model.to_checkpoint().replace(settings=self.settings, vocabulary=None)
-        return self._rebuilt, (checkpoint, self.vocabulary.to_files(), self.source)
+        precision: Any = getattr(self.engine, "precision", "float32")
+        options = EngineOptions(precision=precision, batch_size=self.engine.batch_size)
+        return self._rebuilt, (checkpoint, self.vocabulary.to_files(), self.source, options)
 
     @classmethod
-    def _rebuilt(cls, checkpoint: Checkpoint, files: dict[str, bytes], source: str | None) -> Self:
-        model = cls.trained_model(checkpoint.replace(vocabulary=Vocabulary.from_files(files)))
-        return cls.of_model(model, source=source)
+    def _rebuilt(
+        cls,
+        checkpoint: Checkpoint,
+        files: dict[str, bytes],
+        source: str | None,
+        options: EngineOptions | None = None,
+    ) -> Self:
+        whole = checkpoint.replace(vocabulary=Vocabulary.from_files(files))
+        return cls.of_checkpoint(whole, source, options)
 
     @classmethod
-    def _reopened(cls, source: str, settings: Settings) -> Self:
+    def _reopened(cls, source: str, settings: Settings, batch_size: int | None = None) -> Self:
         export = import_quietly("keras_bert.pipelines.loading").open_export(
-            source, PipelineOptions()
+            source, PipelineOptions(), batch_size
         )
         return cls(export.vocabulary, settings, export.engine, source)
 
@@ -180,7 +214,10 @@ class Pipeline(Predictor):
     def run(self, texts: Tensors, decode: Callable[..., Tensors] | None = None) -> Iterator[Arrays]:
         """Yields the decoded tensors of one chunk of texts after another."""
         for _, chunk, prepared in self.prepared_chunks(texts):
-            decoded = (decode or self._decode)(chunk, prepared, self.compute(prepared.inputs))
+            outputs = self.compute(prepared.inputs)
+            if getattr(self.model, "compute_dtype", None) == "float16":
+                _refuse_overflow(outputs)
+            decoded = (decode or self._decode)(chunk, prepared, outputs)
             yield {name: tensor.numpy() for name, tensor in decoded.items()}
 
     def results(self, texts: Tensors) -> list[Result]:
@@ -191,8 +228,12 @@ class Pipeline(Predictor):
         return np.concatenate([chunk["_logits"] for chunk in self.run(self.tensors_of(rows))])
 
     def compute(self, inputs: Tensors) -> Tensors:
-        sizes = self.engine.batch_size, self.engine.most_tokens
-        return in_sorted_batches(lambda batch: self.run_batch(batch, inputs), inputs, *sizes)
+        run = functools.partial(self.run_batch, whole=inputs)
+        while True:
+            try:
+                return in_sorted_batches(run, inputs, self.engine.next_rows)
+            except tf.errors.ResourceExhaustedError:
+                self.engine.halve_batches()
 
     def prepare_single(self, texts: tf.Tensor) -> Prepared:
         """Prepares texts that each get one answer, as `long_text` says."""

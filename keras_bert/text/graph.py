@@ -3,6 +3,9 @@
 added tokens as typed -> normalizers -> normalized added tokens -> pre-tokenizer -> subword model
 """
 
+import contextlib
+from collections.abc import Iterator
+
 import tensorflow as tf
 
 from keras_bert.text import added_tokens, normalizers, subword_ops, unicode
@@ -12,6 +15,13 @@ from keras_bert.text.tensors import Tokenize, Tokens, is_in, running_total, shif
 from keras_bert.text.unicode import CHINESE, PUNCTUATION
 from keras_bert.text.vocabulary import Vocabulary
 from keras_bert.text.wordpiece.ops import WordPiece
+
+
+@contextlib.contextmanager
+def on_cpu() -> Iterator[None]:
+    """Keeps text's ops together. Each one that has a GPU kernel would cross to it and back."""
+    with tf.device("/device:CPU:0"):
+        yield
 
 
 def _added(vocabulary: Vocabulary, *, normalized: bool) -> added_tokens.Spellings:
@@ -43,6 +53,7 @@ def _after_markers(vocabulary: Vocabulary) -> Tokenize:
 class TokenizerGraph:
     """Functions from a string tensor [batch] to its tokens. Build it eagerly."""
 
+    @on_cpu()
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._rest = _after_markers(vocabulary)
@@ -51,9 +62,11 @@ class TokenizerGraph:
         space = "Ġ" if isinstance(vocabulary.subwords, ByteLevelBpe) else SPACE_MARK
         self._space_id = vocabulary.ids.get(space, -1)
 
+    @on_cpu()
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._tokenize(texts).ids
 
+    @on_cpu()
     def with_offsets(self, texts: tf.Tensor) -> Tokens:
         """Gives the offsets of `tokenizers`."""
         tokens, model = self._tokenize(texts), self._vocabulary.subwords
@@ -62,6 +75,7 @@ class TokenizerGraph:
             return subword_ops.trim_offsets(self._vocabulary, model, tokens, visible)
         return tokens
 
+    @on_cpu()
     def with_words(self, texts: tf.Tensor, keep_mask: bool = False) -> Tokens:
         """Gives spans without white space, and BERT's words under every subword model."""
         tokenize, vocabulary = self._tokenize, self._vocabulary

@@ -12,7 +12,7 @@ import tensorflow as tf
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.text import sequences, strings
-from keras_bert.text.graph import TokenizerGraph
+from keras_bert.text.graph import TokenizerGraph, on_cpu
 from keras_bert.text.stored import read_vocabulary, write_vocabulary
 from keras_bert.text.strings import Texts
 from keras_bert.text.subwords import ByteLevelBpe
@@ -118,7 +118,7 @@ class BertTokenizer:
     @functools.cached_property
     def _encode_chunk(self) -> wordpiece.Encode:
         encode = wordpiece.with_fast_path(self.vocabulary, self._encode)
-        return as_graph(encode, _TEXTS).get_concrete_function()
+        return as_graph(on_cpu()(encode), _TEXTS).get_concrete_function()
 
     def encode_with_offsets(
         self, texts: Texts
@@ -192,6 +192,7 @@ class BertTokenizer:
         shape = [first.shape[0], length]
         return {name: tf.ensure_shape(tensor, shape) for name, tensor in inputs.items()}
 
+    @on_cpu()
     def _inputs(self, max_length: tf.Tensor, min_length: tf.Tensor, *texts: tf.Tensor) -> Tensors:
         ids = sequences.truncate_to_fit(self.vocabulary, max_length, *map(self._encode, texts))
         return sequences.join(self.vocabulary, *ids, length=min_length)

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bert.errors import InputError
+from keras_bert.io.gpus import fastest_precision, visible_gpus
 from keras_bert.training.options import DeviceOptions
 
 # On a CPU, a narrower model spends more on casts than bfloat16 saves in multiplication.
@@ -92,9 +93,7 @@ class Devices:
         if asked != "auto":
             return asked
         if self.kind == "GPU":
-            details = tf.config.experimental.get_device_details(_gpus()[0])
-            generation = details.get("compute_capability", (0, 0))[0]
-            return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
+            return fastest_precision()
         is_fast_on_cpu = width >= _BFLOAT16_CPU_WIDTH and cpu_has_bfloat16()
         return "bfloat16" if self.kind == "TPU" or is_fast_on_cpu else "float32"
 
@@ -110,10 +109,6 @@ def dtype_policy(precision: str) -> str:
 def cpu_has_bfloat16() -> bool:
     features = pathlib.Path("/proc/cpuinfo")
     return features.exists() and "avx512_bf16" in features.read_text()
-
-
-def _gpus() -> list[Any]:
-    return tf.config.get_visible_devices("GPU")
 
 
 def _count_workers() -> int:
@@ -180,9 +175,9 @@ def find_devices(options: DeviceOptions) -> Devices:
         elif workers > 1:
             name = "multi_worker"
         else:
-            name = "mirrored" if len(_gpus()) > 1 else "one_device"
+            name = "mirrored" if len(visible_gpus()) > 1 else "one_device"
 
-    kind = "TPU" if name == "tpu" else "GPU" if _gpus() else "CPU"
+    kind = "TPU" if name == "tpu" else "GPU" if visible_gpus() else "CPU"
     if name != "tpu":
         tpu_flags = ("use_tpu", "tpu_name", "master", "tpu_zone", "gcp_project")
         options.refuse(tpu_flags, f"without a TPU, and this runs as {name}")

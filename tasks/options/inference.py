@@ -6,7 +6,7 @@ from typing import Literal
 from keras_bert.cli.options import InputModel, InputPath, Options, OutputPath, option, required
 from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.errors import InputError
-from keras_bert.pipelines.options import PipelineOptions
+from keras_bert.pipelines.options import EngineOptions, PipelineOptions
 from keras_bert.training.options import DeviceOptions, Precision
 
 from .training import TABLE_LAYOUT, ModelOptions
@@ -28,7 +28,7 @@ class FeatureOptions(ModelOptions, DeviceOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictOptions(PipelineOptions, TableOptions):
+class PredictOptions(PipelineOptions, EngineOptions, TableOptions):
     model: InputModel = required("A hub name, a model folder, a SavedModel or a .tflite file.")
     text: str | None = option(None, "One text, or a question.")
     text_pair: str | None = option(

@@ -1,6 +1,7 @@
 import functools
 import json
 import random
+import re
 import shutil
 import socket
 import subprocess
@@ -8,6 +9,7 @@ import urllib.request
 
 import numpy as np
 import pytest
+from tensorflow.core.protobuf import saved_model_pb2
 
 import keras_bert
 from keras_bert import InputError
@@ -73,6 +75,32 @@ def test_a_refused_or_broken_row_leaves_its_neighbours_alone(exported, pipelines
     assert {
         len(x) for x in serve(**{name: part[:0] for name, part in inputs.items()}).values()
     } == {0}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_text_stays_on_the_cpu_and_the_model_is_free_to_run_on_a_gpu(exported, task):
+    saved = saved_model_pb2.SavedModel.FromString((exported(task) / "saved_model.pb").read_bytes())
+    functions = {x.signature.name: x for x in saved.meta_graphs[0].graph_def.library.function}
+
+    def placed(name, is_pinned):
+        """A function's ops take the device of its caller."""
+        for node in functions[name].node_def:
+            yield node.op, (on_cpu := is_pinned or "CPU" in node.device)
+            for called in (x.func.name for x in node.attr.values() if x.func.name):
+                yield from placed(called, on_cpu)
+
+    ops = {x for name in functions if "signature_wrapper" in name for x in placed(name, False)}
+    pinned, free = ({op for op, on_cpu in ops if on_cpu == wanted} for wanted in (True, False))
+    assert "BatchMatMulV2" in free - pinned
+    of_text = {op for op in pinned | free if re.search("String|Unicode|Wordpiece|RaggedRange", op)}
+    assert of_text
+    assert not of_text & free
+
+
+def test_an_export_takes_a_batch_size_and_refuses_a_precision(exported):
+    assert keras_bert.load(exported("embedding"), batch_size=3).engine.next_rows([9] * 9) == 3
+    with pytest.raises(InputError, match="--precision has no effect"):
+        keras_bert.load(exported("embedding"), precision="float16")
 
 
 def test_a_row_of_too_many_masks_is_refused(exported):
