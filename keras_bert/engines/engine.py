@@ -117,7 +117,8 @@ class DistributedEngine(Engine):
             outputs = devices.run(forward, devices.distribute(shares))
             return {name: devices.strategy.gather(x, axis=0) for name, x in outputs.items()}
 
-        self._run = tf.function(run, reduce_retracing=not devices.use_xla, autograph=False)
+        own = functools.partial(run)  # Or TensorFlow adds up all engines' traces, and warns.
+        self._run = tf.function(own, reduce_retracing=not devices.use_xla, autograph=False)
 
     def _shape(self, longest: int) -> tuple[int, int]:
         """Returns the rows of all replicas together, and their length."""
