@@ -72,7 +72,9 @@ class Sample:
             logging.warning(message, count, len(rows))
         takes_two = len(model.text_inputs) > 1 or model.pairs is not False
         count = 2 if takes_two and all(row.text_pair is not None for row in rows) else 1
-        return cls([(row.text, row.text_pair)[:count] for row in rows], labelled)
+        others = [(x,) for x in labelled.spec.other_inputs(labelled.examples)] if labelled else []
+        others = [others[index] for index in spread(len(others), _MOST_ROWS)]
+        return cls([(row.text, row.text_pair)[:count] for row in rows] + others, labelled)
 
     def answers(self, model: Predictor) -> list[Result]:
         return model.predict(*map(list, zip(*self.rows, strict=True)))

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import tensorflow as tf
+from absl import logging
 
 from keras_bert.errors import InputError
+from keras_bert.io import model_files
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.tensors import Tensors
 
@@ -41,6 +43,15 @@ CONVENTIONS = {
         {"last_hidden_state": ("sequence_output",), "pooler_output": ("pooled_output", "default")},
     ),
 }
+
+
+def warn_of_missing_outputs(folder: str) -> None:
+    """With these keys in its config, a SavedModel of `transformers` had further outputs."""
+    config = model_files.json_object(folder, "config.json")
+    for name in ("hidden_states", "attentions"):
+        if config.get(f"output_{name}"):
+            message = "%s sets output_%s. The export has no %s, so a client that reads them fails."
+            logging.warning(message, folder, name, name)
 
 
 class ClientSignature:

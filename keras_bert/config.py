@@ -173,7 +173,7 @@ class BertConfig:
         if not fields.keys() - {"model_type"}:
             raise InputError("none of BERT's keys, such as hidden_size, is there.")
         config = cls(**{**family.defaults, **fields})
-        if values.get("embedding_size", config.embedding_width) != config.embedding_width:
+        if values.get("embedding_size") not in (None, config.embedding_width):
             raise InputError(
                 f"embedding_size differs from hidden_size, which {config.model_type} doesn't "
                 "allow. Check that model_type names the model's family."

@@ -17,6 +17,10 @@ Result = dict[str, Any]
 Outputs = dict[str, np.ndarray]
 
 COLUMN_SEPARATOR = "\n"
+UNREADABLE = (
+    "%d of %d texts are mostly [UNK] to the model, so their results say little. If they are in "
+    "another script, choose a multilingual model."
+)
 
 _MAX_TEXT_BYTES = 10_000_000
 _TEXTS_AT_ONCE = 2048
@@ -101,13 +105,21 @@ class Model:
             mask[row, :size] = 1
         return {"token_ids": ids, "segment_ids": segments, "padding_mask": mask}
 
+    def _is_unreadable(self, group: list[Sequence]) -> bool:
+        """Whether a text has more unknown tokens than known ones."""
+        unk, sep = self._tokenizer.unk, self._tokenizer.sep
+        return sum(2 * x.ids.count(unk) - (len(x.ids) - 1 - x.ids.count(sep)) for x in group) > 0
+
     def _run(self, groups: Iterable[list[Sequence]]) -> Iterator[list[Outputs]]:
         """Takes the sequences of each text, and yields their outputs in the same groups."""
-        remaining, cut, total = iter(groups), 0, 0
+        remaining, cut, unreadable, total = iter(groups), 0, 0, 0
         while chunk := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
             cut += sum(any(sequence.is_cut for sequence in group) for group in chunk)
+            unreadable += sum(map(self._is_unreadable, chunk))
             total += len(chunk)
             yield from self._run_chunk(chunk)
+        if unreadable:
+            logging.getLogger(__name__).warning(UNREADABLE, unreadable, total)
         if cut:
             message = "%d of %d texts are too long for the model, and are cut."
             logging.getLogger(__name__).warning(message, cut, total)

@@ -112,8 +112,9 @@ def read_variables(source: Source, prefix: str, shown: str) -> Checkpoint:
 
     config = _config_of(tensors, shown)
     outputs = len(tensors.get(FAMILY.head_tensor("classification") or "", ()))
-    has_other_head = unknown and FAMILY.head_tensor("fill_mask") not in tensors
-    why = f"has a head of its own ({min(unknown)}), which can't be read" if has_other_head else None
+    if FAMILY.head_tensor("fill_mask") in tensors:  # A pre-trainer's other heads only train it.
+        unknown = [name for name in unknown if not re.search("/(logits|pooler_dense)/", name)]
+    why = f"has a head of its own ({min(unknown)}), which can't be read" if unknown else None
     return Checkpoint(
         source=shown,
         config=config,

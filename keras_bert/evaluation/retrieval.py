@@ -86,7 +86,7 @@ def fuse(*searches: Hits) -> Hits:
     for hits in (dict(itertools.islice(x.items(), DEPTH)) for x in searches if x):
         low, high = min(hits.values()), max(hits.values())
         totals.update({k: (x - low) / (high - low) if high > low else 1 for k, x in hits.items()})
-    return dict(totals.most_common())
+    return dict(sorted(totals.items(), key=lambda hit: hit[::-1], reverse=True))  # Ties go by id.
 
 
 class Vectors:

@@ -139,6 +139,7 @@ class Family:
 
     def respelt(self, name: str) -> str:
         """Returns a stored tensor's name as a model with a head has it today."""
+        name = re.sub(r"^(module\.|_orig_mod\.)+", "", name)  # PyTorch's DataParallel and compile.
         roots = {self.encoder_scopes(role)[0].split(".")[1] for role in self.encoder}
         if name.partition(".")[0] in roots:
             name = f"{self.scope}.{name}"

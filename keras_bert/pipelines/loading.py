@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from absl import logging
 
 from keras_bert import task_specs
 from keras_bert.checkpoints.checkpoint import Checkpoint
@@ -49,6 +50,11 @@ def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint
     if options.task is None or not task_specs.pipeline_class(options.task).takes_any_model:
         checkpoint.require_whole_model()
     stored, task = checkpoint.settings, options.task or checkpoint.task
+    if options.task is None and task_specs.pipeline_class(task).gives_vectors:
+        is_used = checkpoint.config.family.is_in_encoder
+        if head := [x for x in checkpoint.tensors if not (is_used(x) or x.startswith("dense."))]:
+            message = "%s has a head (%s) that is not applied, so it answers with embeddings."
+            logging.warning(message, checkpoint.source, min(head))
     if stored.task not in (None, task):
         if not task_specs.pipeline_class(task).takes_any_model:
             raise InputError(

@@ -20,6 +20,7 @@ from keras_bert.engines.engine import DistributedEngine, Engine, KerasEngine
 from keras_bert.errors import InputError
 from keras_bert.io.gpus import fastest_precision, visible_gpus
 from keras_bert.io.quiet import import_quietly
+from keras_bert.lite.model import UNREADABLE
 from keras_bert.pipelines.direct_calls import traced_once
 from keras_bert.pipelines.options import EngineOptions, PipelineOptions
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
@@ -200,16 +201,26 @@ class Pipeline(Predictor):
     def prepared_chunks(self, texts: Tensors) -> Iterator[tuple[slice, Tensors, Prepared]]:
         """Yields each chunk's rows, its texts and what the model reads of them."""
         rows = list(zip(*(part.numpy().tolist() for part in texts.values()), strict=True))
-        truncated = end = 0
+        truncated = unreadable = end = 0
         for count in map(len, in_chunks(rows, lambda row: row)):
             start, end = end, end + count
             chunk = texts if count == len(rows) else {k: x[start:end] for k, x in texts.items()}
             prepared = self._prepare(chunk)
             truncated += int(prepared.for_decoding.get("truncated", 0))
+            unreadable += self._count_unreadable(prepared)
             yield slice(start, end), chunk, prepared
+        if unreadable:
+            logging.warning(UNREADABLE, unreadable, end)
         if truncated:
             message = "%d of %d texts are too long for the model's %d tokens, and are cut."
             logging.warning(message, truncated, end, self.max_length)
+
+    def _count_unreadable(self, prepared: Prepared) -> int:
+        """Counts the texts that have more unknown tokens than known ones."""
+        ids, mask = (prepared.inputs[name].numpy() for name in ("token_ids", "padding_mask"))
+        is_own = (mask > 0) & ~np.isin(ids, self.vocabulary.template_ids)
+        votes = np.sum(is_own * np.where(ids == self.vocabulary.unk_id, 1, -1), axis=1)
+        return int(np.sum(np.bincount(prepared.text_index, votes) > 0))
 
     def run(self, texts: Tensors, decode: Callable[..., Tensors] | None = None) -> Iterator[Arrays]:
         """Yields the decoded tensors of one chunk of texts after another."""

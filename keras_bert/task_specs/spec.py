@@ -124,6 +124,8 @@ class TaskSpec(Generic[E]):
     has_labels: Callable[[Source, TableOptions, Settings], bool]  # Whether `read` may find any.
     as_row: Callable[[E], Example]  # Its texts, and its label as a person reads it.
     as_input: Callable[[E], Example] | None = None  # If `predict` can't take that row's texts.
+    # The further texts that `predict` must answer for the examples to be scored, such as a corpus.
+    other_inputs: Callable[[Sequence[E]], Iterable[str]] = lambda examples: ()
     # Equal for rows that must stay on one side of a split.
     key: Callable[[Example], Key] = lambda row: key_of(row.text, row.text_pair)
     # Returns what `score` takes for each example. None: the result of `predict` for its row.

@@ -111,3 +111,10 @@ def test_tagged_files_of_different_formats_share_one_spelling(tmp_path):
     (tmp_path / "a.conll").write_text("Ada\tB-PER\nKing\tI-PER\n\nBo\tB-PER\n")
     sources = [tmp_path / "a.conll", [{"tokens": ["Al", "ran"], "tags": ["B_PER", "O"]}]]
     assert read_sentences(sources, FLAGS, tagged=True)[-1].tags == ("B-PER", "O")
+
+
+def test_a_quoted_cell_of_a_tsv_file_may_indent_its_lines_with_tabs(tmp_path):
+    (path := tmp_path / "a.tsv").write_text(
+        'label\ttext\na\t"Steps:\n\t1. Open\n\t2. Close"\nb\tc\n'
+    )
+    assert labelled(path) == [("Steps:\n\t1. Open\n\t2. Close", "a"), ("c", "b")]

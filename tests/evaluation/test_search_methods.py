@@ -101,6 +101,7 @@ def test_fusion_adds_scores_on_a_common_scale():
     fused = retrieval.fuse({"a": 0.9, "b": 0.8, "c": 0.5}, {"b": 30, "d": 15, "a": 10}, {})
     assert list(fused) == ["b", "a", "d", "c"]
     assert fused == pytest.approx({"b": 1.75, "a": 1, "d": 0.25, "c": 0})
+    assert list(retrieval.fuse({"a": 1}, {"z": 1}, {"m": 1})) == ["z", "m", "a"]  # As trec_eval.
 
 
 def test_fusion_is_the_same_however_deep_a_reranker_looks():

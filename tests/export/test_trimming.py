@@ -4,6 +4,8 @@ import pytest
 import keras_bert
 from keras_bert import InputError
 from keras_bert.export import trimming
+from keras_bert.export.comparison import Sample
+from keras_bert.export.options import ExportOptions
 from tests import support
 from tests.export.server_loader import ServedModel
 from tests.text import small_tokenizers
@@ -58,6 +60,13 @@ def test_trimming_keeps_the_pieces_of_every_text_column(folders, pipelines, tmp_
     texts, small = [*rows[0], *rows[1]], keras_bert.load(tmp_path / "small")
     assert len(small.graph.vocabulary) < len(support.TOKENS) - 5
     np.testing.assert_allclose(small.embed(texts), pipelines("embedding").embed(texts), atol=1e-5)
+
+
+def test_the_check_of_an_embedder_reads_the_documents_too(pipelines, tmp_path):
+    pairs = [{"query": "good", "document": "paris"}, {"query": "bad", "document": "rome"}]
+    options = ExportOptions(model="m", output=tmp_path / "out", check_file=pairs)
+    rows = Sample.read(pipelines("embedding"), options).rows
+    assert rows == [("good",), ("bad",), ("paris",), ("rome",)]
 
 
 def test_int8_gives_each_embedding_row_its_own_scale(tmp_path):

@@ -127,6 +127,14 @@ def test_cut_texts_are_counted_in_one_warning_a_call(exported, caplog):
     ]
 
 
+def test_texts_in_a_script_that_the_model_lacks_are_counted(exported, pipelines, caplog):
+    texts = ["สวัสดี ยินดีต้อนรับ", "the film สวัสดี", "", "good สวัสดี"]
+    for model in (lite.load(exported("embedding")), pipelines("embedding")):
+        caplog.clear()
+        model.embed(texts)
+        assert "1 of 4 texts are mostly [UNK]" in caplog.text
+
+
 def test_an_embedder_warns_if_it_has_prompts_and_none_is_chosen(exported, caplog):
     model = lite.load(exported("embedding"))
     model.embed(["good"])

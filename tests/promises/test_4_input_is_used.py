@@ -23,7 +23,7 @@ from tests.promises import commands
 from tests.promises.commands import USUAL_FLAGS
 
 # The paths that name no table. Any other input of a command with column flags is given one.
-NOT_TABLES = {"bert_config_file", "added_words_file", "data_dir"}
+NOT_TABLES = {"labels", "bert_config_file", "added_words_file", "data_dir"}
 # These cells hold no text for the model.
 NOT_TEXTS = {"label", "answer"}
 # Far more tokens than the tiny models' 32 positions.

@@ -27,6 +27,7 @@ NOT_PATHS = {
     *("text_column", "text_pair_column", "label_column", "id_column", "ending_columns"),
     *("negative_columns", "delimiter", "label_separator", "sheet", "encoding", "format"),
     *("class_weights", "best_metric", "nested_dims", "layers", "model_type"),
+    *("out_of_scope_label", "time_limit"),
     *("tpu_name", "tpu_zone", "gcp_project", "master"),
 }
 # The inputs that may be folders, and the flags with which a command reads such a one.

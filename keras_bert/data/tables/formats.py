@@ -101,12 +101,13 @@ def _find_start(
 def _looks_like_rows(lines: list[str], width: int, delimiter: str, is_padded: bool) -> bool:
     """Whether the lines of one row may be several rows that two stray quotes have joined.
 
-    In prose, white space follows each comma, as in `"Hello,` or `"Hi, Bob`.
+    In prose, white space follows each comma, as in `"Hi, Bob`, and a tab indents a line.
     """
 
     def is_row(line: str) -> bool:
         cells = line.split(delimiter)
         is_prose = delimiter != "\t" and width > 1 and all(x[:1].isspace() for x in cells[1:])
+        is_prose |= delimiter == line[:1] == "\t" and not lines[0].startswith("\t")
         return len(cells) == width and (is_padded or not is_prose)
 
     return len(lines) > 1 and all(map(is_row, filter(str.strip, lines)))

@@ -263,7 +263,11 @@ def calibration(figures: Figures) -> Iterator[Finding]:
 def _classes(figures: Figures) -> Iterator[Finding]:
     judged = [scores for scores in figures["classes"] if scores["support"] >= FEW_ROWS]
     if len(judged) > 1 and (weakest := judged[0])["f1"] < 1:
-        text = f"It does worst on {quoted(weakest['label'])}: it {wording.class_counts(weakest)}."
+        among = f" among the classes of {FEW_ROWS} rows or more" * (
+            weakest != figures["classes"][0]
+        )
+        text = f"It does worst on {quoted(weakest['label'])}{among}"
+        text += f": it {wording.class_counts(weakest)}."
         yield Finding("Weakest class", text)
     if untested := figures["untested"]:
         others = f", or of {counted(len(untested) - 1, 'other class')}" if untested[1:] else ""

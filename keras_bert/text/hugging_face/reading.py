@@ -251,6 +251,11 @@ def _read_folder(kind: type[Spec], folder: files.Path, lowercase: bool | None) -
     if min(tokens) < 0 or max(tokens) >= 2 * len(tokens):
         raise ValueError("ids don't count up from 0")
     special_tokens, template = tokenizer_class.read_special_tokens(config, backend, tokens)
+    # A tokenizer that gives no segment ids leaves both texts of a pair in the first segment.
+    gives_segments = ["token_type_ids"] * (tokenizer_class.name != "DistilBert")
+    has_segments = (model_config.get("type_vocab_size") or 0) > 1
+    if has_segments and "token_type_ids" not in config.get("model_input_names", gives_segments):
+        template = dataclasses.replace(template, second_segment_id=0)
 
     # A marker that has no id yet gets the next one, as in `transformers`. So does DeBERTa's mask,
     # which its SentencePiece model lacks.

@@ -1,0 +1,67 @@
+"""Folders that real teams have, and that differ from the usual ones in one way."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import keras_bert
+from keras_bert import BertConfig
+from keras_bert.export.signatures import warn_of_missing_outputs
+
+
+@pytest.fixture
+def folder(folders, tmp_path):
+    return shutil.copytree(folders("classification"), tmp_path / "model")
+
+
+def change(path, **keys):
+    path.write_text(json.dumps(json.loads(path.read_text()) | keys))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model_input_names": ["input_ids", "attention_mask"]},
+        {"tokenizer_class": "DistilBertTokenizer"},
+    ],
+)
+def test_a_tokenizer_that_gives_no_segment_ids_leaves_a_pair_in_one_segment(folder, keys, tmp_path):
+    config = json.loads((folder / "tokenizer_config.json").read_text())
+    del config["model_input_names"]
+    (folder / "tokenizer_config.json").write_text(json.dumps(config | keys))
+    keras_bert.BertClassifier.from_pretrained(folder).save_pretrained(tmp_path / "again")
+    for path in (folder, tmp_path / "again"):
+        inputs = keras_bert.BertTokenizer.from_pretrained(path)(["good"], ["bad"])
+        assert inputs["segment_ids"].numpy().tolist() == [[0] * 5]
+
+
+def test_the_prefix_of_data_parallel_is_dropped(folder, pipelines):
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    renamed = {f"module.{name}": x for name, x in tensors.items()}
+    safetensors.numpy.save_file(renamed, folder / "model.safetensors")
+    assert keras_bert.load(folder).predict("good") == pipelines("classification").predict("good")
+
+
+def test_a_head_that_is_not_applied_is_named(folders, tmp_path, caplog):
+    folder = shutil.copytree(folders(), tmp_path / "encoder")
+    keras_bert.load(folder)
+    assert "is not applied" not in caplog.text
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    head = {"cls.seq_relationship.bias": np.zeros(2, "f")}
+    safetensors.numpy.save_file(tensors | head, folder / "model.safetensors")
+    keras_bert.load(folder)
+    assert "has a head (cls.seq_relationship.bias) that is not applied" in caplog.text
+
+
+def test_outputs_that_a_signature_lacks_are_named(folder, caplog):
+    change(folder / "config.json", output_hidden_states=True)
+    warn_of_missing_outputs(str(folder))
+    assert "The export has no hidden_states" in caplog.text
+
+
+def test_model_gardens_config_has_a_null_embedding_size():
+    config = BertConfig.from_size("tiny")
+    assert BertConfig.from_dict(config.to_dict() | {"embedding_size": None}) == config
