@@ -52,6 +52,10 @@ def warn_of_missing_outputs(folder: str) -> None:
         if config.get(f"output_{name}"):
             message = "%s sets output_%s. The export has no %s, so a client that reads them fails."
             logging.warning(message, folder, name, name)
+    for name in config.get("architectures") or ():
+        if name.endswith(("ForPreTraining", "ForNextSentencePrediction")):
+            message = "%s is a %s. The export doesn't have that class's outputs: see the manual."
+            logging.warning(message, folder, name)
 
 
 class ClientSignature:

@@ -65,9 +65,7 @@ def _with_out_of_scope_label(settings: Settings, label: str | None) -> Settings:
 
 def _report(options: EvaluateOptions, model: Predictor, settings: Settings) -> Report:
     source, link = options.eval_file, spec_of(settings).link
-    may_be_traffic = (
-        link and link.gives_probabilities and not (options.baseline or options.label_column)
-    )
+    may_be_traffic = link and link.gives_probabilities and not options.label_column
     read = Dataset.read_if_labelled if may_be_traffic else Dataset.read
     try:
         data = read(source, options, settings)

@@ -293,7 +293,10 @@ class _Command:
         elif options.bag_of_words and not self.validation.split.is_representative:
             raise InputError("--bag_of_words needs rows of most labels that can be held out.")
         if options.num_train_epochs == 0 and not can_probe:
-            raise InputError("This model can't learn with --num_train_epochs=0. Leave that out.")
+            raise InputError(
+                "--num_train_epochs=0 trains a linear probe, which only a new head on single texts "
+                "or one from `train` can be. Leave it out."
+            )
         if options.num_train_epochs == 0 and asked[1:]:
             raise InputError(f"With --num_train_epochs=0, --{asked[1]} has no use. Leave one out.")
         is_embedder = (

@@ -1,5 +1,6 @@
 """The story that every `run_*` command follows: read, train, score, predict."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,7 @@ from absl import logging
 
 from keras_bert import task_specs
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.heads import in_stored_order
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.batches import BatchSource
 from keras_bert.data.class_weights import guessing_loss
@@ -156,6 +158,9 @@ class TrainingCommand:
         problem_type = getattr(options, "problem_type", None)
         hints = LabelHints(problem_type=problem_type, start=self.start.settings)
         data = read(options.train_file, options, hints)
+        if data.settings.labels and self.start.task == self.task:
+            labels = in_stored_order(hints.start.labels, data.settings.labels)
+            data = dataclasses.replace(data, settings=data.settings.replace(labels=labels))
         return data, data.decided
 
     def read_eval_data(self, settings: Settings) -> Any:

@@ -5,7 +5,7 @@ import dataclasses
 from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.heads import for_head
+from keras_bert.checkpoints.heads import for_head, in_stored_order
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.table import listing
 from keras_bert.pipelines.embedding import EmbeddingPipeline
@@ -37,7 +37,9 @@ def for_retraining(stored: Checkpoint, data: Dataset) -> tuple[Checkpoint, Datas
             "learnt from such rows is lost. Name their files in --train_file too.",
             *(label, stored.source),
         )
-    settings = data.settings.replace(labels=tuple(sorted([*labels, *absent])))
+    settings = data.settings.replace(
+        labels=in_stored_order(stored.settings.labels, [*labels, *absent])
+    )
     data = dataclasses.replace(data, settings=settings)
     start = for_head(stored, stored.task, settings.labels)
     settings = stored.settings.uncalibrated().replace(task=stored.task, **data.decided)

@@ -29,6 +29,16 @@ def matched_labels(stored: Sequence[str], labels: Sequence[str]) -> tuple[str, .
     return tuple(numbers.get(row, str(row)) for row in rows)
 
 
+def in_stored_order(stored: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
+    """Keeps each label at the output that a head has it at, as clients read logits by position.
+
+    >>> in_stored_order(["spam", "ham"], ["bug", "ham", "spam"])
+    ('spam', 'ham', 'bug')
+    """
+    known = [label for label in matched_labels(stored, labels) if label in labels]
+    return tuple(dict.fromkeys([*known, *labels]))
+
+
 def for_head(checkpoint: Checkpoint, task: str, labels: tuple[str, ...]) -> Checkpoint:
     """Keeps the stored row of each of `labels` that the head knows. A new label gets their mean.
 

@@ -65,3 +65,17 @@ def test_outputs_that_a_signature_lacks_are_named(folder, caplog):
 def test_model_gardens_config_has_a_null_embedding_size():
     config = BertConfig.from_size("tiny")
     assert BertConfig.from_dict(config.to_dict() | {"embedding_size": None}) == config
+
+
+@pytest.mark.parametrize(
+    "command", [pytest.param("train", marks=pytest.mark.exhaustive), "run_classifier"]
+)
+def test_fine_tuning_keeps_each_label_at_its_output(folder, command, tmp_path):
+    count = len(json.loads((folder / "config.json").read_text())["id2label"])
+    names = ["z", "y", "x"][:count]
+    change(folder / "config.json", id2label=dict(enumerate(names)))
+    rows = [{"text": f"good {'film ' * n}", "label": x} for n, x in enumerate([*names, "a"] * 2)]
+    run = keras_bert.train if command == "train" else keras_bert.tasks.classification.run
+    options = {"eval_file": rows, "num_train_epochs": 1}
+    run(train_file=rows, init_checkpoint=folder, output_dir=tmp_path / "out", **options)
+    assert keras_bert.load(tmp_path / "out").labels == [*names, "a"]

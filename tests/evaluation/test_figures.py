@@ -189,3 +189,11 @@ def test_swapped_labels_are_blamed_for_a_high_threshold():
         dataclasses.replace(results, target_precision=0.95), model="m", out_of_fold=results
     )
     assert "reach the target from 0% to 100%" in report.summary
+
+
+def test_rows_that_a_model_picked_or_disputed_are_named():
+    cells = [{"picked_as": "informative"}] * 2 + [{"picked_as": "random"}, {"current_label": ""}]
+    rows = [dataclasses.replace(x, cells=y) for x, y in zip(rows_of("abab"), cells, strict=True)]
+    summary = make_report(single_label(rows, [[0.9, 0.1]] * 4, "ab"), model="m").summary
+    assert "Warning: Of these 4 rows, 2 were picked for labelling" in summary
+    assert "Warning: Of these 4 rows, 1 had their label reviewed" in summary

@@ -43,6 +43,13 @@ def row_key(*texts: str | None) -> str:
     return "k" + hashlib.sha256(ascii(key).encode()).hexdigest()[:12]
 
 
+def count_reviewed(rows: Iterable[Cells | None]) -> dict[str, int]:
+    """Counts the rows that a model picked as hard, and those whose label it had a say in."""
+    cells = [row for row in rows if row]
+    picked = sum(row.get(PICKED) == INFORMATIVE for row in cells)
+    return {"picked": picked, "mended": sum(CURRENT in row for row in cells)}
+
+
 def sheet_text(rows: Sequence[Cells], labels: Collection[str]) -> str:
     """Returns a sheet's content. Its `labels` columns are empty, and ours follow them."""
     ours = [name for name in OUR_COLUMNS if any(name in row for row in rows)]

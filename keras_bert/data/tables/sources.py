@@ -59,8 +59,8 @@ class SourceOptions(Options):
             value = getattr(self, field.name)
             if value is not None and field.type in (Source, Source | None):
                 object.__setattr__(self, field.name, as_source(value, field.name))
-            elif field.name.endswith("_column") and isinstance(value, numbers.Integral):
-                object.__setattr__(self, field.name, str(value))  # pandas may number its columns.
+            elif field.name.endswith("_column") and isinstance(value, numbers.Integral | tuple):
+                object.__setattr__(self, field.name, str(value))  # As pandas may name its columns.
         super().__post_init__()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_bert.data.readers.reviews import count_reviewed
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import baselines, figures, reasons, traffic
 from keras_bert.evaluation.classification import marks
@@ -137,6 +138,7 @@ def make_report(
         baselines={name: comparison.paired_test(results.main, x) for name, x in simple.items()},
         shared=_shared(results.main, trained_on),
         is_record_partial=is_record_partial,
+        reviewed=count_reviewed(row.cells for row in rows),
         repeated=len(rows) - len({(row.text, row.text_pair, str(row.label)) for row in rows}),
         comparison=compared,
         search=methods.figures() if methods else None,

@@ -57,7 +57,7 @@ def headline(figures: Figures) -> str:
 def findings(figures: Figures) -> list[Finding]:
     """The warnings come first. The comparison comes last, as its verdict follows."""
     finders = (
-        *(overlap, automation, _label_noise, scope, _baselines, _search),
+        *(overlap, _reviewed, automation, _label_noise, scope, _baselines, _search),
         *(calibration, _classes, learning, _test_size),
     )
     every = [finding for find in finders for finding in find(figures)]
@@ -85,6 +85,19 @@ def overlap(figures: Figures) -> Iterator[Finding]:
             f"which can flatter a model. On the others, its {metric.in_sentence} is "
             f"{metric.written(shared['score_without'])}.",
             _is_flattered(figures, shared),
+        )
+
+
+def _reviewed(figures: Figures) -> Iterator[Finding]:
+    counts, among = figures.get("reviewed") or {}, f"Of these {wording.rows(figures)},"
+    if picked := counts.get("picked"):
+        text = f"{among} {picked:,} were picked for labelling because they are hard."
+        yield Finding("No fair sample", f"{text} So these figures don't hold for new texts.", True)
+    if mended := counts.get("mended"):
+        text = f"{among} {mended:,} had their label reviewed because a model disputed it."
+        flatters = "Labels that it wrongly agreed with were not, which flatters these figures."
+        yield Finding(
+            "Reviewed labels", f"{text} {flatters}", mended / figures["eval_examples"] > _FLATTERING
         )
 
 
