@@ -21,7 +21,8 @@ Forward = Callable[[Tensors], Tensors]
 
 # Tokens in a batch. A CPU's activations then stay near its cache, and a GPU's cores all have work.
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 2048, 16_384
-# Under this many, reading the weights costs more than padding does.
+# A batch is filled to half of that, and at least to this, as reading the weights costs more than
+# padding does.
 _FEWEST_TOKENS = 256
 # A larger batch ends where sequences are shorter than this share of its longest.
 _SHORTEST_SHARE = 0.85
@@ -53,7 +54,7 @@ class Engine:
             return self.batch_size
         # A graph is for an export, which is the same whichever machine wrote it.
         most = self.most_tokens if tf.executing_eagerly() else _CPU_TOKENS
-        fewest, row = max(_FEWEST_TOKENS, most // 8), _memory_of_row(lengths[0])
+        fewest, row = max(_FEWEST_TOKENS, most // 2), _memory_of_row(lengths[0])
         shortest = tf.cast(_SHORTEST_SHARE * tf.cast(lengths[0], tf.float32), tf.int32)
         alike = tf.math.count_nonzero(lengths >= shortest, dtype=tf.int32)
         return tf.maximum(tf.minimum(alike, most // row), tf.maximum(fewest // row, 1))
