@@ -20,6 +20,7 @@ from keras_bert.data.pretraining.corpus import spread
 from keras_bert.data.readers.inputs import read_inputs
 from keras_bert.errors import InputError
 from keras_bert.evaluation import intervals
+from keras_bert.evaluation.entities import kept_words
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.quiet import first_look
@@ -139,12 +140,13 @@ def compare(
         risen = _risen_errors(old, new)  # A correlation doesn't see a shift of every answer.
         report = report.replace(notes=risen + _prompt_note(sample, saved.settings))
         has_fallen = _falls(old.main, new.main) or bool(risen)
-    confident = [row for row, result in enumerate(after) if result.get("confident")]
+    answers = spec.spans.of_result if spec.spans else lambda result: [result]
+    confident = [(n, x) for n, row in enumerate(after) for x in answers(row) if x.get("confident")]
     if confident and options.check_file:
-        same = [spec.decision(before[row]) == spec.decision(after[row]) for row in confident]
+        same = [spec.decision(x) in map(spec.decision, answers(before[n])) for n, x in confident]
         report = report.replace(confident=len(confident), confident_agreement=float(np.mean(same)))
         if old and new:
-            was, now = _precision(old), _precision(new)
+            was, now = old.confident_metrics()[1], new.confident_metrics()[1]
             report = report.replace(source_precision=was.value, precision=now.value)
             has_fallen |= _falls(was, now)
             if target and _misses(target, now.value, len(confident)) and not has_fallen:
@@ -155,6 +157,19 @@ def compare(
             overconfidence = _overconfidence(spec, source.settings, before, after)
             precision = min(target * float(np.mean(same)), target - overconfidence)
             has_fallen = _misses(target, precision, len(confident))
+    if options.check_file and (recall := saved.settings.target_recall) is not None:
+        if old and new:
+            was, now = (results.metrics["eval_word_recall"] for results in (old, new))
+            note = f"word recall {was.value:.1%} before and {now.value:.1%} after"
+            has_fallen |= _falls(was, now) and now.value < recall
+            if now.interval()[1] < recall and not has_fallen:
+                message = "The export misses its recall target, %.1f%%, on %s."
+                logging.warning(message, 100 * recall, options.check_file)
+        else:  # It can't reach the target if it loses more than that allows of the source's words.
+            now = kept_words(list(map(answers, before)), list(map(answers, after)))
+            note = f"it marks {now.value:.1%} of the words that its source does"
+            has_fallen |= now.tallies.any() and now.interval()[1] < recall
+        report = report.replace(notes=(*report.notes, note))
     if options.check_file and "in_scope" in before[0] and "in_scope" in after[0]:
         was, now = _in_scope(before), _in_scope(after)
         report = report.replace(source_in_scope=was.value, in_scope=now.value)
@@ -192,12 +207,6 @@ def _shifts(before: intervals.Metric, after: intervals.Metric) -> bool:
     """Either way is a harm: good texts are refused, or off-topic ones get through."""
     is_far = abs(after.value - before.value) > _SMALLEST_SCOPE_SHIFT
     return is_far and intervals.p_value(before, after) < _SIGNIFICANCE
-
-
-def _precision(results: EvaluationResults) -> intervals.Metric:
-    """Returns the share of the confident answers that are right."""
-    assert results.confident is not None
-    return intervals.ratio(results.confident & (results.example_scores == 1), results.confident)
 
 
 def _falls(
@@ -261,9 +270,12 @@ def _with_unchecked_target(report: Report, saved: Settings, options: ExportOptio
         cause = "trimming can't change the texts that it was given"
     elif saved.confidence_threshold is not None and not report.confident:
         cause = "none of the check's answers is confident"
+    elif saved.target_recall is not None and report.score is None:
+        cause = "the check had no labels"
     else:
         return report
-    promise = "precision target" if saved.target_precision else "calibration"
+    targets = {"precision target": saved.target_precision, "recall target": saved.target_recall}
+    promise = " and ".join(name for name, x in targets.items() if x) or "calibration"
     logging.warning(
         "The export changes the model and keeps its %s, which is unchecked: %s. Pass held-out "
         "texts as --check_file, with labels if you have them.",

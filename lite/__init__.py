@@ -67,6 +67,7 @@ def open_model(
             "Open it with LiteRT."
         )
     gives_labels = settings["task"] == "classification" and settings["problem_type"] != "regression"
-    if settings.get("confidence_threshold") is not None and not gives_labels:
-        raise InputError("confidence_threshold is for a classifier of labels. Leave it out.")
+    gives_spans = settings["task"] in ("tagging", "question_answering")
+    if settings.get("confidence_threshold") is not None and not (gives_labels or gives_spans):
+        raise InputError("confidence_threshold is for labels, entities or answers. Leave it out.")
     return TASKS[settings["task"]](settings, Tokenizer(files), Interpreter(content, path, threads))

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .entities import Decoder, rated
 from .errors import InputError
 from .explanation import Explainer
 from .model import Model, Outputs, Result, as_texts, joined_columns, softmax
 from .passages import Cutter, VectorType, check_vector_type, embed_passages, quantized
 from .spans import Span, Spans
 from .stored import Interpreter
-from .tags import UNSPACED_PATTERN, WORD_PATTERN, match_numbers, split_tags
+from .tags import UNSPACED_PATTERN, WORD_PATTERN, match_numbers
 from .tokenizer import Sequence, Tokenizer, best_places
 
 _IMPOSSIBLE = np.float32(-1e9)
@@ -187,8 +188,8 @@ class Tagger(_WithSpans):
         return [{"entities": self._entities(text, spans, *rest)} for text, spans, rest in answered]
 
     @functools.cached_property
-    def _meanings(self) -> list[tuple[str, str]]:
-        return split_tags(self.labels, self._settings["tag_unit"])
+    def _decoder(self) -> Decoder:
+        return Decoder(self._settings)
 
     def _first_pieces(self, text: str, spans: list[Span]) -> list[int]:
         """Returns the index of the first piece of each unit that gets a tag."""
@@ -207,24 +208,14 @@ class Tagger(_WithSpans):
     def _entities(
         self, text: str, spans: list[Span], windows: list[Sequence], outputs: list[Outputs]
     ) -> list[Result]:
-        places, before = best_places(windows), ("O", "")
-        probabilities = [softmax(one["logits"]) for one in outputs]
-        entities: list[tuple[str, int, list[int], list[float]]] = []
-        for first, following in itertools.pairwise([*self._first_pieces(text, spans), len(spans)]):
-            window, index = places[first]
-            scores = probabilities[window][index]
-            position, kind = self._meanings[scores.argmax()]
-            if position != "O":
-                if not (position in "IE" and before[0] in "BI" and kind == before[1]):
-                    entities.append((kind, spans[first].start, [], []))
-                entities[-1][2].append(spans[following - 1].end)
-                entities[-1][3].append(float(scores.max()))
-            before = position, kind
-        return [
-            {"label": kind, "text": text[start : max(ends)], "start": start, "end": max(ends)}
-            | {"score": sum(scores) / len(scores)}
-            for kind, start, ends, scores in entities
-        ]
+        places, firsts = best_places(windows), self._first_pieces(text, spans)
+        logits = [outputs[window]["logits"][index] for window, index in (places[x] for x in firsts)]
+        return self._decoder.entities(
+            text,
+            [spans[first].start for first in firsts],
+            [spans[following - 1].end for following in [*firsts, len(spans)][1:]],
+            np.array(logits, np.float32).reshape(-1, len(self.labels)),
+        )
 
 
 class QuestionAnswerer(_WithSpans):
@@ -270,7 +261,7 @@ class QuestionAnswerer(_WithSpans):
         is_answered = threshold is None or null[0] - best[0] <= threshold
         score, total, start, end = best if is_answered else null
         answer = {"answer": context[start:end], "start": start, "end": end}
-        return answer | {"score": float(np.exp(score - total))}
+        return answer | rated(float(np.exp(score - total)), self._settings)
 
 
 class MaskFiller(_WithSpans):

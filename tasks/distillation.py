@@ -12,6 +12,7 @@ import rich
 import rich.table
 from absl import logging
 
+from keras_bert.auto import span_calibration
 from keras_bert.auto.calibration import check_precision
 from keras_bert.auto.cross_validation import deal_folds
 from keras_bert.auto.defaults import Choices
@@ -84,7 +85,10 @@ class _Command:
         stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
         self.of_teacher, self.of_start = LearntRows.of(options.teacher), learnt_by(stored)
         self.held, self.taught = self._split()
-        check_precision(spec.link, options.target_precision, len(self.held))
+        if spec.spans:
+            span_calibration.check_precision(self._held_out(), options.target_precision)
+        else:
+            check_precision(spec.link, options.target_precision, len(self.held))
         self.source, self.start = name, self._student(without_head(stored), layers)
 
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,6 +104,9 @@ class _Command:
         keys, count = [self.keys[row] for row in pool], max(round(len(pool) / wanted), 1)
         held = pool[deal_folds(keys, strata, count, self.options.random_seed) == 0]
         return held, np.setdiff1d(np.arange(len(self.keys)), held)
+
+    def _held_out(self) -> Dataset | None:
+        return self.labelled.subset(self.held) if self.labelled else None
 
     def _student(self, encoder: Checkpoint, layers: int | None) -> Checkpoint:
         teacher = self.teacher
@@ -134,12 +141,18 @@ class _Command:
                     teacher, self.start, taught, [*made, *off_topic], self.cache, self.choices, seed
                 )
                 target = teacher.settings.target_precision if target is None else target
-                if target is not None and self.of_teacher.holds(map(self.spec.key, held)).any():
+                has_target = target is not None or teacher.settings.target_recall is not None
+                if has_target and self.of_teacher.holds(map(self.spec.key, held)).any():
                     logging.warning(
-                        "The student's confidence threshold is set on rows that it didn't see, but "
-                        "its teacher was trained on. Check it with `keras-bert evaluate`."
+                        "The student's %s is set on rows that it didn't see, but its teacher was "
+                        "trained on. Check it with `keras-bert evaluate`.",
+                        "recall bias" if target is None else "confidence threshold",
                     )
                 student = students.calibrated(teacher, student, held, target)
+                if self.spec.spans:
+                    student = span_calibration.for_student(
+                        teacher.model, student, held, self._held_out(), target
+                    )
                 examples = [*made[: max(len(off_topic), 1000)], *off_topic]
                 student = students.with_scope(teacher, student, taught, held, examples)
                 self.cache.publish(student, learnt)
@@ -216,12 +229,14 @@ class _Command:
         learnt: LearntRows,
     ) -> None:
         options = self.options
-        is_calibration_data = not self.dev and scored["student"].confident is not None
+        cuts = {"confidence threshold": scored["student"].confident is not None}
+        cuts["recall bias"] = student.settings.target_recall is not None
+        set_here = [name for name, is_set in cuts.items() if is_set and not self.dev]
         report = make_report(
             scored["student"],
             model=self.cache.folder.path,
             source=str(options.eval_file or options.train_file),
-            method="The confidence threshold was set on these rows." * is_calibration_data,
+            method=" ".join(f"The {name} was set on these rows." for name in set_here),
             trained_on=learnt.holds(data.keys),
             is_record_partial=not learnt.is_complete,
             baseline=(options.teacher, scored["teacher"]) if "teacher" in scored else None,
@@ -230,7 +245,7 @@ class _Command:
             explain=explainer(student),
         )
         self.cache.write_report(report, self.source)
-        for finding in findings.automation(report):
+        for finding in [*findings.automation(report), *findings.redaction(report)]:
             logging.log(logging.WARNING if finding.is_warning else logging.INFO, "%s", finding.text)
 
 

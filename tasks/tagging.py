@@ -28,8 +28,13 @@ class _Command(TrainingCommand):
     metric = "eval_f1"
 
     def read_training_data(self) -> tuple[Any, dict[str, Any]]:
-        """A run that began on parts, as all of release 1.1's did, resumes on parts."""
+        """A run that began on parts, as all of release 1.1's did, resumes on parts.
+
+        As in the paper, each tag is chosen alone, unless the starting model has another way.
+        """
         data, decided = super().read_training_data()
+        if self.start.settings.tag_decoding == "greedy":
+            decided |= {"tag_decoding": "greedy"}
         record = {} if self.options.overwrite else self.trainer.folder.record()
         if record and "tag_unit" not in record["identity"]:
             decided |= {"tag_unit": "part"}

@@ -11,7 +11,14 @@ import numpy as np
 from absl import logging
 
 from keras_bert import task_specs
-from keras_bert.auto import defaults, scope, starting_model, trials
+from keras_bert.auto import (
+    defaults,
+    scope,
+    span_calibration,
+    starting_model,
+    token_selection,
+    trials,
+)
 from keras_bert.auto.budget import Budget
 from keras_bert.auto.calibration import Calibration, check_precision
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
@@ -80,16 +87,23 @@ class _Command:
         labels = matched_labels(stored.settings.labels, data.settings.labels)
         stored = stored.replace(settings=stored.settings.replace(labels=labels))
         self.source, self.learnt = stored.source, self._learnt_by(stored)
-        self.earlier = stored.settings if starting_model.does_same_job(stored, data) else None
+        is_default_tagger = data.spec.labels_tokens and not options.init_checkpoint
+        is_same_job = starting_model.does_same_job(stored, data) and not is_default_tagger
+        self.earlier = stored.settings if is_same_job else None
         if self.earlier:
             start, data = starting_model.for_retraining(stored, data)
+        elif is_default_tagger:
+            start = token_selection.default_start(stored, data, self.choices)
         else:
             start = starting_model.with_new_head(stored, data)
         self.dev, self.unlabelled = None, self._unlabelled_texts(data)
         if options.eval_file:
             self.dev = Dataset.read(options.eval_file, options, data.settings)
+        if not (data.spec.spans and data.spec.spans.recall):
+            options.refuse(["target_recall"], "but on entities")
         self.data, self.validation = data, self._validation(data)
         self.start = self._with_length(start)
+        self.probes_tokens = token_selection.can_probe(self.start, data)
         self.recipe = self._recipe(stored)
         self.identity = {
             "command": "train",
@@ -133,7 +147,8 @@ class _Command:
         return model
 
     def _selection(self, **shared: Any) -> ModelSelection:
-        return ModelSelection(unlabelled=self.unlabelled, **shared)
+        kind = token_selection.TokenSelection if self.probes_tokens else ModelSelection
+        return kind(unlabelled=self.unlabelled, **shared)
 
     def _budget(self) -> Budget:
         """Unasked, it cuts short only what `train` chose itself, on few rows and on a CPU."""
@@ -246,6 +261,10 @@ class _Command:
                 f"{options.train_file} has no rows to test on: they are too few, or {self.source} "
                 "was trained on them. Add rows, or pass --eval_file."
             )
+        if data.spec.spans:
+            targets = options.target_precision, options.target_recall
+            is_thorough = options.effort == "thorough"
+            return span_calibration.validation_of(data, split, earlier, *targets, is_thorough)
         held_out = int(np.isin(split.folds, split.tested).sum())
         check_precision(link, options.target_precision, held_out)
         if not link:
@@ -292,6 +311,8 @@ class _Command:
             options.refuse(["bag_of_words"], "but on labels or numbers for single texts")
         elif options.bag_of_words and not self.validation.split.is_representative:
             raise InputError("--bag_of_words needs rows of most labels that can be held out.")
+        has_head = can_probe or self.earlier is not None
+        can_probe |= self.probes_tokens
         if options.num_train_epochs == 0 and not can_probe:
             raise InputError(
                 "--num_train_epochs=0 trains a linear probe, which only a new head on single texts "
@@ -315,7 +336,8 @@ class _Command:
         if can_probe and why and (options.num_train_epochs == 0 or not asked):
             self.choices.note("The recipe", "a linear probe on the frozen encoder", why)
             return None
-        has_head = can_probe or self.earlier is not None
+        if self.probes_tokens and token_selection.frozen_layers(self.start, self.choices):
+            return token_selection.upper_recipe(self.choices, self.start, len(data))
         return defaults.recipe_for(self.choices, self.start.config, len(data), has_head)
 
     def _pretrain(self) -> Checkpoint:

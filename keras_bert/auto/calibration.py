@@ -65,27 +65,16 @@ class Calibration:
         return [result | {"confident": x} for result, x in zip(results, marks, strict=True)]
 
     def with_target(self, precision: float | None, logits: np.ndarray, truth: np.ndarray) -> Self:
-        """Finds the lowest threshold that assures the precision, and lets no likely error through.
-
-        `truth` gives the chance that each answer is right. One in a row of NaN counts as wrong.
-        """
+        """`truth` gives the chance that each answer is right. A row of NaN counts as wrong."""
         if precision is None:
             return self
         scores, chosen = self.decide(logits)
-        confidence = self.link.probability(chosen, scores)
-        order = np.argsort(-confidence)
-        hits = np.cumsum(np.nan_to_num(self.link.probability(chosen, truth))[order], dtype=float)
-        enough = confidence[order][_assured(hits, np.arange(1, len(order) + 1)) >= precision]
-        threshold = max(float(enough[-1]), min(0.5, precision)) if len(enough) else NEVER_CONFIDENT
+        confidence, right = (self.link.probability(chosen, x) for x in (scores, truth))
+        threshold = lowest_threshold(precision, confidence, np.nan_to_num(right))
         return dataclasses.replace(self, target_precision=precision, confidence_threshold=threshold)
 
     def applied_to(self, checkpoint: Checkpoint) -> Checkpoint:
-        if self.confidence_threshold == NEVER_CONFIDENT:
-            logging.warning(
-                "Even its surest answers fall short of --target_precision=%s, so none will be "
-                "confident. Lower that, or add rows and mend any wrong labels.",
-                self.target_precision,
-            )
+        warn_if_never_confident(self.confidence_threshold, self.target_precision)
         (weight, bias), tensors = head_names(checkpoint), checkpoint.tensors
         head = {weight: tensors[weight] / self.temperature, bias: self.logits(tensors[bias])}
         head |= {x: tensors[x] / self.temperature for x in BAG_OF_WORDS[:1] if x in tensors}
@@ -136,14 +125,40 @@ def _assured(right: np.ndarray | int, rows: np.ndarray | int) -> np.ndarray:
     return wilson(np.minimum(right / rows, 1), rows, z=1)[0]
 
 
+def lowest_threshold(precision: float, confidence: np.ndarray, right: np.ndarray) -> float:
+    """Returns the lowest that assures the precision, and lets no likely error through."""
+    order = np.argsort(-confidence)
+    hits = np.cumsum(right[order], dtype=float)
+    enough = confidence[order][_assured(hits, np.arange(1, len(order) + 1)) >= precision]
+    return max(float(enough[-1]), min(0.5, precision)) if len(enough) else NEVER_CONFIDENT
+
+
+def warn_if_never_confident(threshold: float | None, precision: float | None) -> None:
+    if threshold == NEVER_CONFIDENT:
+        logging.warning(
+            "Even its surest answers fall short of --target_precision=%s, so none will be "
+            "confident. Lower that, or add rows and mend any wrong labels.",
+            precision,
+        )
+
+
 def check_precision(link: Link | None, precision: float | None, rows: int) -> None:
-    """Refuses a target that so many held-out rows couldn't show."""
-    if precision is None:
-        return
-    if not (link and link.gives_probabilities):
-        raise InputError("--target_precision is for a model that gives labels. Leave it out.")
-    if (most := float(_assured(rows, rows)) if rows else 0) < precision:
+    if precision is not None and not (link and link.gives_probabilities):
+        raise InputError("--target_precision is for labels, entities or answers. Leave it out.")
+    check_count(precision, rows)
+
+
+def most_shown(count: int) -> float:
+    """Returns the highest target that so many answers can show, if all are right."""
+    return float(_assured(count, count)) if count else 0.0
+
+
+def check_count(
+    target: float | None, count: int, noun: str = "rows", kind: str = "precision"
+) -> None:
+    """Refuses a target that so many held-out answers couldn't show."""
+    if target is not None and (most := most_shown(count)) < target:
         raise InputError(
-            f"--target_precision={precision} can't be reached: {rows} held-out rows show at most "
+            f"--target_{kind}={target} can't be reached: {count} held-out {noun} show at most "
             f"{math.floor(1000 * most) / 1000}, even if all are right. Lower it, or add rows."
         )

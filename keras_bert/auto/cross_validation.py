@@ -97,6 +97,14 @@ class CrossValidation:
         assert self.data.spec.link
         return self.data.spec.link.targets(self.data.examples, self.data.settings.labels)
 
+    @property
+    def calibrates(self) -> bool:
+        return bool(self.data.spec.link and self.data.spec.link.gives_probabilities)
+
+    def answers(self, rows: np.ndarray, outputs: Sequence[Any]) -> Sequence[Any]:
+        """Returns what is scored, where out-of-fold outputs are a task's answers and not logits."""
+        return outputs
+
     def calibration(self, rows: np.ndarray, logits: np.ndarray) -> Calibration:
         if self.fixed:
             return self.fixed
@@ -108,7 +116,7 @@ class CrossValidation:
         return calibration.with_target(self.precision, logits, self.targets[rows])
 
 
-def _parts(count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def fifths(count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields the positions in each fifth of some rows, and those of the others."""
     parts = np.arange(count) % FOLDS
     for part in range(min(count, FOLDS)):
@@ -144,9 +152,9 @@ class OutOfFold:
         """Each row's blend, temperature and thresholds are fitted on other rows."""
         data = self.validation.data
         if not data.spec.link:
-            return self.outputs
+            return self.validation.answers(self.rows, self.outputs)
         answers: dict[int, Any] = {}
-        for part, others in _parts(len(self.rows)):
+        for part, others in fifths(len(self.rows)):
             logits = self._logits(self._blend(others))
             calibration = self.validation.calibration(self.rows[others], logits[others])
             results = calibration.results(logits[part], data.settings.labels)
@@ -191,7 +199,7 @@ def select(
     best = np.argmax if metrics[0].higher_is_better else np.argmin
     winner = int(best([metric.value for metric in metrics]))
     replaced = dict(candidates[winner].replaced)
-    for part, others in _parts(len(rows)):
+    for part, others in fifths(len(rows)):
         if (other := int(best([metric.of_rows(others).value for metric in metrics]))) != winner:
             for index, row in zip(part.tolist(), rows[part].tolist(), strict=True):
                 answer = predictions[other].answers[index]

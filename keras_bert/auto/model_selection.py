@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import gc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from absl import logging
@@ -66,6 +66,7 @@ class ModelSelection:
     choices: Choices
     budget: Budget
     trials: Sequence[Trial] = ()
+    deciding_folds: ClassVar[int] = 1  # On how many the probe and fine-tuning are compared.
 
     def run(self) -> Trained:
         with counting_down(self.budget.countdown):
@@ -76,7 +77,7 @@ class ModelSelection:
         data, start = self._standardized()
         embedder = starting_model.embedder_of(start)
         trials = self._plan(embedder)
-        probes = [self._probe(data, start, embedder)] if start.settings.head_reads_embedding else []
+        probes = [self._probe(data, start, embedder)] if self._scheduler.has_probe else []
         del embedder  # Fine-tuning needs the memory.
         for trial in trials:
             probes += self._tried(trial, data, probes[-1])
@@ -94,7 +95,7 @@ class ModelSelection:
             model = estimator.model(rows)
         if predictions and (words := predictions.validation.words):
             model = self._with_words(model, words, predictions, rows)
-        if calibration := validation.fixed or (data.spec.link and predictions.calibration):
+        if calibration := validation.fixed or (validation.calibrates and predictions.calibration):
             model = calibration.applied_to(model)
         source = estimator.start.source
         if predictions is None:
@@ -189,9 +190,8 @@ class ModelSelection:
     @property
     def _cross_validates(self) -> bool:
         """Out-of-fold predictions calibrate, choose among estimators, and give the score."""
-        link, has_choice = self.validation.data.spec.link, self.start.settings.head_reads_embedding
-        calibrates = link and link.gives_probabilities
-        is_needed = calibrates or has_choice or self.unlabelled or self.needs_score
+        has_choice = self.start.settings.head_reads_embedding
+        is_needed = self.validation.calibrates or has_choice or self.unlabelled or self.needs_score
         return bool(self.validation.split.tested and is_needed)
 
     def _plan(self, embedder: Pipeline) -> list[Trial]:
@@ -320,7 +320,8 @@ class ModelSelection:
         tested, probe = self.validation.split.tested, probes[-1] if probes else None
         plain, folds = self._fine_tuning(data, start, [x.estimator for x in probes]) or (None, 0)
         pretrains = bool(self.unlabelled and plain and folds and plain.start.source == start.source)
-        if self.unlabelled and not (pretrains or (probe and probe.estimator.link.is_exclusive)):
+        self_trains = probe and data.spec.link and data.spec.link.is_exclusive
+        if self.unlabelled and not (pretrains or self_trains):
             logging.warning(
                 "--unlabelled_file is not used: for this task it needs fine-tuning, and rows to "
                 "hold out."
@@ -336,12 +337,17 @@ class ModelSelection:
                 what = "Continued pre-training on --unlabelled_file"
                 best = self._better(what, [best, Selection(other)], _on_first_fold)
             if probe and not self.must_fine_tune:
-                best = self._better("Fine-tuning", [probe, best], _on_first_fold)
+                deciding = range(min(folds, self.deciding_folds))
+                best = self._better("Fine-tuning", [probe, best], lambda x: x.out_of_fold(deciding))
             if isinstance(best.estimator, FineTuning):
                 return best, best.estimator.out_of_fold(range(folds))
             probe = best
         assert probe is not None
         return probe, probe.estimator.on_all_rows if tested else None
+
+    @property
+    def _fine_tuning_class(self) -> type[FineTuning]:
+        return FineTuning
 
     def _fine_tuning(
         self, data: Dataset, start: Checkpoint, probes: Sequence[LinearProbe]
@@ -360,7 +366,9 @@ class ModelSelection:
                 recipe = dataclasses.replace(recipe, learning_rate=defaults.rate_for(model.config))
             name = "plain" + _name_of(model) * (probe is not distinct[0])
             validation = probe.validation if probe else self.validation
-            tuning = FineTuning(name, validation, data, model, recipe, self.cache, probe)
+            tuning = self._fine_tuning_class(
+                name, validation, data, model, recipe, self.cache, probe
+            )
             if schedule := self._schedule(tuning):
                 self._note_schedule(recipe, schedule, model)
                 recipe = dataclasses.replace(recipe, num_train_epochs=schedule.epochs)

@@ -43,6 +43,7 @@ class Scheduler:
     keeps_epochs: bool  # The user chose them.
     is_thorough: bool
     pretrains: bool
+    training_cost: float = TRAINING_COST  # Less, where only some layers train.
 
     def averages(self, folds: int) -> bool:
         """Whether the saved model is the mean of the folds'. Their heads must start alike."""
@@ -60,7 +61,7 @@ class Scheduler:
     def seconds(self, schedule: Schedule, a_row: float, an_epoch: float | None = None) -> float:
         """Each model also answers the rows once, for its score and its scope."""
         sizes, rows = self._sizes(schedule), len(self.split.folds)
-        an_epoch = an_epoch or self.budget.seconds(TRAINING_COST * a_row * rows, models=0)
+        an_epoch = an_epoch or self.budget.seconds(self.training_cost * a_row * rows, models=0)
         seconds = an_epoch * schedule.epochs * sum(sizes) / rows
         seconds += self.budget.seconds(a_row * sum(sizes), len(sizes))
         return seconds * (1 + 2 * self.pretrains / len(sizes))
@@ -78,7 +79,7 @@ class Scheduler:
 
     def by_arithmetic(self, a_row: float) -> Schedule | None:
         def fits(schedule: Schedule) -> bool:
-            flop = a_row * sum(self._sizes(schedule)) * (TRAINING_COST * schedule.epochs + 1)
+            flop = a_row * sum(self._sizes(schedule)) * (self.training_cost * schedule.epochs + 1)
             return flop <= self.budget.for_fine_tuning
 
         return largest_schedule(self.wanted, self._least, fits)

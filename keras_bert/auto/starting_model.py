@@ -61,10 +61,14 @@ def with_new_head(stored: Checkpoint, data: Dataset) -> Checkpoint:
             cause = "reads pairs of texts" if old.pairs else "reads single texts"
         else:
             cause = f"has other labels ({listing(old.labels)})"
-        dropped = " Its precision target is dropped: pass --target_precision for a new one."
+        dropped = "".join(
+            f" Its {kind} target is dropped: pass --target_{kind} for a new one."
+            for kind, target in (("precision", old.target_precision), ("recall", old.target_recall))
+            if target is not None
+        )
         logging.warning(
             "The head of %s %s, so a new head starts afresh.%s",
-            *(stored.source, cause, dropped * (old.target_precision is not None)),
+            *(stored.source, cause, dropped),
         )
     if data.spec.link and not settings.pairs:
         pooling = "mean" if "+" in old.pooling else old.pooling

@@ -24,6 +24,7 @@ _VERSION_3_FIELDS = {
     *("tag_unit", "scope_threshold", "out_of_scope_label", "held_out_shares", "bag_of_words"),
     "text_columns",
 }
+_VERSION_3_FIELDS |= {"tag_decoding", "score_calibration", "target_recall", "recall_bias"}
 
 Task = Literal[
     "classification", "question_answering", "tagging", "multiple_choice", "fill_mask", "embedding"
@@ -32,6 +33,7 @@ LongText = Literal["truncate", "head_tail", "windows"]
 Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
 # The stretch of text that gets one tag. `keras_bert.lite.tags` defines each.
 TagUnit = Literal["word", "part", "spaced_part"]
+TagDecoding = Literal["greedy", "viterbi"]  # `keras_bert.lite.entities` defines each.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +68,11 @@ class Settings:
     # Of the held-out answers: "in_scope", "confident", and each of the "labels" among the first.
     held_out_shares: dict[str, Any] | None = None
     tag_unit: TagUnit = "word"  # As a tagger was labelled. Published ones learnt a tag a word.
+    tag_decoding: TagDecoding = "greedy"
+    recall_bias: float | None = None  # A tagger takes it off the logit of O before it decodes.
+    target_recall: float | None = None  # What that bias was set for.
+    # Platt scaling of an entity's or an answer's score: the slope and the intercept.
+    score_calibration: tuple[float, float] | None = None
     # Question answering; doc_stride is the step between windows.
     doc_stride: int = 128
     max_query_length: int = 64
@@ -91,7 +98,9 @@ class Settings:
     def uncalibrated(self) -> Self:
         """Drops the thresholds, which hold for the weights that they were tuned on alone."""
         thresholds = ("label_thresholds", "confidence_threshold", "scope_threshold")
-        return self.replace(**dict.fromkeys((*thresholds, "target_precision", "held_out_shares")))
+        of_spans = ("score_calibration", "recall_bias", "target_recall")
+        dropped = (*thresholds, *of_spans, "target_precision", "held_out_shares")
+        return self.replace(**dict.fromkeys(dropped))
 
     def without_scope(self, holder: str) -> Self:
         """For a `holder` with no place for the scope. Off-topic texts would then be confident."""
@@ -116,6 +125,8 @@ class Settings:
         if self.task == "tagging":  # Only an older release's tagger lacks it.
             values["tag_unit"] = self.tag_unit
         added = values.keys() - _VERSION_1_FIELDS
+        if self.task == "question_answering" and self.confidence_threshold is not None:
+            least_version = 3  # Version 2 had it for classifiers alone.
         version = max(least_version, 3 if added & _VERSION_3_FIELDS else 2 if added else 1)
         return {"format_version": version, **values, "labels": list(self.labels)}
 
@@ -147,6 +158,10 @@ class Settings:
             unit = values.setdefault("tag_unit", "word" if is_release_1_0 else "spaced_part")
             if unit not in (units := get_args(TagUnit)):
                 raise InputError(f"{source} has the tag_unit {unit!r}. Choose from {units}.")
+        if values.get("tag_decoding", "greedy") not in (ways := get_args(TagDecoding)):
+            raise InputError(f"{source} has an unknown tag_decoding. Choose from {ways}.")
+        if values.get("score_calibration"):
+            values["score_calibration"] = tuple(values["score_calibration"])
         dense = tuple(DenseLayer(**layer) for layer in stored.get("dense", ()))
         lists = {name: tuple(stored.get(name, ())) for name in ("labels", "text_columns")}
         return cls(**values).replace(dense=dense, **lists)

@@ -1,12 +1,16 @@
 """Scores named entities, as CoNLL's scorer and seqeval's default mode count them."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tags import Entity
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import Decision, EvaluationResults, f1_metrics, f1_of_each_row
 
 
@@ -15,6 +19,7 @@ def score_entities(
     gold: Sequence[Collection[Entity]],
     predicted: Sequence[Mapping[Entity, float]],
     types: Sequence[str],
+    confident: Sequence[Collection[Entity]] | None = None,
 ) -> EvaluationResults:
     """An entity is right if its type and both ends are. A predicted one has its confidence."""
     decisions, issues = [], np.zeros(len(rows))
@@ -27,7 +32,7 @@ def score_entities(
         decisions += [Decision(row, wanted[x], None, False, span=x) for x in sorted(wanted)]
     metrics = f1_metrics(decisions, len(rows))
     del metrics["eval_macro_f1"]
-    return EvaluationResults(
+    results = EvaluationResults(
         rows=[
             dataclasses.replace(row, label=_quoted(row, entities))
             for row, entities in zip(rows, gold, strict=True)
@@ -39,6 +44,43 @@ def score_entities(
         decisions=decisions,
         labels=types,
     )
+    if confident is None:
+        return results
+    right = [len({*sure} & {*entities}) for sure, entities in zip(confident, gold, strict=True)]
+    counts = np.array(list(map(len, confident)))
+    return dataclasses.replace(results, confident=counts, confident_right=np.array(right))
+
+
+def word_metrics(words: Iterable[Sequence[tuple[bool, bool, bool]]]) -> dict[str, Metric]:
+    """Scores redaction, where an entity's type and ends don't matter.
+
+    Each word of each text says whether it is in an entity, wholly marked, and marked at all.
+    """
+    counts = [
+        np.sum([(a and b, a, a and c, c) for a, b, c in text] or [(0, 0, 0, 0)], axis=0)
+        for text in words
+    ]
+    found, wanted, right, marked = np.reshape(counts, (-1, 4)).T
+    return {
+        "eval_word_recall": intervals.ratio(found, wanted),
+        "eval_word_precision": intervals.ratio(right, marked),
+    }
+
+
+def kept_words(
+    before: Sequence[Sequence[Mapping[str, Any]]], after: Sequence[Sequence[Mapping[str, Any]]]
+) -> Metric:
+    """Of the words in each text's entities `before`, returns the share wholly in those `after`."""
+    counts = []
+    for old, new in zip(before, after, strict=True):
+        marked = {place for x in new for place in range(x["start"], x["end"])}
+        words = [
+            range(x["start"] + word.start(), x["start"] + word.end())
+            for x in old
+            for word in re.finditer(r"\S+", x["text"])
+        ]
+        counts.append((sum(map(marked.issuperset, words)), len(words)))
+    return intervals.ratio(*np.transpose(counts))
 
 
 def _quoted(row: Example, entities: Iterable[Entity]) -> tuple[str, ...]:

@@ -182,16 +182,17 @@ def coverage(results: EvaluationResults) -> list[Figure]:
 def confident(results: EvaluationResults) -> Figure | None:
     if results.confident is None:
         return None
-    right = results.example_scores[results.confident] == 1
-    precision = intervals.mean(right) if len(right) else None
+    share, of_all = results.confident_metrics()
+    precision = of_all.of_rows(results.confident > 0) if results.confident.any() else None
     return {
-        "rows": len(right),
-        "coverage": len(right) / len(results.rows),
+        "rows": int(results.confident.sum()),
+        "coverage": share.value,
         "accuracy": precision and precision.value,
         "interval": precision and list(precision.interval()),
         "target": results.target_precision,
         # The threshold passes whole rows. The curve counts those only if each has one answer.
-        "is_on_curve": [x.row for x in results.decisions] == list(range(len(results.rows))),
+        "is_on_curve": results.confident_right is not None
+        or [x.row for x in results.decisions] == list(range(len(results.rows))),
     }
 
 

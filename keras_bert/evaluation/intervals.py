@@ -28,22 +28,22 @@ class Metric:
     def of_rows(self, rows: np.ndarray) -> "Metric":
         return dataclasses.replace(self, tallies=self.tallies[rows])
 
-    def interval(self) -> tuple[float, float]:
+    def interval(self, z: float = _Z) -> tuple[float, float]:
         """Returns Wilson's interval, for as many coin flips as would vary like this score.
 
         The variance is the jackknife's. For an accuracy, the flips are then exactly the rows.
-        A metric with no upper bound gets Student's interval.
+        A metric with no upper bound gets Student's interval. `z` is the width in standard errors.
         """
         rows, value, (least, most) = len(self.tallies), self.value, self.bounds
         without_one = self.formula(self.tallies.sum(axis=0) - self.tallies)  # [rows]
         variance = float(np.var(without_one)) * (rows - 1) ** 2 / rows
         if most == np.inf:
-            margin = float(special.stdtrit(max(rows - 1, 1), 0.975) * np.sqrt(variance))
+            margin = float(special.stdtrit(max(rows - 1, 1), special.ndtr(z)) * np.sqrt(variance))
             return max(value - margin, least), value + margin
         span = most - least
         share = float(np.clip((value - least) / span, 0, 1))
         varies = variance > 1e-20 and 0 < share < 1
-        low, high = wilson(share, share * (1 - share) * span**2 / variance if varies else rows)
+        low, high = wilson(share, share * (1 - share) * span**2 / variance if varies else rows, z)
         return least + span * float(low), least + span * float(high)
 
 

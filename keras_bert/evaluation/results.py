@@ -55,6 +55,8 @@ class EvaluationResults:
     decisions: Sequence[Decision] = ()
     labels: Sequence[str] = ()
     confident: np.ndarray | None = None  # [rows], if the model has a confidence threshold.
+    # Where a row's answers are spans: `confident` counts them, and this those that are right.
+    confident_right: np.ndarray | None = None
     target_precision: float | None = None
     methods: "SearchMethods | None" = None  # Other ways to answer the same queries.
     in_scope: np.ndarray | None = None  # [rows], if the model has a scope.
@@ -68,6 +70,16 @@ class EvaluationResults:
     @property
     def main(self) -> Metric:
         return next(iter(self.metrics.values()))
+
+    def confident_metrics(self) -> tuple[Metric, Metric]:
+        """Returns the share of the answers that are confident, and the precision of those."""
+        assert self.confident is not None
+        answers, right = np.ones(len(self.rows)), self.example_scores == 1
+        if self.confident_right is not None:
+            rows = [x.row for x in self.decisions if x.confidence is not None]
+            answers, right = np.bincount(rows, minlength=len(self.rows)), self.confident_right
+        precision = intervals.ratio(np.minimum(right, self.confident), self.confident)
+        return intervals.ratio(self.confident, answers), precision
 
     def to_dict(self) -> dict[str, float]:
         """Returns what `pipeline.evaluate` does, and `eval_results.txt` holds."""

@@ -14,6 +14,7 @@ import numpy as np
 from keras_bert.data.readers.squad import Question, has_unanswerable
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import intervals
+from keras_bert.evaluation.classification import marks
 from keras_bert.evaluation.results import Decision, EvaluationResults
 
 # A threshold stays this far from the odds that it was found at, so that rounding in another batch
@@ -71,6 +72,8 @@ def score_answers(
         answers=[(answer,) if answer else () for answer in answers],
         metrics={"f1": intervals.mean(f1, 100), "exact_match": intervals.mean(exact, 100)},
         other_metrics=by_kind,
+        confident=marks(results, "confident"),
+        confident_right=exact > 0,
         example_scores=f1 / 100,
         label_issue_scores=np.array([result["score"] for result in results]) * (1 - f1 / 100),
         decisions=[

@@ -41,7 +41,7 @@ def as_inputs(inputs: Mapping[str, Tensor] | Tensor, most_axes: int = 2) -> dict
         "The inputs are a dict of token_ids, and optionally segment_ids and padding_mask, as "
         "BertTokenizer returns it."
     )
-    if unknown := sorted(tensors.keys() - {*TOKEN_INPUTS, *_POSITION_INPUTS}):
+    if unknown := sorted(tensors.keys() - {*TOKEN_INPUTS, *_POSITION_INPUTS, "frozen_output"}):
         fixes = (
             f"Rename {key} to {_IN_TRANSFORMERS[key]}."
             if key in _IN_TRANSFORMERS
@@ -158,8 +158,8 @@ class BatchLayout(AttentionLayout):
         )
 
     def flatten(self, ids: Tensor) -> Tensor:
-        """[sequences, length] -> [tokens]"""
-        ids = ops.reshape(ids, (-1,))
+        """[sequences, length, ...] -> [tokens, ...]"""
+        ids = ops.reshape(ids, (-1, *ids.shape[2:]))
         return ids if self.packed_tokens is None else ops.take(ids, self.packed_tokens, axis=0)
 
     def unflatten(self, vectors: Tensor) -> Tensor:

@@ -29,6 +29,9 @@ class BertEncoder(StoredEncoder):
     `hidden_states` lists the embeddings and each block's output, and `attention_scores` each
     block's [batch, heads, length, length] weights.
 
+    Where the embeddings and the lowest blocks are frozen, training may pass what they give as
+    `frozen_output`, [batch, length, width], and they are skipped.
+
     `pooler=False` leaves out `pooled_output`, as do the families that have no pooler.
     `recompute_activations` saves memory in training for a third more arithmetic.
     """
@@ -73,12 +76,17 @@ class BertEncoder(StoredEncoder):
         inputs = as_inputs(inputs)
         check_length(self.config, inputs["token_ids"].shape[-1] or 0)
         layout = BatchLayout.of(inputs)
-        x = self.embeddings(
-            layout.flatten(inputs["token_ids"]),
-            segment_ids=layout.flatten(inputs["segment_ids"]),
-            position_ids=self._position_ids(inputs["token_ids"], layout),
-            training=training,
-        )  # [tokens, width]
+        if "frozen_output" in inputs:
+            first = [block.trainable for block in self.blocks].index(True)
+            x = ops.cast(layout.flatten(inputs["frozen_output"]), self.compute_dtype)
+        else:
+            first = 0
+            x = self.embeddings(
+                layout.flatten(inputs["token_ids"]),
+                segment_ids=layout.flatten(inputs["segment_ids"]),
+                position_ids=self._position_ids(inputs["token_ids"], layout),
+                training=training,
+            )  # [tokens, width]
         bias = {}
         if self.position_bias is not None:
             bias["attention_bias"] = self.position_bias(layout.sequence_ids)
@@ -90,7 +98,7 @@ class BertEncoder(StoredEncoder):
         positions = inputs.get("output_positions")  # [batch, n]
         hidden_states, attention_scores = [x], []
         arguments = {"layout": layout, "training": training}
-        for depth in range(self.config.num_hidden_layers):
+        for depth in range(first, self.config.num_hidden_layers):
             block = self.blocks[depth % len(self.blocks)]
             is_last = depth == self.config.num_hidden_layers - 1
             if is_last and positions is not None:

@@ -30,7 +30,7 @@ class PipelineOptions(Options):
     )
     confidence_threshold: float | None = option(
         None,
-        "The probability from which a classifier's answer is confident. It drops the stored "
+        "The probability from which a label, entity or answer is confident. It drops the stored "
         "precision target.",
         low=0,
         high=1,

@@ -79,7 +79,9 @@ class Pipeline(Predictor):
     ) -> None:
         super().__init__(settings.replace(task=self.model_class.task), source)
         if settings.confidence_threshold is not None and not self.gives_confidence:
-            raise InputError("--confidence_threshold is for a classifier of labels. Leave it out.")
+            raise InputError(
+                "--confidence_threshold is for labels, entities or answers. Leave it out."
+            )
         self.vocabulary, self.engine = vocabulary, engine
         self.max_length = settings.max_seq_length or self.default_length
         self.tokenizer = BertTokenizer(vocabulary)

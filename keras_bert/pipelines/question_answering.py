@@ -9,6 +9,7 @@ from keras_bert.engines.batching import resized
 from keras_bert.models.fine_tuning import BertQuestionAnswerer
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
+from keras_bert.pipelines.scores import rated
 from keras_bert.text import sequences, strings
 from keras_bert.text.sequences import sliding_windows
 from keras_bert.text.tensors import Tensors
@@ -35,6 +36,10 @@ class QuestionAnsweringPipeline(Pipeline):
     model_class = BertQuestionAnswerer
     text_inputs = ("question", "context")
     default_length = 384
+
+    @property
+    def gives_confidence(self) -> bool:
+        return True
 
     @staticmethod
     def forward(model: PretrainedModel, inputs: Tensors) -> Tensors:
@@ -110,7 +115,7 @@ class QuestionAnsweringPipeline(Pipeline):
             "answer": strings.substrings(texts["context"], tf.range(tf.size(best)), start, end),
             "start": start,
             "end": end,
-            "score": tf.exp(log_score),
+            **rated(tf.exp(log_score), self.settings),
             "_null_odds": null_odds,
             "_null": tf.gather(tf.stack([start_logits[:, 0], end_logits[:, 0]], 1), least_null),
             "_text_index": text_index,
@@ -122,11 +127,9 @@ class QuestionAnsweringPipeline(Pipeline):
         }
 
     def to_results(self, decoded: Arrays) -> list[Result]:
-        columns = (decoded[name].tolist() for name in ("answer", "start", "end", "score"))
-        return [
-            {"answer": answer.decode(), "start": start, "end": end, "score": score}
-            for answer, start, end, score in zip(*columns, strict=True)
-        ]
+        names = [name for name in ("start", "end", "score", "confident") if name in decoded]
+        rows = zip(decoded["answer"], *(decoded[name].tolist() for name in names), strict=True)
+        return [{"answer": x.decode(), **dict(zip(names, rest, strict=True))} for x, *rest in rows]
 
     def sample_inputs(self, texts: Sequence[str]) -> Tensors:
         questions = ["What happened?", "Where is it?", "When was that?"] * len(texts)

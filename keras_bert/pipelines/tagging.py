@@ -5,18 +5,20 @@ import re
 import tensorflow as tf
 
 from keras_bert.checkpoints.settings import TagUnit
-from keras_bert.data.tags import split_tags
 from keras_bert.engines.batching import by_row, resized
+from keras_bert.lite.entities import Decoder
 from keras_bert.lite.tags import UNSPACED_PATTERN, WORD_PATTERN
 from keras_bert.models.fine_tuning import BertTagger
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
+from keras_bert.pipelines.scores import rated
+from keras_bert.pipelines.viterbi import viterbi
 from keras_bert.text import strings
 from keras_bert.text.sequences import best_places, sliding_windows
 from keras_bert.text.tensors import Tensors, Tokens, shifted
 
 _MARK = "\x01"
-_FIELDS = ("label", "text", "start", "end", "score")
+_FIELDS = ("label", "text", "start", "end", "score", "confident")
 OF_PARTS = ("rows", "starts", "ends")
 
 
@@ -64,6 +66,10 @@ class TaggingPipeline(Pipeline):
 
     model_class = BertTagger
 
+    @property
+    def gives_confidence(self) -> bool:
+        return True
+
     def prepare(self, texts: Tensors) -> Prepared:
         tokens = self.tokenizer.tokenize(texts["text"])
         windows = sliding_windows(self.vocabulary, tokens.ids, self.max_length)
@@ -83,10 +89,12 @@ class TaggingPipeline(Pipeline):
     def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
         parts = prepared.for_decoding
         logits = tf.gather_nd(outputs["logits"], parts["places"])
-        probabilities = tf.nn.softmax(logits)
-        tags = tf.argmax(probabilities, axis=-1)  # [parts]
-        meanings = split_tags(self.labels, self.settings.tag_unit)
-        prefixes, types = (tf.gather(column, tags) for column in zip(*meanings, strict=True))
+        probabilities, decoder = tf.nn.softmax(logits), Decoder(vars(self.settings))
+        if decoder.transitions is None:
+            tags = tf.argmax(logits + decoder.bias, axis=-1)  # [parts]
+        else:
+            tags = viterbi(logits + decoder.bias, parts["rows"], decoder.transitions)
+        prefixes, types = (tf.gather(x, tags) for x in zip(*decoder.meanings, strict=True))
 
         # As in `data.tags`, an entity continues with I- or E- after B- or I- of its type.
         continues = (
@@ -102,23 +110,31 @@ class TaggingPipeline(Pipeline):
 
         rows, starts = tf.gather(parts["rows"], firsts), tf.gather(parts["starts"], firsts)
         ends = tf.math.unsorted_segment_max(parts["ends"], entity, tf.size(firsts))
-        scores = tf.reduce_max(probabilities, axis=-1)
+        # An entity is only as right as its weakest tag, so that is what gets calibrated.
+        scores, combine = (
+            tf.gather(probabilities, tags, batch_dims=1),
+            tf.math.unsorted_segment_mean,
+        )
+        if self.settings.score_calibration:
+            combine = tf.math.unsorted_segment_min
         entities = {
             "label": tf.gather(types, firsts),
             "text": strings.substrings(texts["text"], rows, starts, ends),
             "start": starts,
             "end": ends,
-            "score": tf.math.unsorted_segment_mean(scores, entity, tf.size(firsts)),
+            **rated(combine(scores, entity, tf.size(firsts)), self.settings),
         }
         unserved = {f"_{name}": parts[name] for name in OF_PARTS} | {"_logits": logits}
         return by_row(entities, rows, tf.size(texts["text"])) | unserved
 
     def to_results(self, decoded: Arrays) -> list[Result]:
+        fields = [name for name in _FIELDS if name in decoded]
+
         def entity(label: bytes, text: bytes, *numbers: float) -> Result:
-            return dict(zip(_FIELDS, (label.decode(), text.decode(), *numbers), strict=True))
+            return dict(zip(fields, (label.decode(), text.decode(), *numbers), strict=True))
 
         return [
-            {"entities": list(map(entity, *(decoded[f][row, :count].tolist() for f in _FIELDS)))}
+            {"entities": list(map(entity, *(decoded[f][row, :count].tolist() for f in fields)))}
             for row, count in enumerate(decoded["count"])
         ]
 

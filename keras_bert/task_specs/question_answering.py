@@ -23,10 +23,12 @@ from keras_bert.errors import NoLabelsError
 from keras_bert.evaluation import squad
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.lite.entities import rated
 from keras_bert.pipelines.direct_calls import traced_once
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Predictor, Result
 from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
+from keras_bert.task_specs.span_scores import SpanScores
 from keras_bert.task_specs.spec import (
     Dataset,
     DefaultCheckpoints,
@@ -120,6 +122,12 @@ def _score(
     spans = {id: one.text(None) for id, one in by_id.items()}
     best = squad.best_null_threshold(questions, spans, {k: x.null_odds for k, x in by_id.items()})
     return dataclasses.replace(results, other_metrics={**results.other_metrics, **best})
+
+
+def _decoded(
+    settings: Settings, questions: Sequence[Question], answers: Sequence[Answers]
+) -> list[Answers]:
+    return [x._replace(result=x.result | rated(x.result["score"], vars(settings))) for x in answers]
 
 
 def answer_positions(prepared: Prepared, questions: Sequence[Question]) -> np.ndarray:
@@ -223,6 +231,11 @@ QUESTION_ANSWERING = TaskSpec[Question](
     targets_and_weights=_targets_and_weights,
     checkpoints=lambda _: DefaultCheckpoints(
         ("distilbert/distilbert-base-cased-distilled-squad",) * 3
+    ),
+    spans=SpanScores(
+        of_result=lambda result: [result],
+        counts=lambda _, questions: [1] * len(questions),
+        decoded=_decoded,
     ),
     teacher=_Teacher,
 )

@@ -27,6 +27,7 @@ from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Predictor, Result, columns_of
 from keras_bert.task_specs.links import Link
+from keras_bert.task_specs.span_scores import SpanScores
 from keras_bert.text.tensors import Tensors
 
 D = TypeVar("D")
@@ -36,6 +37,7 @@ _BY_THRESHOLD = ("in_scope", "confident")
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
+BERT_NER = "dslim/bert-base-NER"
 DISTILROBERTA = "distilbert/distilroberta-base"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MULTILINGUAL_MPNET = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
@@ -157,6 +159,8 @@ class TaskSpec(Generic[E]):
     strata: Callable[[Sequence[E]], Sequence[Hashable]] = lambda examples: [0] * len(examples)
     # If an answer follows from one row of logits, which can be calibrated.
     link: Link | None = None
+    labels_tokens: bool = False  # Whether `training_chunks` gives each token a class, or no weight.
+    spans: SpanScores[E] | None = None  # If answers are spans, whose scores can be calibrated.
     teacher: "type[Teacher] | None" = None
 
     @property

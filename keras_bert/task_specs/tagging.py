@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from absl import logging
 from numpy.typing import ArrayLike
 from scipy import special
 
-from keras_bert.checkpoints.settings import Settings, TagUnit
+from keras_bert.checkpoints.settings import Settings, TagDecoding, TagUnit
 from keras_bert.data.batches import Batch
 from keras_bert.data.class_weights import label_weights
 from keras_bert.data.learnt_rows import Key, key_of
@@ -18,6 +19,7 @@ from keras_bert.data.readers.inputs import has_tagged_words
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import Source, TableOptions
+from keras_bert.data.tables.table import listing
 from keras_bert.data.tags import (
     Entity,
     Parts,
@@ -29,16 +31,19 @@ from keras_bert.data.tags import (
     split_tags,
 )
 from keras_bert.errors import InputError
-from keras_bert.evaluation.entities import score_entities
+from keras_bert.evaluation.entities import score_entities, word_metrics
+from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.lite.entities import Decoder, transition_scores
 from keras_bert.lite.tags import UNSPACED_PATTERN, WORD_PATTERN, match_numbers
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Predictor, Result
 from keras_bert.pipelines.tagging import OF_PARTS, TaggingPipeline
+from keras_bert.task_specs.span_scores import SpanScores
 from keras_bert.task_specs.spec import (
-    DISTILROBERTA,
-    MINILM,
+    BERT_NER,
+    XLM_ROBERTA,
     Dataset,
     DefaultCheckpoints,
     LabelHints,
@@ -51,6 +56,8 @@ from keras_bert.training.objectives import distillation
 
 # Reading a published tagger by parts costs it about 4 points of F1, until it has learnt them.
 _MOST_ENTITIES_INSIDE_WORDS = 0.04
+# If more of a type's entities break the tags' rules, that is the data's scheme, such as IOB1.
+_MOST_IRREGULAR = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +113,43 @@ def _tag_unit(sentences: Sequence[Sentence], labels: Sequence[str], start: Setti
     return "part" if sum(is_inside) > _MOST_ENTITIES_INSIDE_WORDS * len(is_inside) else "word"
 
 
+def _entities(settings: Settings, sentences: Sequence[Sentence]) -> list[list[Entity]]:
+    tags = list({*settings.labels, *(tag for one in sentences for tag in one.tags or ())})
+    meanings = dict(zip(tags, split_tags(tags, settings.tag_unit), strict=True))
+    return [spans(meanings[tag] for tag in one.tags or ()) for one in sentences]
+
+
+def _has_outside(settings: Settings) -> bool:
+    return ("O", "") in split_tags(settings.labels)
+
+
+def _tag_decoding(settings: Settings, sentences: Sequence[Sentence]) -> TagDecoding:
+    """Viterbi decoding is for entities whose tags have rules, and keep to them."""
+    transitions, ids = transition_scores(split_tags(settings.labels)), Scheme(settings.labels).ids
+    counts, irregular = Counter[str](), Counter[str]()
+    for sentence, entities in zip(sentences, _entities(settings, sentences), strict=True):
+        for kind, start, end in entities:
+            path = [-1, *(ids[tag] for tag in (sentence.tags or ())[start:end]), -1]
+            counts[kind] += 1
+            irregular[kind] += bool(transitions[path[:-1], path[1:]].any())
+    is_regular = all(x <= 1 + _MOST_IRREGULAR * counts[kind] for kind, x in irregular.items())
+    return "viterbi" if is_regular and transitions.any() and _has_outside(settings) else "greedy"
+
+
+def _check(settings: Settings, sentences: Sequence[Sentence]) -> None:
+    if settings.target_recall is not None and not _has_outside(settings):
+        raise InputError("--target_recall is for entities, and no word is tagged O. Leave it out.")
+    found = zip(sentences, _entities(settings, sentences), strict=True)
+    places = [(entity.type, one.place) for one, entities in found for entity in entities]
+    counts = Counter(kind for kind, _ in places)
+    if rare := [(kind, place) for kind, place in places if counts[kind] == 1]:
+        logging.warning(
+            "%s: %d of the %d types have only one example, which is too few to learn or to test: "
+            "%s. Add examples, or check the spelling.",
+            *(rare[0][1], len(rare), len(counts), listing([kind for kind, _ in rare])),
+        )
+
+
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Sentence]:
     sentences = read_sentences(hints.table or source, options, tagged=True)
     if len(tags := sorted({tag for sentence in sentences for tag in sentence.tags or ()})) < 2:
@@ -113,7 +157,21 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
     labels = labels_of(sentences)
     unit = _tag_unit(sentences, labels, hints.start)
     settings = Settings(task="tagging", labels=labels, tag_unit=unit)
+    settings = settings.replace(tag_decoding=_tag_decoding(settings, sentences))
     return Dataset(settings, spaced_for(settings, sentences))
+
+
+def _checkpoints(data: Dataset[Sentence]) -> DefaultCheckpoints:
+    """A model that finds names leans on capitals, and is of no help with parts of speech."""
+    english, multilingual = (
+        "google-bert/bert-base-uncased",
+        "google-bert/bert-base-multilingual-cased",
+    )
+    if any(one.text != one.text.lower() for one in data.examples):
+        english = BERT_NER if _has_outside(data.settings) else "google-bert/bert-base-cased"
+    return DefaultCheckpoints(
+        (english, english, "FacebookAI/roberta-base"), (multilingual, multilingual, XLM_ROBERTA)
+    )
 
 
 def _as_row(sentence: Sentence) -> Example:
@@ -140,12 +198,57 @@ def tag(model: Predictor, sentences: Sequence[Sentence]) -> list[Tagged]:
         for cut, parts in _parts_by_text(len(decoded["count"]), *columns):
             yield parts, decoded["_logits"][cut]
 
-    labels, scheme, tagged = model.labels, Scheme(model.labels), []
     answers = predict_with_details(model, list(map(_as_row, sentences)), details)
-    for sentence, (result, (parts, logits)) in zip(sentences, answers, strict=True):
-        part_tags = [labels[index] for index in logits.argmax(axis=-1)]
-        tagged.append(Tagged(result, scheme.word_tags(sentence, parts, part_tags), parts, logits))
-    return tagged
+    return _with_word_tags(model.settings, sentences, [Tagged(x, [], *more) for x, more in answers])
+
+
+def _with_word_tags(
+    settings: Settings, sentences: Sequence[Sentence], tagged: Sequence[Tagged]
+) -> list[Tagged]:
+    labels, scheme, decoder = settings.labels, Scheme(settings.labels), Decoder(vars(settings))
+    return [
+        one._replace(tags=scheme.word_tags(sentence, one.parts, part_tags))
+        for sentence, one in zip(sentences, tagged, strict=True)
+        for part_tags in [[labels[index] for index in decoder.tags(one.logits)]]
+    ]
+
+
+def _with_entities(
+    settings: Settings, sentences: Sequence[Sentence], tagged: Sequence[Tagged]
+) -> list[Tagged]:
+    entities = Decoder(vars(settings)).entities
+    return [
+        one._replace(result={"entities": entities(sentence.text, *one.parts, one.logits)})
+        for sentence, one in zip(sentences, tagged, strict=True)
+    ]
+
+
+def _decoded(
+    settings: Settings, sentences: Sequence[Sentence], tagged: Sequence[Tagged]
+) -> list[Tagged]:
+    return _with_word_tags(settings, sentences, _with_entities(settings, sentences, tagged))
+
+
+def _word_metrics(
+    settings: Settings, sentences: Sequence[Sentence], tagged: Sequence[Tagged]
+) -> dict[str, Metric]:
+    def words(sentence: Sentence, one: Tagged, gold: list[Entity]) -> list[tuple[bool, bool, bool]]:
+        entities = (one.parts.overlapping(x["start"], x["end"]) for x in one.result["entities"])
+        marked = set(itertools.chain.from_iterable(entities))
+        wanted = {word for entity in gold for word in range(entity.start, entity.end)}
+        parts = enumerate(itertools.starmap(one.parts.overlapping, sentence.word_spans()))
+        return [
+            (i in wanted, marked.issuperset(x), not marked.isdisjoint(x)) for i, x in parts if x
+        ]
+
+    return word_metrics(map(words, sentences, tagged, _entities(settings, sentences)))
+
+
+def _word_recall(
+    settings: Settings, sentences: Sequence[Sentence], tagged: Sequence[Tagged]
+) -> Metric:
+    decoded = _with_entities(settings, sentences, tagged)
+    return _word_metrics(settings, sentences, decoded)["eval_word_recall"]
 
 
 def _targets(scheme: Scheme, sentence: Sentence, parts: Parts) -> list[int]:
@@ -160,14 +263,18 @@ def _score(
     tags = list({*settings.labels, *(tag for one in sentences for tag in one.tags or ())})
     meanings = dict(zip(tags, split_tags(tags, settings.tag_unit), strict=True))
     scheme, pairs = Scheme(settings.labels), list(zip(sentences, tagged, strict=True))
+    found = [
+        {Entity(x["label"], x["start"], x["end"]): x for x in one.result["entities"]}
+        for one in tagged
+    ]
+    confident = [[x for x in row if row[x].get("confident")] for row in found]
+    is_marked = any("confident" in x for row in found for x in row.values())
     results = score_entities(
         list(map(_as_row, sentences)),
         [gold_entities(sentence, one.parts, meanings) for sentence, one in pairs],
-        [
-            {Entity(x["label"], x["start"], x["end"]): x["score"] for x in one.result["entities"]}
-            for one in tagged
-        ],
+        [{entity: x["score"] for entity, x in row.items()} for row in found],
         sorted({kind for position, kind in split_tags(settings.labels) if position != "O"}),
+        confident if is_marked or settings.confidence_threshold is not None else None,
     )
     right = [x == y for s, one in pairs for x, y in zip(s.tags or (), one.tags, strict=True)]
     targets = np.array([x for s, one in pairs for x in _targets(scheme, s, one.parts)], int)
@@ -176,7 +283,18 @@ def _score(
     other_metrics = {"eval_accuracy": sum(right) / max(len(right), 1)}
     if is_known.any():
         other_metrics["eval_loss"] = float(losses.mean())
-    return dataclasses.replace(results, other_metrics=other_metrics)
+    if settings.target_recall is None:
+        return dataclasses.replace(results, other_metrics=other_metrics)
+
+    # What the target costs: the same logits, decoded without the bias that reaches it.
+    plain = settings.replace(target_recall=None, recall_bias=None)
+    unbiased = _with_entities(plain, sentences, tagged)
+    without = _word_metrics(plain, sentences, unbiased)
+    without["eval_f1"] = _score(plain, sentences, unbiased).main
+    other_metrics |= {f"{name}_without_target": x.value for name, x in without.items()}
+    other_metrics["target_recall"] = settings.target_recall
+    metrics = {**results.metrics, **_word_metrics(settings, sentences, tagged)}
+    return dataclasses.replace(results, metrics=metrics, other_metrics=other_metrics)
 
 
 def _training_chunks(
@@ -245,9 +363,17 @@ TAGGING = TaskSpec[Sentence](
         label_caption="Labels",
     ),
     read_training=_read_training,
-    data_settings=("labels", "tag_unit"),
+    data_settings=("labels", "tag_unit", "tag_decoding"),
     training_chunks=_training_chunks,
-    checkpoints=lambda _: DefaultCheckpoints((MINILM, DISTILROBERTA, "FacebookAI/roberta-base")),
+    checkpoints=_checkpoints,
+    labels_tokens=True,
+    spans=SpanScores(
+        of_result=lambda result: result["entities"],
+        counts=lambda settings, sentences: list(map(len, _entities(settings, sentences))),
+        decoded=_decoded,
+        recall=_word_recall,
+        check=_check,
+    ),
     teacher=_Teacher,
 )
 RECORDS = (TAGGING,)

@@ -179,7 +179,7 @@ class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions, CallbackOption
     eval_file: Source | None = option(None, "Labelled rows to score on, in place of held-out ones.")
     effort: Literal["quick", "normal", "thorough"] = option("normal", "Trades time for score.")
     target_precision: float | None = option(
-        None, "Mark a classifier's answers as confident where this share is right.", low=0, high=1
+        None, "Mark answers or entities as confident where this share is right.", low=0, high=1
     )
     overwrite: bool = option(False, "Replace another run's model and results in --output_dir.")
     random_seed: int = option(12345, "Fixes held-out rows, new weights, order and dropout.", low=0)
@@ -203,6 +203,7 @@ class AutomaticOptions(TableOptions, ModelOptions, DeviceOptions, CallbackOption
         names = ["effort", "target_precision", "random_seed", "max_seq_length", "long_text"]
         names += ["num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings"]
         names += ["num_texts", "out_of_scope_label", "bag_of_words", "time_limit"]
+        names += ["target_recall"]
         return {f"--{name}": getattr(self, name, None) for name in names}
 
 
@@ -223,6 +224,9 @@ class TrainOptions(AutomaticOptions):
     out_of_scope_label: str | None = option(
         None, "The label of the rows that belong to no class. They sharpen `in_scope`."
     )
+    target_recall: float | None = option(
+        None, "For redaction: mark at least this share of the words in entities.", low=0, high=1
+    )
     unlabelled_file: Source | None = option(
         None, "Texts for self-training or continued pre-training, used if the held-out score rises."
     )
@@ -234,7 +238,7 @@ class TrainOptions(AutomaticOptions):
     )
     time_limit: str | None = option(None, "The most time to take, such as 90s, 10m or 1.5h.")
     num_train_epochs: float | None = option(
-        None, "Epochs to train for. 0 trains only a linear probe, for a classifier.", low=0
+        None, "Epochs to train for. 0 trains only a linear probe, for labels or tags.", low=0
     )
 
     def __post_init__(self) -> None:

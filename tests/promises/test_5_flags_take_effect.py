@@ -213,6 +213,7 @@ CASES = {
         "distill": case("quick", num_train_epochs=None, num_texts=None, data="long_reviews.csv"),
     },
     "target_precision": at_the_end(0.5),
+    "target_recall": at_the_end(0.9, data="spans.csv", task="tagging", num_train_epochs=0),
     "confidence_threshold": {
         "export": case(0.01, format="huggingface"),
         ...: case(0.01),

@@ -57,10 +57,9 @@ def compare(results: EvaluationResults, baseline: EvaluationResults) -> Figure:
 def _metrics(results: EvaluationResults) -> dict[str, Metric]:
     metrics = dict(results.metrics)
     if (confident := results.confident) is not None:
-        metrics["confident_share"] = intervals.mean(confident)
+        metrics["confident_share"], precision = results.confident_metrics()
         if confident.any():
-            is_right = confident & (results.example_scores == 1)
-            metrics["confident_precision"] = intervals.ratio(is_right, confident)
+            metrics["confident_precision"] = precision
     if "calibration" in results.report.sections and figures.calibration(results):
         metrics["calibration_error"] = figures.calibration_error(results)
     return metrics

@@ -20,6 +20,8 @@ _REPEATED = 0.05
 _LEAST_IN_SCOPE = 0.9
 # A gain in the confident share for which labels are worth checking.
 _WORTH_IT = 0.1
+# Under this share of rightly marked words, a recall target has cost too much.
+_LEAST_WORD_PRECISION = 0.5
 
 NEAR_THE_TOPIC = "Texts that are near the topic but in no class mostly get through, mislabelled."
 
@@ -57,7 +59,7 @@ def headline(figures: Figures) -> str:
 def findings(figures: Figures) -> list[Finding]:
     """The warnings come first. The comparison comes last, as its verdict follows."""
     finders = (
-        *(overlap, _reviewed, automation, _label_noise, scope, _baselines, _search),
+        *(overlap, _reviewed, automation, redaction, _label_noise, scope, _baselines, _search),
         *(calibration, _classes, learning, _test_size),
     )
     every = [finding for find in finders for finding in find(figures)]
@@ -150,6 +152,24 @@ def _label_noise(figures: Figures) -> Iterator[Finding]:
             "mending them takes the share of held-out answers that reach the target from "
             f"{percent(noise['coverage'], 0)} to {percent(noise['if_mended'], 0)}.",
         )
+
+
+def redaction(figures: Figures) -> Iterator[Finding]:
+    if (target := figures.get("target_recall")) is None:
+        return
+    names = ("eval_word_recall", "eval_word_precision", "eval_f1")
+    recall, precision, f1 = (percent(figures[name]) for name in names)
+    without = [percent(figures[f"{name}_without_target"]) for name in names]
+    is_missed, is_costly = figures[names[0]] < target, figures[names[1]] < _LEAST_WORD_PRECISION
+    by_luck = is_missed and figures["intervals"][names[0]][1] >= target
+    text = (
+        f"It marks {recall} of the words in entities, which {'misses' if is_missed else 'meets'} "
+        f"the target of {100 * target:.4g}%{', though that could be chance' * by_luck}. Of the "
+        f"words that it marks, {precision} are in one, and its F1 is {f1}. Without the target, it "
+        f"would mark {without[0]}, with {without[1]} right and an F1 of {without[2]}."
+    )
+    advice = " Most of what it marks is no entity: lower --target_recall, or add rows."
+    yield Finding("Redaction", text + advice * is_costly, is_missed or is_costly)
 
 
 def scope(figures: Figures) -> Iterator[Finding]:

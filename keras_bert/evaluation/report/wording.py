@@ -81,6 +81,12 @@ _METRICS = {
     "eval_recall": MetricWords(
         "Recall", "Of all that it should have marked, the share that it found."
     ),
+    "eval_word_recall": MetricWords(
+        "Word recall", "Of the words in any entity, the share that it marked, as whatever type."
+    ),
+    "eval_word_precision": MetricWords(
+        "Word precision", "Of the words that it marked, the share that are in some entity."
+    ),
     "eval_pearson": MetricWords(
         "Correlation",
         "How closely its numbers rise and fall with the true ones: 1 is perfectly, 0 not at all.",

@@ -10,7 +10,7 @@ from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.keras_compat import losses
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 
-_MODEL_INPUTS = (*TOKEN_INPUTS, "mask_positions", "packed_tokens", "token_slots")
+_MODEL_INPUTS = (*TOKEN_INPUTS, "mask_positions", "packed_tokens", "token_slots", "frozen_output")
 
 # The softmax over this many classes, such as a vocabulary, is worth compiling into one pass.
 _MANY_CLASSES = 5000

@@ -1,0 +1,153 @@
+"""A linear probe on each token of a frozen encoder, whose hidden states are computed once."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import tensorflow as tf
+from scipy import optimize, special
+
+from keras_bert.auto.calibration import head_names
+from keras_bert.auto.cross_validation import CrossValidation, OutOfFold
+from keras_bert.auto.linear_probe import LinearHead, LinearProbe
+from keras_bert.data.batches import Batch
+from keras_bert.engines.engine import Engine, KerasEngine
+from keras_bert.io.progress import progress_bar
+from keras_bert.models.encoder import BertEncoder
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
+
+# About what the loss's curvature is for each token, once most of them are classified well.
+_CURVATURE = 0.01
+_ITERATIONS = 25
+
+
+def _keys(inputs: Batch | Tensors) -> Iterator[bytes]:
+    ids, mask = (np.asarray(inputs[name], np.int32) for name in ("token_ids", "padding_mask"))
+    return (row[is_real > 0].tobytes() for row, is_real in zip(ids, mask, strict=True))
+
+
+class HiddenStates:
+    """Those of some sequences, which are looked up by their ids. Each array is [tokens, width].
+
+    "top" is the encoder's output, and "lower" that of the layers that stay frozen.
+    """
+
+    def __init__(self, sequences: Batch, arrays: Batch) -> None:
+        firsts = itertools.accumulate(sequences["padding_mask"].sum(axis=1).tolist(), initial=0)
+        self._first_of, self._arrays = dict(zip(_keys(sequences), firsts, strict=False)), arrays
+
+    @staticmethod
+    def compute(encoder: BertEncoder, sequences: Batch, frozen_layers: int) -> Batch:
+        def forward(inputs: Tensors) -> Tensors:
+            outputs = encoder(inputs, training=False, return_hidden_states=True)
+            lower = {"lower": outputs["hidden_states"][frozen_layers]} if frozen_layers else {}
+            return {"top": outputs["sequence_output"], **lower}
+
+        engine = KerasEngine(encoder, forward, TOKEN_INPUTS)
+        lengths = sequences["padding_mask"].sum(axis=1)
+        firsts, left = np.cumsum(lengths) - lengths, np.argsort(-lengths, kind="stable")
+        shape, arrays = (lengths.sum(), encoder.config.hidden_size), {}
+        with progress_bar("Encoding", len(lengths)) as advance:
+            while len(left):
+                longest = lengths[left[0]]
+                rows, left = np.split(left, [max(engine.most_tokens // longest, 1)])
+                batch = {x: sequences[x][rows, :longest].astype(np.int32) for x in TOKEN_INPUTS}
+                is_real = batch["padding_mask"] > 0
+                places = (firsts[rows, None] + np.arange(longest))[is_real]
+                for name, states in engine(tf.nest.map_structure(tf.constant, batch)).items():
+                    array = arrays.setdefault(name, np.empty(shape, np.float16))
+                    array[places] = states.numpy()[is_real]
+                advance(len(rows))
+        return arrays
+
+    def places(self, inputs: Batch | Tensors) -> np.ndarray:
+        """Returns each token's row in the arrays, [sequences, length]. Padding gets the first."""
+        firsts = np.array([self._first_of[key] for key in _keys(inputs)])
+        mask = np.asarray(inputs["padding_mask"]) > 0
+        return (firsts[:, None] + np.arange(mask.shape[1])) * mask
+
+    def at(self, name: str, places: np.ndarray) -> np.ndarray:
+        return self._arrays[name][places].astype(np.float32)
+
+
+class ProbeEngine(Engine):
+    """Answers the sequences of `states` with whichever `head` it was last given."""
+
+    def __init__(self, states: HiddenStates) -> None:
+        self._states, self.head = states, LinearHead(np.zeros(0), np.zeros(0))
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        vectors = self._states.at("top", self._states.places(inputs))
+        return {"logits": tf.constant(self.head.logits(vectors), tf.float32)}
+
+
+def fit(vectors: np.ndarray, labels: np.ndarray, start: LinearHead, C: float) -> LinearHead:
+    """Logistic regression, regularised towards `start`. `C` is for vectors of deviation 1.
+
+    Tokens' vectors vary far more in some directions than in others. The search is in coordinates
+    that even this out, and so takes few iterations.
+    """
+    first, centre = start.logits(vectors), vectors.mean(axis=0)
+    vectors = vectors - centre
+    penalty = float(np.median(vectors.var(axis=0)) + 1e-6) / C
+    variances, axes = np.linalg.eigh(vectors.T @ vectors)
+    curvatures = _CURVATURE * variances.clip(0) + penalty
+    basis, unit = axes / np.sqrt(curvatures), (_CURVATURE * len(vectors)) ** -0.5
+    features = np.hstack([vectors @ basis, np.full((len(vectors), 1), unit, np.float32)])
+    decay = np.append(penalty / curvatures, 1e-3)[:, None]
+    targets = np.eye(len(start.bias), dtype=np.float32)[labels]
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        x = flat.reshape(len(decay), -1)
+        log_scores = special.log_softmax(first + features @ x.astype(np.float32), axis=1)
+        loss = np.sum(decay * x * x) / 2 - np.sum(log_scores * targets, dtype=float)
+        return loss, (features.T @ (np.exp(log_scores) - targets) + decay * x).ravel()
+
+    zeros, limits = np.zeros(len(decay) * len(start.bias)), {"maxiter": _ITERATIONS}
+    solution = optimize.minimize(objective, zeros, jac=True, method="L-BFGS-B", options=limits)
+    x = solution.x.reshape(len(decay), -1).astype(np.float32)
+    weight = basis @ x[:-1]
+    return LinearHead(start.weight + weight, start.bias + unit * x[-1] - centre @ weight)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TokenProbe(LinearProbe):
+    """Its `vectors` are those of the labelled tokens, and its `targets` their labels' numbers."""
+
+    token_rows: np.ndarray  # [tokens]: the row that each is in.
+    states: HiddenStates
+    pipeline: Pipeline  # With a `ProbeEngine`.
+    C: float = 0.1
+    # By their rows, as each fold's head is used several times.
+    heads: dict[bytes, LinearHead] = dataclasses.field(default_factory=dict)
+
+    def head(self, rows: np.ndarray) -> LinearHead:
+        if (key := np.sort(rows).tobytes()) not in self.heads:
+            shape = self.vectors.shape[1], len(self.is_new)
+            head = LinearHead(np.zeros(shape, "f"), np.zeros(shape[1], "f"))
+            weight, bias = map(self.start.tensors.get, head_names(self.start))
+            if weight is not None and bias is not None:
+                head = LinearHead(weight.T.astype("f"), bias.astype("f"))
+            if (tokens := np.isin(self.token_rows, rows)).any():
+                head = fit(self.vectors[tokens], self.targets[tokens], head, self.C)
+            self.heads[key] = head
+        return self.heads[key]
+
+    def predict(self, fold_of: np.ndarray, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
+        engine, rows, answers = self.pipeline.engine, [], []
+        assert isinstance(engine, ProbeEngine)
+        for fold in folds:
+            others = np.random.default_rng(0).permutation(np.flatnonzero(fold_of != fold))
+            rows.append(np.flatnonzero(fold_of == fold))
+            engine.head = self.head(others[: max(round(share * len(others)), 1)])
+            answers += self.validation.data.subset(rows[-1]).answers(self.pipeline)
+        return OutOfFold(self.validation, np.concatenate(rows), answers)
+
+    def learning_curve(self) -> list[tuple[int, float]]:
+        """With no targets: what more rows would teach doesn't depend on them."""
+        data, split = self.validation.data, self.validation.split
+        plain = dataclasses.replace(data, settings=data.settings.uncalibrated())
+        probe = dataclasses.replace(self, validation=CrossValidation(plain, split))
+        return LinearProbe.learning_curve(probe)
