@@ -386,12 +386,12 @@ class _Command:
             )
         method = "They were held out, with any duplicates."
         if len(trained.rows) == len(data):
-            saved = (
-                "is the mean of those models" if trained.is_average else "was trained on all rows"
-            )
+            saved = "was trained on all rows, and should do a little better"
+            if trained.is_average:
+                saved = "is the mean of those models, and should do about as well"
             method = (
                 "Each was answered in cross-validation, by a model that was trained neither on it "
-                f"nor on a duplicate. The saved model {saved}, and should do a little better."
+                f"nor on a duplicate. The saved model {saved}."
             )
         method += " A row's recipe and thresholds were chosen on other rows."
         method += " The starting model's own rows are not among them." * bool(self.learnt.digests)

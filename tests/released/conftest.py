@@ -31,6 +31,11 @@ def version_3(tmp_path_factory):
     return unpacked("1.2/version_3.tar.xz", tmp_path_factory)
 
 
+@pytest.fixture(scope="session")
+def trained_1_2(tmp_path_factory):
+    return unpacked("1.2/trained.tar.xz", tmp_path_factory)
+
+
 @pytest.fixture(params=["samples", "version_2"])
 def interface(request):
     """A folder with a release's `signatures.txt` and `commands.json`."""

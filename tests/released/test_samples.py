@@ -204,6 +204,12 @@ def test_each_format_of_version_3_gives_its_answers(version_3):
     assert shards.read_vocabulary(str(version_3 / "corpus.shard")).tokens == model.vocabulary.tokens
 
 
+def test_what_train_adds_in_version_3_gives_its_answers(trained_1_2):
+    expected = expected_in(trained_1_2)
+    for name, results in expected["results"].items():
+        assert_same_results(keras_bert.load(trained_1_2 / name).predict(expected["texts"]), results)
+
+
 def test_the_rows_that_a_model_of_1_1_learnt_from_are_still_known(version_2, tmp_path):
     """Its learnt_rows.json holds the first 30 rows, so only the others may be scored."""
     rows = [{"text": text, "label": label} for text, label in support.reviews(30)]
