@@ -60,9 +60,9 @@ def train_embedder(tick, model, data_dir, batch_size, steps):
     _train("embedding", tick, steps, False, init_checkpoint=model, **options)
 
 
-def embed(tick, model, data_dir):
+def embed(tick, model, **work):
     start_quietly()
-    workloads.embed(tick, keras_bert.load(model).embed, data_dir)
+    workloads.embed(tick, keras_bert.load(model).embed, **work)
 
 
 def serve(tick, model, export, **work):

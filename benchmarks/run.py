@@ -11,7 +11,7 @@ from pathlib import Path
 import huggingface_hub
 
 from benchmarks import report, workloads
-from benchmarks.worker import Contender, take_turns
+from benchmarks.worker import Contender, count_cpu_time, take_turns
 
 RUNTIMES = ("ONNX Runtime", "OpenVINO", "PyTorch")
 
@@ -97,16 +97,28 @@ def pretraining(arguments):
     yield "pre-training, real tokens/s", contenders
 
 
-def search(arguments):
+def _scifact(arguments):
     model = local("sentence-transformers/all-MiniLM-L6-v2")
-    work = {"model": model, "data_dir": f"{arguments.data_dir}/scifact"}
+    return {"model": model, "data_dir": f"{arguments.data_dir}/scifact"}
+
+
+def search(arguments):
+    work = _scifact(arguments)
     training = work | {"steps": arguments.steps, "batch_size": arguments.batch_size}
     contenders = {"ours": ours("ours.train_embedder", **training)}
     for compiled in (False, True)[: 1 + arguments.compile]:
         name = "sentence-transformers" + compiled * ", compiled"
         contenders[name] = peer(arguments, "embedder.train", **training, compiled=compiled)
     yield "training an embedder, pairs/s", contenders
-    contenders = {"ours": ours("ours.embed", **work)}
+
+
+def embedding(arguments):
+    work, folder = _scifact(arguments) | {"size": arguments.documents}, arguments.work_dir / "onnx"
+    folder.mkdir(exist_ok=True)
+    contenders = {
+        "ours": ours("ours.embed", **work),
+        "ONNX Runtime": peer(arguments, "serving.embed", **work, folder=str(folder), length=256),
+    }
     for size in (4, 32):
         name = f"sentence-transformers, batch {size}"
         contenders[name] = peer(arguments, "embedder.embed", **work, batch_size=size)
@@ -133,12 +145,12 @@ def _serving(arguments, export, flags, peers, texts=None):
     folder, model = arguments.work_dir, _classifier(arguments)
     work = {"task": arguments.serving_task, "data_dir": arguments.data_dir}
     work |= {"texts": texts, "rounds": arguments.rounds}
-    path = exported(model, folder / export, **flags)
+    path = exported(model, folder / export, **flags) if export else model
     contenders = {}
     for runtime, precision in peers:
         own = {"model": model, "runtime": runtime, "precision": precision, "folder": str(folder)}
         contenders[f"{runtime} {precision}"] = peer(arguments, "serving.serve", **work, **own)
-    if not (folder / "int8.onnx").exists():
+    if not all((folder / f"{precision}.onnx").exists() for _, precision in peers):
         take_turns(contenders, 0)  # Peers convert the model now, or it would count in their memory.
     return {"ours": ours("ours.serve", model=model, export=path, **work)} | contenders
 
@@ -185,6 +197,11 @@ def int8_file(arguments):
     yield f"int8 TFLite, {arguments.texts:,} at once, texts/s", _int8(arguments, arguments.texts)
 
 
+def float_file(arguments):
+    contenders = _serving(arguments, None, {}, [("ONNX Runtime", "float")], arguments.texts)
+    yield f"model folder, {arguments.texts:,} at once, texts/s", contenders
+
+
 def saved_model_file(arguments):
     peers = [("ONNX Runtime", "float")]
     contenders = _serving(arguments, "saved_model", {}, peers, arguments.texts)
@@ -216,9 +233,11 @@ PARTS = {
         keras_hub,
         pretraining,
         search,
+        embedding,
         requests,
         student,
         int8_file,
+        float_file,
         saved_model_file,
         tokenizing,
     )
@@ -243,6 +262,10 @@ def parse_arguments():
     parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES)
     parser.add_argument("--peer_precisions", nargs="+", default=["int8", "float"])
     parser.add_argument("--texts", type=int, default=5000)
+    parser.add_argument("--documents", type=int, default=256, help="Embedded in a round.")
+    parser.add_argument(
+        "--cpu_time", action="store_true", help="For a busy machine: count CPU time, on one core."
+    )
     return parser.parse_args()
 
 
@@ -256,6 +279,8 @@ def measure_peak(path):
 
 def main():
     arguments = parse_arguments()
+    if arguments.cpu_time:
+        count_cpu_time()
     arguments.work_dir.mkdir(parents=True, exist_ok=True)
     path = arguments.work_dir / "records.json"  # Parts add up over several calls.
     records = json.loads(path.read_text()) if path.exists() else {}

@@ -28,6 +28,12 @@ class Contender(NamedTuple):
     keywords: dict
 
 
+def count_cpu_time():
+    """From here on, contenders get one core, and other work's time on it is left out."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    os.environ.update(BENCHMARK_CPU_TIME="1", OMP_NUM_THREADS="1")
+
+
 def _start(contender):
     arguments = [contender.function, json.dumps(contender.keywords), str(time.time())]
     return subprocess.Popen(
@@ -63,12 +69,15 @@ def take_turns(contenders, rounds):
 
 def main(function, keywords, started):
     replies, started = os.fdopen(os.dup(1), "w"), float(started)
+    clock = time.time
+    if "BENCHMARK_CPU_TIME" in os.environ:
+        clock, started = time.process_time, 0.0
     os.dup2(2, 1)  # Whatever the contender prints stays out of the replies.
 
     def tick(count, **facts):
         nonlocal started
         record = {
-            "seconds": time.time() - started,
+            "seconds": clock() - started,
             "count": count,
             "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
             **facts,
@@ -76,7 +85,7 @@ def main(function, keywords, started):
         print(json.dumps(record), file=replies, flush=True)
         if not sys.stdin.readline():
             os._exit(0)
-        started = time.time()
+        started = clock()
 
     module, _, name = function.rpartition(".")
     if name in ("fine_tune", "pretrain"):

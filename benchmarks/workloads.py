@@ -79,7 +79,7 @@ def beir_pairs(data_dir):
     return [(queries[q], documents[d]) for q, d, _ in beir_judgements(data_dir, "train")]
 
 
-def embed(tick, encode, data_dir, size=256):
+def embed(tick, encode, data_dir, size):
     """Times `encode` from documents to vectors. Each round has documents of its own."""
     documents = itertools.cycle(beir_texts(f"{data_dir}/corpus.jsonl").values())
     while True:

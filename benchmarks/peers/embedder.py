@@ -47,9 +47,9 @@ def train(tick, model, data_dir, batch_size, steps, compiled=False):
     time_steps(tick, _Ranking(model), batches, steps, lambda _: batch_size, compiled)
 
 
-def embed(tick, model, data_dir, batch_size):
+def embed(tick, model, batch_size, **work):
     encode = functools.partial(st.SentenceTransformer(model).encode, batch_size=batch_size)
-    workloads.embed(tick, encode, data_dir)
+    workloads.embed(tick, encode, **work)
 
 
 def _fit(model, flags):
