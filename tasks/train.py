@@ -143,6 +143,7 @@ class _Command:
             page = self.cache.write_report(report, trained.source)
             print(report.summary, flush=True)
             self._write_sheets(trained)
+        selection.budget.warn_if_late()
         logging.info("The model is in %s, and its report in %s.", path, page)
         return model
 

@@ -22,7 +22,7 @@ from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Pipeline
 
 TRAINING_COST = 3.0  # Over that of answering the same text.
-SECONDS_A_MODEL = 12  # To build, trace and save one.
+_TRACES_A_MODEL = 4  # Building, training and saving a model, over tracing its prediction once.
 
 
 def flop_a_row(start: Checkpoint, rows: Sequence[Example]) -> float:
@@ -47,17 +47,19 @@ class Budget:
     test_rows: int = 0  # Of --eval_file.
     countdown: Countdown = dataclasses.field(default_factory=Countdown)
     speed: float = math.inf  # FLOP a second, once it is measured.
+    seconds_a_model: float = 12  # Whatever its rows. A slow or busy machine raises it.
 
     def measure(self, embedder: Pipeline, start: Checkpoint, rows: Sequence[Example]) -> None:
         rows = defaults.sample(rows, 32)
         texts = [f"{row.text} {row.text_pair or ''}" for row in rows]
         with first_look():
-            embedder.embed(texts[:2])
+            tracing = timeit.timeit(lambda: embedder.embed(texts[:2]), number=1)
             seconds = timeit.timeit(lambda: embedder.embed(texts), number=1)
         self.speed = flop_a_row(start, rows) * len(rows) / seconds
+        self.seconds_a_model = max(self.seconds_a_model, _TRACES_A_MODEL * tracing)
 
     def seconds(self, flop: float, models: int = 1) -> float:
-        return flop / self.speed + models * SECONDS_A_MODEL
+        return flop / self.speed + models * self.seconds_a_model
 
     def seconds_to_finish(self, a_row: float) -> float:
         """Saving and the report. Explaining the mistakes costs up to as much as the test."""
@@ -75,6 +77,11 @@ class Budget:
                 f"--time_limit is too short for any model of these rows. Pass --time_limit="
                 f"{minutes}m or more, or train on fewer rows."
             )
+
+    def warn_if_late(self) -> None:
+        if self.time_limit is not None and self.countdown.elapsed > 1.2 * self.time_limit:
+            message = "The run took %.0f s, which is over --time_limit. Was the machine busy?"
+            logging.warning(message, self.countdown.elapsed)
 
     def say(self, seconds: float, least: float | None = None) -> None:
         """`least` is what remains if fine-tuning is given up after its first fold."""

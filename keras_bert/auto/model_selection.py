@@ -11,7 +11,7 @@ from absl import logging
 
 from keras_bert.auto import defaults, starting_model
 from keras_bert.auto.bag_of_words import BagOfWords, TokenCounts, without_words
-from keras_bert.auto.budget import SECONDS_A_MODEL, Budget, flop_a_row
+from keras_bert.auto.budget import Budget, flop_a_row
 from keras_bert.auto.calibration import NEVER_CONFIDENT
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, OutOfFold, Selection, select
 from keras_bert.auto.defaults import Choices, Recipe
@@ -203,7 +203,8 @@ class ModelSelection:
         if budget.time_limit is not None:
             budget.require(seconds, a_row)
             spare = budget.spare_seconds(a_row) - seconds
-            budget.for_trials = (spare / (2 if self.recipe else 1) - SECONDS_A_MODEL) * budget.speed
+            spare = spare / (2 if self.recipe else 1) - budget.seconds_a_model
+            budget.for_trials = spare * budget.speed
         trials, flop = list[Trial](), 0.0
         for trial in self.trials if self.validation.split.is_representative else ():
             if flop + (more := flop_a_row(trial.sized, rows) * count) <= budget.for_trials:

@@ -92,8 +92,8 @@ def test_a_confidence_threshold_replaces_the_target(trained, model, folders):
     cases = {(x["in_scope"], max(x["scores"].values()) >= 0.7, x["confident"]) for x in results}
     assert cases >= {(True, True, True), (False, True, False), (False, False, False)}
     assert all(confident == (in_scope and is_sure) for in_scope, is_sure, confident in cases)
-    with pytest.raises(InputError, match="for a classifier"):
-        keras_bert.load(folders("tagging"), confidence_threshold=0.9)
+    with pytest.raises(InputError, match="is for labels"):
+        keras_bert.load(folders("embedding"), confidence_threshold=0.9)
 
 
 @pytest.mark.slow

@@ -105,7 +105,7 @@ def test_a_month_later_no_label_is_lost_and_no_learnt_row_is_tested(first, tmp_p
     pipeline = keras_bert.train(
         [rows(60)[::2], new], tmp_path, init_checkpoint=first[0], effort="quick"
     )
-    assert pipeline.labels == ["blame", "place", "praise"]
+    assert pipeline.labels == ["blame", "praise", "place"]
     assert "have no rows here: 'blame'" in caplog.text
     assert pipeline.report["eval_examples"] <= len(new)
     assert pipeline.evaluate(rows(30, tuple(TOPICS), seed=3))["eval_accuracy"] > 0.8
@@ -136,7 +136,8 @@ def test_run_classifier_keeps_known_rows_and_names_what_it_drops(first, tmp_path
         num_train_steps=1,
     )
     old, new = (keras_bert.BertClassifier.from_pretrained(x) for x in (first[0], tmp_path))
-    assert np.array_equal(old.head.dense.kernel[:, 1], new.head.dense.kernel[:, 1])
+    assert new.labels == ["praise", "place"]
+    assert np.array_equal(old.head.dense.kernel[:, 1], new.head.dense.kernel[:, 0])
     assert "will never answer them: blame" in caplog.text
     assert new.settings.confidence_threshold is None
 
