@@ -36,6 +36,7 @@ BOUNDS = {
     "float16": Likeness(0.02, 0.5),
     "bfloat16": Likeness(0.1, 0.25),
     "int8": Likeness(0.25, 0.25),
+    "int4": Likeness(0.5, 0.25),
 }
 # With the same arithmetic, two runs differ only where rounding breaks a tie.
 _SAME_ARITHMETIC = Likeness(0.001, 0.995)

@@ -86,8 +86,8 @@ FORMATS = {
             tflite.export_own,
             tflite.settings,
             is_folder=False,
-            quantizations=("none", "float16", "int8"),
-            flags=("signature", "tflite_length", "mediapipe"),
+            quantizations=("none", "float16", "int8", "int4"),
+            flags=("signature", "tflite_length", "mediapipe", "calibration_file"),
         ),
         ExportFormat("huggingface", _write_model_folder, _verify_weights),
         ExportFormat("google", _write_weights, _verify_weights),
@@ -109,8 +109,12 @@ def format_of(options: ExportOptions) -> ExportFormat:
             raise InputError(f"--{flag} needs --format={' or '.join(able)}.")
     if not options.trim_vocabulary_to:
         options.refuse(["trim_margin"], "without --trim_vocabulary_to")
-        if not options.check_file:
+        if not (options.check_file or options.calibration_file):
             options.refuse(TableOptions.names(), "without --check_file or --trim_vocabulary_to")
+    if options.quantize != "int4":
+        options.refuse(["calibration_file"], "without --quantize=int4")
+    elif options.mediapipe:
+        raise InputError("MediaPipe's runtime isn't known to read int4. Pass --quantize=int8.")
     if options.mediapipe:
         options.refuse(["signature"], "with --mediapipe, which has a signature of its own")
     if options.signature and options.trim_vocabulary_to:

@@ -46,7 +46,12 @@ class SavedModelOptions(GraphOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TFLiteOptions(GraphOptions):
-    quantize: Literal["none", "float16", "int8"] = option("none", "How TFLite stores its weights.")
+    quantize: Literal["none", "float16", "int8", "int4"] = option(
+        "none", "How TFLite stores its weights."
+    )
+    calibration_file: InputPath | None = option(
+        None, "Texts to fit int4's rounding to. The default is --trim_vocabulary_to."
+    )
     tflite_length: int | None = option(None, "Fix TFLite's inputs at [1, length].", low=5)
     mediapipe: bool = option(False, "Write the TFLite form that MediaPipe's TextClassifier loads.")
 
@@ -56,6 +61,7 @@ class ExportOptions(SavedModelOptions, TFLiteOptions):
     format: Literal["saved_model", "tflite", "huggingface", "google", "keras_hub"] | None = option(
         None, "What to write. The default is tflite for such an --output, and else saved_model."
     )
-    quantize: Literal["none", "bfloat16", "float16", "int8"] = option(  # type: ignore[assignment]
-        "none", "float16 or bfloat16 arithmetic in a SavedModel; float16 or int8 weights in TFLite."
+    quantize: Literal["none", "bfloat16", "float16", "int8", "int4"] = option(  # type: ignore[assignment]
+        "none",
+        "A SavedModel's arithmetic: float16 or bfloat16. TFLite's weights: float16, int8 or int4.",
     )

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import keras
 import numpy as np
@@ -22,7 +22,7 @@ from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.for_apps import files_for_apps
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 
-from . import check, float16, int8, mediapipe
+from . import check, float16, int4, int8, mediapipe
 from .options import ExportOptions
 from .own_model import OwnModel
 from .saved_model import signature, weights_of
@@ -68,7 +68,8 @@ def write(pipeline: Pipeline, path: str, options: ExportOptions) -> None:
         graphs["serving_token_ids"] = forward, specs
         # An older `lite` knows only the first signature, and so must refuse the file.
         stored["settings.json"] = json.dumps(pipeline.settings.to_dict(3), indent=2).encode()
-    content = _convert(pipeline.model, graphs, samples, options.quantize)
+    batches = int4.calibration_batches(pipeline, options) if options.quantize == "int4" else []
+    content = _convert(pipeline.model, graphs, samples, options.quantize, batches)
     stored |= files_for_apps(pipeline.tokenizer, keep_mask=pipeline.answers_with_tokens)
     if options.mediapipe:  # It maps its files straight from the disk, so they stay uncompressed.
         _save(path, mediapipe.with_metadata(content), stored, zipfile.ZIP_STORED)
@@ -136,10 +137,16 @@ def _convert(
     graphs: Graphs,
     samples: Iterable[Tensors],
     quantize: str,
+    batches: Sequence[Tensors] = (),
 ) -> bytes:
-    """`samples` are inputs of the last of `graphs`."""
+    """`samples` and int4's calibration `batches` are inputs of the last of `graphs`."""
     forward, _ = [*graphs.values()][-1]
-    with int8.prepared(model, forward, samples) if quantize == "int8" else contextlib.nullcontext():
+    prepared: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if quantize == "int8":
+        prepared = int8.prepared(model, forward, samples)
+    elif quantize == "int4":
+        prepared = int4.prepared(model, forward, samples, batches)
+    with prepared:
         functions = [signature(*graph, name) for name, graph in graphs.items()]
     converter = tf.lite.TFLiteConverter.from_concrete_functions(functions, weights_of(model))
     if quantize != "none":
@@ -148,7 +155,8 @@ def _convert(
     if quantize == "float16":
         converter.target_spec.supported_types = [tf.float16]
     with silenced():
-        return converter.convert()
+        content = converter.convert()
+    return int4.packed(content) if quantize == "int4" else content
 
 
 def _save(
