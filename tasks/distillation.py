@@ -5,6 +5,7 @@ import functools
 import hashlib
 import statistics
 import timeit
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,21 +20,25 @@ from keras_bert.auto.defaults import Choices
 from keras_bert.auto.run_cache import RunCache, examples_digest
 from keras_bert.auto.starting_model import without_head
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.tables.table import listing
 from keras_bert.distill import students
+from keras_bert.distill.budget import Budget
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import findings, make_report
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.quiet import first_look
+from keras_bert.pipelines.loading import pipeline_of
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.job import fingerprint, learnt_by
 from keras_bert.task_specs.spec import Dataset, explainer, predict_rows, spec_of
 
+from .distillation_budget import BudgetedStudent, Start
 from .options.training import DistillOptions
 from .starting_point import stored_checkpoint
 
@@ -45,6 +50,10 @@ _TIMED_TEXTS = 20
 # score of the teacher, it is so under this agreement.
 _WIDEST_GAP, _LEAST_AGREEMENT = 0.05, 0.75
 _MOST_ERROR = 1.5  # Times the teacher's.
+_OF_A_CHECKPOINT = ("bert_config_file", "vocab_file", "do_lower_case")
+
+# It takes a test of whether a model is far below the teacher.
+_Advise = Callable[[Callable[[Checkpoint], bool]], str | None]
 
 
 @keywords(DistillOptions)
@@ -81,15 +90,42 @@ class _Command:
             if absent := [x for x, count in zip(model.labels, counts, strict=True) if not count]:
                 message = "No row has the label %s, so the student will hardly learn it. Add some."
                 logging.warning(message, listing(absent))
-        name, layers = students.choose(self.choices, self.teacher, self.rows)
-        stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
-        self.of_teacher, self.of_start = LearntRows.of(options.teacher), learnt_by(stored)
+        budget = Budget(options.max_size_mb, options.max_latency_ms)
+        if budget:
+            name, layers = students.choose_to_prune(self.choices, self.teacher, self.rows), None
+        else:
+            name, layers = students.choose(self.choices, self.teacher, self.rows)
+        self.of_teacher = self.of_start = LearntRows.of(options.teacher)
+        prunes_teacher = bool(budget) and self._is_teacher(name)
+        if prunes_teacher:
+            options.refuse(_OF_A_CHECKPOINT, "where the teacher itself is pruned")
+            start = students.teacher_as_student(self.teacher, name)
+        else:
+            stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
+            self.of_start, start = learnt_by(stored), self._student(without_head(stored), layers)
         self.held, self.taught = self._split()
         if spec.spans:
             span_calibration.check_precision(self._held_out(), options.target_precision)
         else:
             check_precision(spec.link, options.target_precision, len(self.held))
-        self.source, self.start = name, self._student(without_head(stored), layers)
+        self.source, self.start = name, self._with_inputs(start, self.choices)
+        self.budgeted = BudgetedStudent(budget, self._starts(prunes_teacher)) if budget else None
+
+    def _is_teacher(self, name: str) -> bool:
+        """An export has no weights to prune."""
+        is_same = name == self.options.teacher or files.is_same(name, self.options.teacher)
+        return is_same and self.teacher.graph.model is not None
+
+    def _starts(self, is_teacher: bool) -> list[Start]:
+        """A larger teacher comes second, for a budget that the default student leaves unused."""
+        options, teacher = self.options, self.teacher
+        starts = [Start(self.start, teacher, options, self.rows, is_teacher=is_teacher)]
+        if self._is_teacher(options.teacher) and not (is_teacher or options.init_checkpoint):
+            with first_look():
+                own = students.teacher_as_student(teacher, options.teacher)
+                own = self._with_inputs(own, Choices(options.effort, vars(options)))
+            starts.append(Start(own, teacher, options, self.rows, is_teacher=True))
+        return starts
 
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
         """Holds out a tenth: labelled rows, and if there are enough, new to both models."""
@@ -112,9 +148,12 @@ class _Command:
         teacher = self.teacher
         if teacher.points_at_words:
             students.check_alignment(teacher, encoder, self.rows)
-        start = teacher.student(students.lowest_layers(encoder, layers) if layers else encoder)
+        return teacher.student(students.lowest_layers(encoder, layers) if layers else encoder)
+
+    def _with_inputs(self, start: Checkpoint, choices: Choices) -> Checkpoint:
+        teacher = self.teacher
         length = min(teacher.graph.max_length, start.config.max_length)
-        length = self.choices.flag("max_seq_length", length, "both models read so many tokens")
+        length = choices.flag("max_seq_length", length, "both models read so many tokens")
         settings = start.settings.replace(max_seq_length=length)
         if teacher.model.pairs is None:
             settings = settings.replace(pairs=self.rows[0].text_pair is not None)
@@ -129,17 +168,24 @@ class _Command:
             "model": fingerprint(self.start),
             "training data": examples_digest([*self.rows, *off_topic]),
             **options.decisive_flags(),
+            **(self.budgeted.budget.flags if self.budgeted else {}),
         }
         learnt = (self.of_teacher | self.of_start).with_rows(self.keys[x] for x in self.taught)
         learnt = learnt.with_rows(map(self.spec.key, off_topic))
         with self.cache.claimed(identity, self.start) as is_open:
+            advise = None
             if is_open:
                 taught, held = ([self.rows[x] for x in rows] for rows in (self.taught, self.held))
                 seed, target = options.random_seed, options.target_precision
-                made = students.off_topic_rows(teacher, self.start, taught, self.choices, seed)
-                student = students.teach(
-                    teacher, self.start, taught, [*made, *off_topic], self.cache, self.choices, seed
+                plan = self.budgeted and self.budgeted.plan(self.cache, self.choices)
+                start = plan.start.model if plan else self.start
+                self.source = start.source if plan and plan.start.is_teacher else self.source
+                made = students.off_topic_rows(teacher, start, taught, self.choices, seed)
+                targets = students.TeacherTargets(
+                    teacher, start, taught, [*made, *off_topic], self.cache, self.choices, seed
                 )
+                student = plan.teach(targets) if plan else targets.teach("student", start)
+                student = targets.finished(student)
                 target = teacher.settings.target_precision if target is None else target
                 has_target = target is not None or teacher.settings.target_recall is not None
                 if has_target and self.of_teacher.holds(map(self.spec.key, held)).any():
@@ -156,9 +202,12 @@ class _Command:
                 examples = [*made[: max(len(off_topic), 1000)], *off_topic]
                 student = students.with_scope(teacher, student, taught, held, examples)
                 self.cache.publish(student, learnt)
-            return self._compare(learnt, writes_report=is_open)
+                advise = plan and functools.partial(plan.advice, targets)
+            return self._compare(learnt, is_open, advise)
 
-    def _compare(self, learnt: LearntRows, writes_report: bool) -> dict[str, Any]:
+    def _compare(
+        self, learnt: LearntRows, writes_report: bool, advise: _Advise | None
+    ) -> dict[str, Any]:
         path, held = self.cache.folder.path, [self.rows[row] for row in self.held]
         models = {"teacher": self.teacher.model, "student": load(path)}
         figures: dict[str, Any] = {}
@@ -176,7 +225,7 @@ class _Command:
                 seconds = statistics.median(timeit.timeit(call, number=1) for call in calls)
                 figures[name] = {"size_mb": _size(model) / 1e6, "latency_ms": 1000 * seconds}
         figures["agreement"] = self.spec.agreement_of(*answers)
-        is_far = figures["agreement"] < _LEAST_AGREEMENT
+        is_far, fair_score = figures["agreement"] < _LEAST_AGREEMENT, None
 
         if data:
             scored = {x: data.evaluate(models[x]) for x in (models if is_fair else ["student"])}
@@ -184,19 +233,29 @@ class _Command:
                 figures[name] |= {"main_score": next(iter(results.metrics))}
                 figures[name] |= {"score": results.main.value}
             if is_fair and (self.dev or self.of_teacher.is_complete):
-                is_far = _is_far_below(scored["student"], scored["teacher"])
+                is_far = _is_far_below(scored["student"], fair_score := scored["teacher"])
             if writes_report:
                 self._write_report(models["student"], data, scored, learnt)
             else:
                 logging.info(
                     "Its report stays as it was. For a new one, use `keras-bert evaluate`."
                 )
+        if self.budgeted:
+            figures["export"] = self.budgeted.measure(read_checkpoint(path))._asdict()
         _show(figures)
+
+        @first_look()
+        def is_far_too(other: Checkpoint) -> bool:
+            model = pipeline_of(students.calibrated(self.teacher, other, held, None))
+            if data and fair_score:
+                return _is_far_below(data.evaluate(model), fair_score)
+            return self.spec.agreement_of(answers[0], predict_rows(model, rows)) < _LEAST_AGREEMENT
+
         if is_far:
-            logging.warning(
-                "The student is far below its teacher. Give it more texts, pass --effort=thorough, "
-                "or name a larger one with --init_checkpoint."
-            )
+            usual = "Give it more texts, pass --effort=thorough, or name a larger one with "
+            usual += "--init_checkpoint" + " and raise the budget" * bool(self.budgeted) + "."
+            advice = advise and advise(is_far_too)
+            logging.warning("The student is far below its teacher. %s", advice or usual)
         logging.info("The student is in %s. For the smallest file, export it as int8.", path)
         return figures
 
@@ -285,4 +344,7 @@ def _show(figures: dict[str, Any]) -> None:
         score = f"{one['score']:.4g}" if "score" in one else missing
         costs = f"{one['size_mb']:.1f} MB", f"{one['latency_ms']:.1f} ms"
         table.add_row(name, score, agreement, *costs)
+    if cost := figures.get("export"):
+        costs = f"{cost['size_mb']:.2f} MB", f"{cost['latency_ms']:.2f} ms"
+        table.add_row("as int8, trimmed", "", "", *costs)
     rich.print(table)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from absl import logging
@@ -34,7 +35,7 @@ from keras_bert.task_specs.spec import (
 )
 from keras_bert.text.tensors import Tensors
 from keras_bert.text.tokenizer import BertTokenizer
-from keras_bert.training.objectives.distillation import Distillation
+from keras_bert.training.objectives.distillation import Distillation, LayerwiseDistillation
 
 _TINY = "google/bert_uncased_L-2_H-128_A-2"
 # Each student's layers and width.
@@ -44,6 +45,7 @@ _SHAPES = {
     MINILM: (6, 384),
     _TINY: (2, 128),
 }
+_OF_THE_HEAD = ("head_reads_embedding", "pooling", "dense", "normalize", "truncate_dim")
 _LEAST_ALIGNED = 0.8
 _MOST_MADE_OF_ONE = 50
 _OFF_TOPIC_SHARE, _MOST_OFF_TOPIC = 0.2, 20_000  # Beside the other texts.
@@ -58,11 +60,7 @@ def choose(choices: Choices, teacher: Teacher, rows: Sequence[Example]) -> tuple
     if not name:
         config = getattr(teacher.graph.model, "config", None)  # An export is taken to be base.
         half = _cost(*((config.num_hidden_layers, config.hidden_size) if config else (12, 768))) / 2
-        names, why = [MINILM, _TINY], "it reads English"
-        if not defaults.is_english(rows):
-            names, why = [MULTILINGUAL_MINILM], "it reads many languages"
-        elif teacher.needs_capitals and not teacher.graph.vocabulary.lowercase:
-            names, why = [DISTILROBERTA, *names], "it suits a cased teacher"
+        names, why = _suited(teacher, rows)
         name = next((x for x in names if _cost(*_SHAPES[x]) <= half), names[-1])
         if _cost(*_SHAPES[name]) > half:
             layers = max(int(half / _cost(1, _SHAPES[name][1])), 2)
@@ -75,6 +73,32 @@ def choose(choices: Choices, teacher: Teacher, rows: Sequence[Example]) -> tuple
     if layers or choices.flags["num_hidden_layers"]:
         layers = choices.flag("num_hidden_layers", layers, "more would hardly be faster")
     return name, layers
+
+
+def choose_to_prune(choices: Choices, teacher: Teacher, rows: Sequence[Example]) -> str:
+    """Returns the largest student for the language, or the teacher if that is no larger."""
+    name, why = choices.flags["init_checkpoint"], ""
+    if not name:
+        (name, *_), why = _suited(teacher, rows)
+        config = getattr(teacher.graph.model, "config", None)
+        if config and _cost(config.num_hidden_layers, config.hidden_size) <= _cost(*_SHAPES[name]):
+            name, why = choices.flags["teacher"], "the teacher is small enough to be pruned itself"
+    return choices.flag("init_checkpoint", name, why)
+
+
+def _suited(teacher: Teacher, rows: Sequence[Example]) -> tuple[list[str], str]:
+    if not defaults.is_english(rows):
+        return [MULTILINGUAL_MINILM], "it reads many languages"
+    if teacher.needs_capitals and not teacher.graph.vocabulary.lowercase:
+        return [DISTILROBERTA, MINILM, _TINY], "it suits a cased teacher"
+    return [MINILM, _TINY], "it reads English"
+
+
+def teacher_as_student(teacher: Teacher, source: str) -> Checkpoint:
+    """Returns the teacher with a student's settings, but for those that its weights rest on."""
+    model = teacher.graph.model.to_checkpoint().replace(source=source)
+    own = {name: getattr(teacher.settings, name) for name in _OF_THE_HEAD}
+    return model.replace(settings=teacher.student(model).settings.replace(**own))
 
 
 def _cost(layers: int, width: int) -> int:
@@ -112,12 +136,12 @@ def _known_words(tokenizer: BertTokenizer, texts: Sequence[str]) -> set[tuple[in
     return set(zip(rows.numpy().tolist(), starts.numpy().tolist(), strict=True))
 
 
-def _recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
+def _recipe(choices: Choices, start: Checkpoint, rows: int, is_pruned: bool) -> Recipe:
     """A teacher's answers can't be learnt by heart to any harm, so longer is only better."""
     size = choices.flag(
         "train_batch_size", 64 if rows > 20_000 else 32, f"there are {rows:,} texts"
     )
-    least = 8 if start.config.hidden_size < 256 else 2
+    least = 8 if start.config.hidden_size < 256 else 4 if is_pruned else 2
     epochs = min(max(least, 500 * size / rows), 30) * choices.by_effort(0.5, 1, 1.5)
     return defaults.finish_recipe(choices, start.config, math.ceil(epochs), size, boost=2)
 
@@ -128,50 +152,85 @@ def _wanted_texts(choices: Choices, start: Checkpoint, given: Sequence[Example])
     return max(min(fitting, _MOST_MADE_OF_ONE * len(given)), len(given))
 
 
-def teach(
-    teacher: Teacher,
-    start: Checkpoint,
-    given: list[Example],
-    off_topic: Sequence[Example],
-    cache: RunCache,
-    choices: Choices,
-    seed: int,
-) -> Checkpoint:
-    """Augments the rows, asks the teacher about them once, and trains the student on that.
+class Parent(NamedTuple):
+    """The model that a student was pruned from, and the layers and hidden units that it kept."""
 
-    For rows that are `off_topic`, it learns to favour no class (Hendrycks et al. 2019).
+    model: Checkpoint
+    layers: np.ndarray
+    width: np.ndarray
+
+
+class TeacherTargets:
+    """Augments the rows and asks the teacher about them once, for any number of students.
+
+    For rows that are `off_topic`, a student learns to favour no class (Hendrycks et al. 2019).
     """
-    wanted = _wanted_texts(choices, start, given)
-    count = choices.flag("num_texts", wanted, f"{len(given):,} texts are given to learn from")
-    more = augmentation.augment(given, count - len(given), seed, keeps_second=teacher.keeps_second)
-    rows = teacher.rephrased(given + more)
-    recipe = _recipe(choices, start, len(rows))
 
-    chunks, answers = list(in_chunks(rows, lambda row: (row.text, row.text_pair))), []
-    with progress_bar("Asking the teacher", len(rows)) as advance:
-        for number, chunk in enumerate(chunks):
-            answers.append(cache.arrays(f"answers_{number}", functools.partial(teacher.ask, chunk)))
-            advance(len(chunk))
-    for chunk in in_chunks(off_topic, lambda row: (row.text, row.text_pair)):
-        count = len(teacher.settings.labels)
-        chunks.append(chunk)
-        answers.append({"targets": np.full((len(chunk), count), 1 / count, np.float32)})
-    back = None
-    if (link := spec_of(teacher.settings).link) and not link.gives_probabilities:
-        back = Calibration.unstandardizing(link, np.concatenate([x["targets"] for x in answers]))
-        answers = [{"targets": back.inverse().logits(x["targets"])} for x in answers]
+    def __init__(
+        self,
+        teacher: Teacher,
+        start: Checkpoint,
+        given: list[Example],
+        off_topic: Sequence[Example],
+        cache: RunCache,
+        choices: Choices,
+        seed: int,
+    ) -> None:
+        wanted = _wanted_texts(choices, start, given)
+        count = choices.flag("num_texts", wanted, f"{len(given):,} texts are given to learn from")
+        more = augmentation.augment(
+            given, count - len(given), seed, keeps_second=teacher.keeps_second
+        )
+        self.rows = rows = teacher.rephrased(given + more)
 
-    def with_targets(student: Pipeline) -> Iterator[tuple[Tensors, Batch]]:
-        for chunk, answered in zip(chunks, answers, strict=True):
-            for part, _, prepared in student.prepared_chunks(student.tensors_of(chunk)):
-                yield prepared.inputs, teacher.targets(answered, part.start, prepared)
+        chunks, answers = list(in_chunks(rows, lambda row: (row.text, row.text_pair))), []
+        with progress_bar("Asking the teacher", len(rows)) as advance:
+            for number, chunk in enumerate(chunks):
+                ask = functools.partial(teacher.ask, chunk)
+                answers.append(cache.arrays(f"answers_{number}", ask))
+                advance(len(chunk))
+        for chunk in in_chunks(off_topic, lambda row: (row.text, row.text_pair)):
+            count = len(teacher.settings.labels)
+            chunks.append(chunk)
+            answers.append({"targets": np.full((len(chunk), count), 1 / count, np.float32)})
+        back = None
+        if (link := spec_of(teacher.settings).link) and not link.gives_probabilities:
+            numbers = np.concatenate([x["targets"] for x in answers])
+            back = Calibration.unstandardizing(link, numbers)
+            answers = [{"targets": back.inverse().logits(x["targets"])} for x in answers]
+        self._teacher, self._cache, self._choices = teacher, cache, choices
+        self._chunks, self._answers, self._back = chunks, answers, back
 
-    def prepare(student: Pipeline) -> tuple[Distillation, Examples]:
-        objective = Distillation(student.model, type(teacher).loss)
-        return objective, job.compacted(student, with_targets(student))
+    def teach(self, name: str, start: Checkpoint, parent: Parent | None = None) -> Checkpoint:
+        """Trains a student, which is then to be `finished`. `name` is its place in the cache."""
+        teacher, distance = self._teacher, type(self._teacher).loss
 
-    student = teacher.finished(cache.fine_tuned("student", start, recipe, prepare))
-    return back.applied_to(student) if back else student
+        def with_targets(student: Pipeline) -> Iterator[tuple[Tensors, Batch]]:
+            for chunk, answered in zip(self._chunks, self._answers, strict=True):
+                for part, _, prepared in student.prepared_chunks(student.tensors_of(chunk)):
+                    targets = teacher.targets(answered, part.start, prepared)
+                    if parent:
+                        targets["token_weights"] = np.asarray(prepared.inputs["padding_mask"], "i1")
+                    yield prepared.inputs, targets
+
+        def prepare(student: Pipeline) -> tuple[Distillation, Examples]:
+            model, data = student.model, job.compacted(student, with_targets(student))
+            if not parent:
+                return Distillation(model, distance), data
+            with model.distribute_strategy.scope():
+                whole = student.trained_model(parent.model, dtype=model.dtype_policy)
+            return LayerwiseDistillation(model, distance, whole, parent.layers, parent.width), data
+
+        recipe = _recipe(self._choices, start, len(self.rows), is_pruned=bool(parent))
+        return self._cache.fine_tuned(name, start, recipe, prepare)
+
+    def standardized(self, trained: Checkpoint) -> Checkpoint:
+        """Puts a model that gives the teacher's numbers on the scale that students learn them."""
+        return self._back.inverse().applied_to(trained) if self._back else trained
+
+    def finished(self, student: Checkpoint) -> Checkpoint:
+        student = self._teacher.finished(student)
+        return self._back.applied_to(student) if self._back else student
 
 
 def off_topic_rows(
