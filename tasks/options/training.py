@@ -289,3 +289,13 @@ class DistillOptions(AutomaticOptions):
         None, "Augment the texts until the teacher has this many to label.", low=0
     )
     num_hidden_layers: int | None = option(None, "Keep only the student's lowest layers.", low=1)
+    max_size_mb: float | None = option(
+        None, "Prune the student until its int8, trimmed export is at most this large.", low=0
+    )
+    max_latency_ms: float | None = option(
+        None, "Prune it until that export answers a text in this time, on one core here.", low=0
+    )
+
+    def check_flags(self) -> None:
+        if self.changed(["max_size_mb", "max_latency_ms"]):
+            self.refuse(["num_hidden_layers"], "beside a budget, which chooses the layers")

@@ -186,7 +186,7 @@ def test_a_command_names_the_columns_that_it_does_not_read(
     flags, expected, (_, rows) = {}, [], usual_input(command)
     for flag in table_flags(command):
         table = OTHER_TABLES.get(flag) or OTHER_TABLES.get((command, flag), rows)
-        if flag != "trim_vocabulary_to":  # It reads every column, as the next test shows.
+        if flag not in ("trim_vocabulary_to", "calibration_file"):  # These read every column.
             flags[flag], endings = with_more_columns(tmp_path / f"{flag}{extension}", table, flag)
             expected += [flag + ending for ending in endings]
     stop_before_training(lambda: all(name in warnings() for name in expected))

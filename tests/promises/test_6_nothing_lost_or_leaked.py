@@ -84,7 +84,7 @@ def test_an_input_is_refused_as_the_output_even_with_overwrite(
     if source.is_dir() and not commands.writes_a_folder(command):
         target = max(contents(copy), key=lambda path: (len(path.parts), path.stat().st_size))
     if source.is_file() and command == "export":
-        flags |= {"format": "tflite"}
+        flags |= {"format": "tflite", "quantize": "int4"}
     flags |= {name: copy, commands.output_flag(command): target, "overwrite": True}
 
     monkeypatch.chdir(workspace)
