@@ -154,7 +154,9 @@ def _convert(
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if quantize == "float16":
         converter.target_spec.supported_types = [tf.float16]
-    with silenced():
+    logger = logging.get_absl_logger()
+    with silenced(), contextlib.ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)  # The converter leaves it at WARNING.
         content = converter.convert()
     return int4.packed(content) if quantize == "int4" else content
 

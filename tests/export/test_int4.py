@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from absl import logging
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
@@ -24,13 +25,15 @@ def kernel_types(path):
     ]
 
 
-def test_the_file_shrinks_and_a_layer_that_the_outputs_hang_on_stays_in_int8(tmp_path):
+def test_the_file_shrinks_and_a_layer_that_the_outputs_hang_on_stays_in_int8(tmp_path, caplog):
+    caplog.set_level("INFO", "absl")
     model = support.tiny_model(**WIDE, vocab_size=2000)
     for block, factor in zip(model.blocks, (20, 0.1), strict=True):
         block.output_dense.kernel.assign(block.output_dense.kernel * factor)
     texts = support.write_csv(tmp_path / "a.csv", ["text", "label"], support.reviews(40))
     path, tokenizer = tmp_path / "model.tflite", keras_bert.BertTokenizer(support.TOKENS)
     report = to_tflite(model, path, tokenizer=tokenizer, quantize="int4", calibration_file=texts)
+    assert logging.get_absl_logger().isEnabledFor(20)  # `distill` has more to say after exporting.
     types = kernel_types(path)
     assert [types[x] for x in (2, 6, 7)] == ["INT8", "INT4", "INT4"]  # Feed-forward layers.
     assert 0 < report.error < 0.15
