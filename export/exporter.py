@@ -100,7 +100,7 @@ def _export(
 
     named = _read(model, tokenizer, options.model)
     if options.signature:
-        warn_of_missing_outputs(named.source)
+        warn_of_missing_outputs(named.source, options.signature)
     checkpoint = _with_changes(named, chosen, options)
     original = _source_settings(named, checkpoint.settings, options)
     is_altered = bool(options.trim_vocabulary_to) or original != checkpoint.settings

@@ -45,8 +45,10 @@ CONVENTIONS = {
 }
 
 
-def warn_of_missing_outputs(folder: str) -> None:
-    """With these keys in its config, a SavedModel of `transformers` had further outputs."""
+def warn_of_missing_outputs(folder: str, library: str) -> None:
+    """Names the outputs that the old SavedModel had and this one lacks."""
+    if library == "tf_hub" and folder.endswith("saved_model.pb"):
+        logging.warning("The export has no encoder_outputs, so a client that reads them fails.")
     config = model_files.json_object(folder, "config.json")
     for name in ("hidden_states", "attentions"):
         if config.get(f"output_{name}"):

@@ -49,7 +49,11 @@ class _TakesTexts(BaseEstimator):
         table = np.asarray(X, object)
         if table.ndim not in (1, 2) or table.shape[1:] not in ((), (1,), (2,)):
             raise InputError(f"X has the shape {table.shape}. Pass one column of texts, or two.")
-        columns = table.reshape(len(table), -1).T.tolist()
+        columns = (table if table.ndim == 2 else table[:, None]).T.tolist()
+        if is_fitting:
+            self.n_features_in_ = len(columns)
+        elif len(columns) != self.n_features_in_:
+            raise InputError(f"X has {len(columns)} columns, and had {self.n_features_in_} in fit.")
         if others := [x for column in columns for x in column if not isinstance(x, str)]:
             raise InputError(
                 f'X holds {others[0]!r:.40}, which is no text. Use "" for a missing one.'
@@ -117,6 +121,7 @@ class TextClassifier(ClassifierMixin, _Trained):
         """Labels that only `init_checkpoint` has are left out, so each row still sums to 1."""
         results = self._results(X)
         scores = np.array([[x["scores"].get(name, 0) for name in self._names] for x in results])
+        scores = scores.reshape(len(results), len(self._names))
         return scores if self._is_multi_label else scores / scores.sum(axis=1, keepdims=True)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -153,3 +158,8 @@ class TextEmbedder(TransformerMixin, _TakesTexts):
         """The vectors of two columns stand side by side."""
         check_is_fitted(self)
         return np.hstack([self.pipeline_.embed(x, prompt=self.prompt) for x in self._columns(X)])
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        check_is_fitted(self)
+        count = self.n_features_in_ * self.pipeline_.embed([], prompt="").shape[1]
+        return np.array([f"embedding_{index}" for index in range(count)], object)

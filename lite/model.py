@@ -4,7 +4,7 @@ import itertools
 import logging
 import numbers
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -151,7 +151,7 @@ def as_texts(texts: Any, count: int | None = None) -> list[str]:
     return [_as_text(text, index) for index, text in enumerate(texts)]
 
 
-def joined_columns(rows: Any, columns: Iterable[str]) -> Any:
+def joined_columns(rows: Any, columns: Collection[str]) -> Any:
     """Makes one text of each row of a table, a dict of columns or a list of dicts.
 
     Plain texts pass as they are, and so does anything for a model that has no such `columns`.
@@ -159,6 +159,8 @@ def joined_columns(rows: Any, columns: Iterable[str]) -> Any:
     >>> joined_columns([{"subject": "Hi", "body": None}], ["subject", "body"])
     ['Hi\\n']
     """
+    if columns and hasattr(rows, "to_dict") and set(columns) & set(getattr(rows, "index", ())):
+        rows = rows.to_dict()  # A pandas Series that is one row of a table.
     has_rows = isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping)
     is_table = isinstance(rows, Mapping) or hasattr(rows, "columns")
     if not (names := list(columns)) or not (has_rows or is_table):
@@ -167,11 +169,17 @@ def joined_columns(rows: Any, columns: Iterable[str]) -> Any:
         cells = [[row[x] for row in rows] if has_rows else _as_list(rows[x]) for x in names]
     except (KeyError, TypeError):
         raise InputError(f"This model's rows need {' and '.join(map(repr, names))}.") from None
-    # An empty cell is None, or in pandas a NaN or NA, which print like this.
-    texts = (["" if repr(x) in ("None", "nan", "<NA>") else x for x in part] for part in cells)
+    texts = (list(map(_cell_text, part)) for part in cells)
     if len(set(map(len, cells))) > 1:
         raise InputError(f"The columns {' and '.join(map(repr, names))} differ in length.")
     return list(map(COLUMN_SEPARATOR.join, zip(*map(as_texts, texts), strict=True)))
+
+
+def _cell_text(cell: Any) -> Any:
+    """Reads an empty cell and a number as a CSV file would give them."""
+    if repr(cell) in ("None", "<NA>") or cell != cell:
+        return ""
+    return str(cell).removesuffix(".0") if isinstance(cell, numbers.Real) else cell
 
 
 def _as_list(texts: Any) -> list[Any]:

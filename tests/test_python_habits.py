@@ -105,6 +105,10 @@ def test_an_estimator_refuses_other_columns_than_it_was_fitted_on(folders):
     assert embedder.feature_names_in_.tolist() == ["subject", "body"]
     with pytest.raises(ValueError, match="feature names"):
         embedder.transform(frame[["body", "subject"]])
+    vectors = embedder.set_output(transform="pandas").transform(frame[:0])
+    assert vectors.shape == (0, 2 * embedder.pipeline_.model.width)
+    with pytest.raises(InputError, match="X has 2 columns, and had 1"):
+        embedder.fit(["good"]).transform([["good", "bad"]])
 
 
 def test_predict_table_returns_the_kind_of_table_that_it_got(pipelines):

@@ -374,7 +374,8 @@ class ModelSelection:
                 self._note_schedule(recipe, schedule, model)
                 recipe = dataclasses.replace(recipe, num_train_epochs=schedule.epochs)
                 return dataclasses.replace(tuning, recipe=recipe), schedule.folds
-        why = "it would take too long. For it, pass --effort=thorough or a longer --time_limit"
+        fix = "a longer --time_limit, or none" if self.budget.time_limit else "--effort=thorough"
+        why = f"it would take too long. For it, pass {fix}"
         self.choices.note("Fine-tuning", "left out", why)
         return None
 

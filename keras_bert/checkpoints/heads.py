@@ -61,6 +61,8 @@ def for_head(checkpoint: Checkpoint, task: str, labels: tuple[str, ...]) -> Chec
         return _without_head(checkpoint, task)
     if dropped:
         message = "The new model drops %d labels of %s, and will never answer them: %s."
+        if tuple(stored[: len(stored) - len(dropped)]) != labels[: len(stored) - len(dropped)]:
+            message += " The others move, so a client that reads logits by position must change."
         logging.warning(message, len(dropped), source, ", ".join(dropped))
     if new:
         logging.info("The head of %s keeps its rows, and gains %s.", source, ", ".join(new))

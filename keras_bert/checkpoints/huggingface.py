@@ -4,6 +4,7 @@ Each key that `transformers` stores about a model is followed, or refused by nam
 the sizes, and `text/` the tokenizer's keys.
 """
 
+import json
 import os
 import sys
 from collections.abc import Mapping
@@ -22,8 +23,9 @@ from keras_bert.errors import InputError
 from keras_bert.families import Family, bert
 from keras_bert.io import files, model_files, outputs, presets
 from keras_bert.io.text_files import read_json, write_json
+from keras_bert.text.hugging_face.writing import to_bytes
 
-CONFIG = "config.json"
+CONFIG, _TOKENIZER = "config.json", "tokenizer_config.json"
 
 _KEYS_OF_A_MODEL = {"model_type", "hidden_size", "registered_name"}
 # The tasks whose heads `transformers` describes with `id2label`.
@@ -173,6 +175,9 @@ def write(checkpoint: Checkpoint, folder: files.Path) -> None:
     if (vocabulary := checkpoint.vocabulary) is not None:
         most = min(checkpoint.config.max_length, vocabulary.max_length or sys.maxsize)
         contents |= vocabulary.to_files(max_length=checkpoint.settings.max_seq_length or most)
+        if "segments" not in family.encoder:  # The model's class would refuse them.
+            inputs = {"model_input_names": ["input_ids", "attention_mask"]}
+            contents[_TOKENIZER] = to_bytes(json.loads(contents[_TOKENIZER]) | inputs, indent=2)
     keys = model_files.json_object(folder, CONFIG).keys()
     if files.exists(files.join(folder, CONFIG)) and not keys & _KEYS_OF_A_MODEL:
         outputs.refuse_foreign(os.fspath(folder), [CONFIG])

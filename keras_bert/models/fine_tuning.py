@@ -57,7 +57,10 @@ class BertClassifier(SequenceModel):
         if problem_type not in get_args(ProblemType):
             raise InputError(f"problem_type is not one of {', '.join(get_args(ProblemType))}.")
         if problem_type == "regression" and len(names) > 1:
-            raise InputError(f"A regression model has one output, not {len(names)}.")
+            raise InputError(
+                f"A regression model has one output here, not {len(names)}. Train a model for each "
+                "number, or get this one's vectors with --task=embedding."
+            )
         self.settings = self.settings.replace(labels=names, problem_type=problem_type, pairs=pairs)
         self.head = self._linear_head(len(names), "head")
         self.scope = self.words = None

@@ -58,7 +58,7 @@ def test_a_head_that_is_not_applied_is_named(folders, tmp_path, caplog):
 
 def test_outputs_that_a_signature_lacks_are_named(folder, caplog):
     change(folder / "config.json", output_hidden_states=True)
-    warn_of_missing_outputs(str(folder))
+    warn_of_missing_outputs(str(folder), "transformers")
     assert "The export has no hidden_states" in caplog.text
 
 
@@ -79,3 +79,8 @@ def test_fine_tuning_keeps_each_label_at_its_output(folder, command, tmp_path):
     options = {"eval_file": rows, "num_train_epochs": 1}
     run(train_file=rows, init_checkpoint=folder, output_dir=tmp_path / "out", **options)
     assert keras_bert.load(tmp_path / "out").labels == [*names, "a"]
+
+
+def test_a_family_with_no_segments_gets_a_tokenizer_that_gives_none(folders):
+    with open(f"{folders(model_type='distilbert')}/tokenizer_config.json") as file:
+        assert json.load(file)["model_input_names"] == ["input_ids", "attention_mask"]

@@ -70,6 +70,8 @@ def test_the_model_remembers_its_columns(trained, tmp_path):
     frame = pd.DataFrame(rows).replace("", np.nan)
     for table in (rows, frame, frame.to_dict("list")):
         np.testing.assert_array_equal(scores(model.predict(table)), wanted)
+    assert model.predict(frame.iloc[0]) == model.predict(rows[:1])
+    assert model.predict({"Subject": 404, "Body": "good"}) == model.predict("404\ngood")
     with pytest.raises(InputError, match="need 'Subject' and 'Body'"):
         model.predict([{"Body": "good"}])
 

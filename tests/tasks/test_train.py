@@ -138,7 +138,7 @@ def test_run_classifier_keeps_known_rows_and_names_what_it_drops(first, tmp_path
     old, new = (keras_bert.BertClassifier.from_pretrained(x) for x in (first[0], tmp_path))
     assert new.labels == ["praise", "place"]
     assert np.array_equal(old.head.dense.kernel[:, 1], new.head.dense.kernel[:, 0])
-    assert "will never answer them: blame" in caplog.text
+    assert "will never answer them: blame. The others move" in caplog.text
     assert new.settings.confidence_threshold is None
 
 
