@@ -85,6 +85,8 @@ class _Command:
         self.cache = RunCache(options.loop_options(), options.inputs())
         stored, data = self._read()
         labels = matched_labels(stored.settings.labels, data.settings.labels)
+        if len(labels) == 1 and (link := data.spec.link) and not link.gives_probabilities:
+            labels = data.settings.labels  # A regressor's one output, whatever it is called.
         stored = stored.replace(settings=stored.settings.replace(labels=labels))
         self.source, self.learnt = stored.source, self._learnt_by(stored)
         is_default_tagger = data.spec.labels_tokens and not options.init_checkpoint

@@ -162,7 +162,7 @@ class ModelSelection:
         if results is None or not split.is_representative:
             logging.warning(
                 "Too few labels have rows that can be held out, so results won't say whether a "
-                "text is in scope. Add rows that the model wasn't trained on."
+                "text is in scope. Add new rows of most labels."
             )
             return trained
 

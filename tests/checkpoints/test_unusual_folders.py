@@ -84,3 +84,13 @@ def test_fine_tuning_keeps_each_label_at_its_output(folder, command, tmp_path):
 def test_a_family_with_no_segments_gets_a_tokenizer_that_gives_none(folders):
     with open(f"{folders(model_type='distilbert')}/tokenizer_config.json") as file:
         assert json.load(file)["model_input_names"] == ["input_ids", "attention_mask"]
+
+
+def test_train_keeps_a_regressors_head_whatever_its_output_is_called(folders, tmp_path):
+    encoder = keras_bert.BertEncoder.from_pretrained(folders())
+    keras_bert.BertClassifier(encoder, labels=["LABEL_0"]).save_pretrained(tmp_path / "old")
+    rows = [{"text": f"good {'film ' * n}", "label": n / 4} for n in range(14)]
+    options = {"learning_rate": 0, "num_train_epochs": 1, "eval_file": rows}
+    new = keras_bert.train(rows, tmp_path / "new", init_checkpoint=tmp_path / "old", **options)
+    [before], [after] = (x.predict("good") for x in (keras_bert.load(tmp_path / "old"), new))
+    assert after["score"] == pytest.approx(before["score"], abs=1e-4)
