@@ -136,7 +136,7 @@ def lowest_threshold(precision: float, confidence: np.ndarray, right: np.ndarray
 def warn_if_never_confident(threshold: float | None, precision: float | None) -> None:
     if threshold == NEVER_CONFIDENT:
         logging.warning(
-            "Even its surest answers fall short of --target_precision=%s, so none will be "
+            "Even its surest answers don't assure --target_precision=%s, so none will be "
             "confident. Lower that, or add rows and mend any wrong labels.",
             precision,
         )
