@@ -168,7 +168,7 @@ def compare(
         else:  # It can't reach the target if it loses more than that allows of the source's words.
             now = kept_words(list(map(answers, before)), list(map(answers, after)))
             note = f"it marks {now.value:.1%} of the words that its source does"
-            has_fallen |= now.tallies.any() and now.interval()[1] < recall
+            has_fallen |= bool(now.tallies.any()) and now.interval()[1] < recall
         report = report.replace(notes=(*report.notes, note))
     if options.check_file and "in_scope" in before[0] and "in_scope" in after[0]:
         was, now = _in_scope(before), _in_scope(after)

@@ -127,7 +127,7 @@ def _second_moments(
     return sums
 
 
-def _levels(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _levels(values: np.ndarray, steps: np.ndarray | np.float32) -> np.ndarray:
     return np.clip(np.rint(values / steps), _LOWEST, _HIGHEST)
 
 

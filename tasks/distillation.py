@@ -202,7 +202,7 @@ class _Command:
                 examples = [*made[: max(len(off_topic), 1000)], *off_topic]
                 student = students.with_scope(teacher, student, taught, held, examples)
                 self.cache.publish(student, learnt)
-                advise = plan and functools.partial(plan.advice, targets)
+                advise = functools.partial(plan.advice, targets) if plan else None
             return self._compare(learnt, is_open, advise)
 
     def _compare(

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import gc
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -355,6 +356,10 @@ class ModelSelection:
     ) -> tuple[FineTuning, int] | None:
         """Returns that of the best probe for which there is room, and its number of folds."""
         if not self.recipe:
+            return None
+        is_optional = math.isfinite(self.budget.for_fine_tuning) and not self.unlabelled
+        if is_optional and probes and _on_first_fold(probes[-1]).score.value == 1:
+            self.choices.note("Fine-tuning", "left out", "the probe leaves nothing to gain")
             return None
         distinct: Sequence[LinearProbe | None] = [*{id(x): x for x in probes}.values()] or [None]
         for probe in reversed(distinct):

@@ -48,7 +48,7 @@ class HiddenStates:
         engine = KerasEngine(encoder, forward, TOKEN_INPUTS)
         lengths = sequences["padding_mask"].sum(axis=1)
         firsts, left = np.cumsum(lengths) - lengths, np.argsort(-lengths, kind="stable")
-        shape, arrays = (lengths.sum(), encoder.config.hidden_size), {}
+        shape, arrays = (lengths.sum(), encoder.config.hidden_size), dict[Any, np.ndarray]()
         with progress_bar("Encoding", len(lengths)) as advance:
             while len(left):
                 longest = lengths[left[0]]
@@ -136,7 +136,7 @@ class TokenProbe(LinearProbe):
         return self.heads[key]
 
     def predict(self, fold_of: np.ndarray, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
-        engine, rows, answers = self.pipeline.engine, [], []
+        engine, rows, answers = self.pipeline.engine, [], list[Any]()
         assert isinstance(engine, ProbeEngine)
         for fold in folds:
             others = np.random.default_rng(0).permutation(np.flatnonzero(fold_of != fold))

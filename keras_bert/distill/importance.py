@@ -109,4 +109,4 @@ def _passes(
     gradients = tape.gradient(outputs, sources, signs, unconnected_gradients="zero")
     for (layer, *tensors), gradient in zip(calls, gradients, strict=True):
         x, y, slope = (tf.convert_to_tensor(x).numpy() for x in (*tensors, gradient))
-        yield layer, *(z.reshape(-1, z.shape[-1]) for z in (x, y, slope))  # type: ignore[misc]
+        yield layer, *(z.reshape(-1, z.shape[-1]) for z in (x, y, slope))

@@ -54,7 +54,7 @@ class Engine:
             return self.batch_size
         # A graph is for an export, which is the same whichever machine wrote it.
         most = self.most_tokens if tf.executing_eagerly() else _CPU_TOKENS
-        fewest, row = max(_FEWEST_TOKENS, most // 2), _memory_of_row(lengths[0])
+        fewest, row = max(min(_FEWEST_TOKENS, most), most // 2), _memory_of_row(lengths[0])
         shortest = tf.cast(_SHORTEST_SHARE * tf.cast(lengths[0], tf.float32), tf.int32)
         alike = tf.math.count_nonzero(lengths >= shortest, dtype=tf.int32)
         return tf.maximum(tf.minimum(alike, most // row), tf.maximum(fewest // row, 1))

@@ -57,7 +57,7 @@ def word_metrics(words: Iterable[Sequence[tuple[bool, bool, bool]]]) -> dict[str
     Each word of each text says whether it is in an entity, wholly marked, and marked at all.
     """
     counts = [
-        np.sum([(a and b, a, a and c, c) for a, b, c in text] or [(0, 0, 0, 0)], axis=0)
+        np.sum([(a and b, a, a and c, c) for a, b, c in text] or [(False,) * 4], axis=0)
         for text in words
     ]
     found, wanted, right, marked = np.reshape(counts, (-1, 4)).T

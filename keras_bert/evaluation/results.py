@@ -74,7 +74,7 @@ class EvaluationResults:
     def confident_metrics(self) -> tuple[Metric, Metric]:
         """Returns the share of the answers that are confident, and the precision of those."""
         assert self.confident is not None
-        answers, right = np.ones(len(self.rows)), self.example_scores == 1
+        answers, right = np.ones(len(self.rows), np.intp), self.example_scores == 1
         if self.confident_right is not None:
             rows = [x.row for x in self.decisions if x.confidence is not None]
             answers, right = np.bincount(rows, minlength=len(self.rows)), self.confident_right

@@ -74,6 +74,13 @@ def test_evaluation_that_runs_out_of_memory_names_its_flags():
         engine({"token_ids": tf.ones([1, 5], tf.int32)})
 
 
+def test_an_engine_of_one_token_runs_single_sequences():
+    """An export's check relies on it, as int8 outputs shift with their batch."""
+    engine = Engine()
+    engine.most_tokens = 1
+    assert engine.next_rows(tf.fill([9], 5)) == 1
+
+
 def test_a_gpu_gets_larger_batches_but_an_export_does_not(gpu):
     lengths = tf.fill([1000], 128)
     assert Engine().next_rows(lengths) == 2048 // 128
