@@ -256,14 +256,17 @@ class ModelSelection:
             self.validation.split,
             self.choices.flags["bag_of_words"],
         )
-        if asked is False or not split.is_representative:
-            return None
         assert link is not None
+        targets = link.targets(data.examples, data.settings.labels)
+        # Weighed without some label's rows, the words would drown what the model knows of it.
+        lacks_labels = link.gives_probabilities and not targets.any(axis=0).all()
+        if asked is False or not split.is_representative or (lacks_labels and not asked):
+            return None
         return BagOfWords(
             tokens=start.required_vocabulary().tokens,
             counts=counts,
             link=link,
-            targets=link.targets(data.examples, data.settings.labels),
+            targets=targets,
             # The first fold stays as it is, since its model may be the one that is saved.
             folds=np.where(split.folds > 0, 1 + (split.folds - 1) % (FOLDS - 1), split.folds),
             inherited=start.tensors.get(BAG_OF_WORDS[0]),

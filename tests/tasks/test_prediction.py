@@ -25,7 +25,7 @@ def written(given, result, **options):
 
 @pytest.fixture
 def predict(pipelines, monkeypatch, tmp_path):
-    monkeypatch.setattr(prediction, "open_quickly", lambda task, _: pipelines(task))
+    monkeypatch.setattr(prediction, "open_quickly", lambda task, *_: pipelines(task))
 
     def predict(task, name="out.csv", **options):
         prediction.run(model=task, output_file=tmp_path / name, **options)
