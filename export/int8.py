@@ -86,7 +86,7 @@ def look_up(table: keras.Variable, ids: tf.Tensor) -> tf.Tensor:
         values = table.numpy()
     scales = np.abs(values).max(axis=1) / 127 + 1e-30
     rows = tf.gather(np.round(values / scales[:, None]).astype(np.int8), ids)
-    return tf.cast(rows, tf.float32) * tf.gather(scales, ids)[..., None]
+    return tf.cast(rows, tf.float32) * tf.expand_dims(tf.gather(scales, ids), -1)
 
 
 def _balanced(layer: Dense, scales: np.ndarray, kernel: np.ndarray) -> Callable[..., tf.Tensor]:
