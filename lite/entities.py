@@ -74,8 +74,10 @@ class Decoder:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
         self.meanings = split_tags(settings["labels"], settings["tag_unit"])
-        is_outside = np.array([position == "O" for position, _ in self.meanings], np.float32)
-        self.bias = -np.float32(settings.get("recall_bias") or 0) * is_outside
+        costs = {"O": settings.get("recall_bias")} | dict.fromkeys(
+            "BS", settings.get("entity_cost")
+        )
+        self.bias = -np.array([costs.get(position) or 0 for position, _ in self.meanings], "f")
         is_constrained = settings.get("tag_decoding") == "viterbi"
         self.transitions = transition_scores(self.meanings) if is_constrained else None
 

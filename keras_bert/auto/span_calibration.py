@@ -6,6 +6,7 @@ gets Platt scaling instead, which the model stores among its settings.
 
 import bisect
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation.report.wording import plural
+from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.lite.entities import log_odds, rated
 from keras_bert.pipelines.loading import pipeline_of
 from keras_bert.pipelines.predictor import Predictor
@@ -28,7 +30,7 @@ from keras_bert.task_specs.spec import Dataset, predict_rows, spec_of
 # With this `score_calibration`, a model gives the scores that Platt scaling starts from.
 UNSCALED = (1.0, 0.0)
 _RECALL_BIASES = np.arange(0, 32, 0.25).tolist()  # The last makes every word an entity's.
-_MOST_FOLDS = 3  # Each takes a fine-tuning, and only three numbers are to be fitted.
+_MOST_FOLDS = 3  # Each takes a fine-tuning, and only a few numbers are to be fitted.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class SpanCalibration:
     confidence_threshold: float | None = None
     target_recall: float | None = None
     recall_bias: float | None = None
+    entity_cost: float | None = None
 
     @classmethod
     def aiming_at(cls, stored: Settings, precision: float | None, recall: float | None) -> Self:
@@ -64,10 +67,17 @@ class SpanCalibration:
 
     def fitted(self, data: Dataset, answers: Sequence[Any]) -> Self:
         """Takes an uncalibrated model's answers to rows that it didn't learn."""
-        cut = dataclasses.replace(self, recall_bias=self._recall_bias(data, answers))
-        settings = cut.in_settings(data.settings).replace(target_recall=None)
-        decoded = _spans(data).decoded(settings, data.examples, answers)
-        decisions = data.spec.score(settings, data.examples, decoded).decisions
+
+        @functools.cache
+        def results(cut: SpanCalibration) -> EvaluationResults:
+            settings = cut.in_settings(data.settings).replace(target_recall=None)
+            decoded = _spans(data).decoded(settings, data.examples, answers)
+            return data.spec.score(settings, data.examples, decoded)
+
+        cuts = (dataclasses.replace(self, entity_cost=x) for x in _spans(data).entity_costs)
+        cut = max(cuts, key=lambda x: results(x).main.value)
+        cut = dataclasses.replace(cut, recall_bias=cut._recall_bias(data, answers))
+        decisions = results(cut).decisions
         scored = [(x.confidence, x.is_right) for x in decisions if x.confidence is not None]
         scores, right = np.reshape(scored, (-1, 2)).T
         return cut.scaled(scores, right, right)
@@ -84,11 +94,12 @@ class SpanCalibration:
     def _recall_bias(self, data: Dataset, answers: Sequence[Any]) -> float | None:
         """Finds the least that reaches the target with one standard error to spare."""
         recall_of, target = _spans(data).recall, self.target_recall
+        settings = self.in_settings(data.settings)
         if target is None or recall_of is None:
             return None
 
         def is_enough(bias: float) -> bool:
-            recall = recall_of(data.settings.replace(recall_bias=bias), data.examples, answers)
+            recall = recall_of(settings.replace(recall_bias=bias), data.examples, answers)
             recall = recall.of_rows(recall.tallies[:, 1] > 0)
             is_complete = np.array_equal(*recall.tallies.T)  # Then no bias could show more.
             return is_complete or recall.interval(z=1)[0] >= target

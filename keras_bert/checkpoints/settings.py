@@ -25,6 +25,7 @@ _VERSION_3_FIELDS = {
     "text_columns",
 }
 _VERSION_3_FIELDS |= {"tag_decoding", "score_calibration", "target_recall", "recall_bias"}
+_VERSION_3_FIELDS |= {"entity_cost"}
 
 Task = Literal[
     "classification", "question_answering", "tagging", "multiple_choice", "fill_mask", "embedding"
@@ -69,6 +70,7 @@ class Settings:
     held_out_shares: dict[str, Any] | None = None
     tag_unit: TagUnit = "word"  # As a tagger was labelled. Published ones learnt a tag a word.
     tag_decoding: TagDecoding = "greedy"
+    entity_cost: float | None = None  # A tagger takes it off the logits that begin an entity.
     recall_bias: float | None = None  # A tagger takes it off the logit of O before it decodes.
     target_recall: float | None = None  # What that bias was set for.
     # Platt scaling of an entity's or an answer's score: the slope and the intercept.
@@ -98,7 +100,7 @@ class Settings:
     def uncalibrated(self) -> Self:
         """Drops the thresholds, which hold for the weights that they were tuned on alone."""
         thresholds = ("label_thresholds", "confidence_threshold", "scope_threshold")
-        of_spans = ("score_calibration", "recall_bias", "target_recall")
+        of_spans = ("score_calibration", "entity_cost", "recall_bias", "target_recall")
         dropped = (*thresholds, *of_spans, "target_precision", "held_out_shares")
         return self.replace(**dict.fromkeys(dropped))
 

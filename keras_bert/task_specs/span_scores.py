@@ -21,5 +21,6 @@ class SpanScores(Generic[E]):
     decoded: Callable[[Settings, Sequence[E], Sequence[Any]], Sequence[Any]]
     # From the same: the share of the spans' words that it finds. None: it has no `recall_bias`.
     recall: Callable[[Settings, Sequence[E], Sequence[Any]], Metric] | None = None
+    entity_costs: tuple[float | None, ...] = (None,)  # The held-out score picks among these.
     # Before training: warns of what the examples can't teach, and refuses a senseless target.
     check: Callable[[Settings, Sequence[E]], None] = lambda settings, examples: None

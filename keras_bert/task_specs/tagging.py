@@ -1,6 +1,7 @@
 """Token classification: named-entity recognition (NER), and plain tags such as parts of speech."""
 
 import dataclasses
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -72,6 +73,7 @@ class Tagged(NamedTuple):
     tags: list[str]  # Of its words.
     parts: Parts
     logits: np.ndarray  # [parts, labels]
+    settings: Settings | None = None  # Those that decoded it, where each fold has its own.
 
 
 def spaced_for(settings: Settings, sentences: list[Sentence]) -> list[Sentence]:
@@ -226,7 +228,8 @@ def _with_entities(
 def _decoded(
     settings: Settings, sentences: Sequence[Sentence], tagged: Sequence[Tagged]
 ) -> list[Tagged]:
-    return _with_word_tags(settings, sentences, _with_entities(settings, sentences, tagged))
+    decoded = [x._replace(settings=settings) for x in _with_entities(settings, sentences, tagged)]
+    return _with_word_tags(settings, sentences, decoded)
 
 
 def _word_metrics(
@@ -288,7 +291,12 @@ def _score(
 
     # What the target costs: the same logits, decoded without the bias that reaches it.
     plain = settings.replace(target_recall=None, recall_bias=None)
-    unbiased = _with_entities(plain, sentences, tagged)
+    decoder = functools.cache(lambda cost: Decoder(vars(plain.replace(entity_cost=cost))))
+    unbiased = [
+        one._replace(result={"entities": entities(sentence.text, *one.parts, one.logits)})
+        for sentence, one in pairs
+        for entities in [decoder((one.settings or settings).entity_cost).entities]
+    ]
     without = _word_metrics(plain, sentences, unbiased)
     without["eval_f1"] = _score(plain, sentences, unbiased).main
     other_metrics |= {f"{name}_without_target": x.value for name, x in without.items()}
@@ -372,6 +380,7 @@ TAGGING = TaskSpec[Sentence](
         counts=lambda settings, sentences: list(map(len, _entities(settings, sentences))),
         decoded=_decoded,
         recall=_word_recall,
+        entity_costs=(None, 1.0, 2.0),  # A cost keeps a doubtful word from splitting a name.
         check=_check,
     ),
     teacher=_Teacher,

@@ -46,6 +46,14 @@ def test_decoding_finds_the_best_of_all_allowed_sequences(scheme):
     assert graph(texts[0], rows[:0]).shape == [0]
 
 
+@pytest.mark.parametrize(("cost", "expected"), [(None, ["New", "Rome"]), (1.0, ["New Rome"])])
+def test_a_cost_for_each_entity_keeps_a_name_whole(cost, expected):
+    settings = {"labels": ["O", "B-X", "I-X"], "tag_unit": "part", "entity_cost": cost}
+    logits = np.array([[0, 5, 0], [0, 3, 2.5]], "f")
+    found = entities.Decoder(settings).entities("New Rome", [0, 4], [3, 8], logits)
+    assert [x["text"] for x in found] == expected
+
+
 @pytest.mark.parametrize(
     ("tags", "expected"),
     [
@@ -65,7 +73,10 @@ def test_only_tags_that_keep_to_rules_are_decoded_by_them(tags, expected):
 @pytest.mark.parametrize(
     ("task", "changes"),
     [
-        ("tagging", {"tag_decoding": "viterbi", "recall_bias": 0.25, **OF_SCORES}),
+        (
+            "tagging",
+            {"tag_decoding": "viterbi", "recall_bias": 0.25, "entity_cost": 0.1, **OF_SCORES},
+        ),
         pytest.param("question_answering", OF_SCORES, marks=pytest.mark.exhaustive),
     ],
 )
