@@ -84,7 +84,7 @@ class SpanCalibration:
 
     def scaled(self, scores: np.ndarray, targets: np.ndarray, truth: np.ndarray) -> Self:
         """Fits the scores to `targets`, and the threshold to `truth`: chances of being right."""
-        scaling = {"score_calibration": platt_scaling(scores, targets)}
+        scaling: dict[str, Any] = {"score_calibration": platt_scaling(scores, targets)}
         threshold = self.confidence_threshold
         if self.target_precision is not None:
             scaled = np.array([rated(score, scaling)["score"] for score in scores])
@@ -237,4 +237,4 @@ def _spans(data: Dataset) -> SpanScores:
 
 
 def _rows_with_spans(data: Dataset) -> int:
-    return np.count_nonzero(_spans(data).counts(data.settings, data.examples))
+    return int(np.count_nonzero(_spans(data).counts(data.settings, data.examples)))

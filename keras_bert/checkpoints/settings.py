@@ -21,11 +21,10 @@ _VERSION_1_FIELDS = {
     *("max_query_length", "max_answer_length", "null_threshold", "pooling", "normalize"),
 }
 _VERSION_3_FIELDS = {
-    *("tag_unit", "scope_threshold", "out_of_scope_label", "held_out_shares", "bag_of_words"),
-    "text_columns",
+    *("scope_threshold", "out_of_scope_label", "held_out_shares", "bag_of_words", "text_columns"),
+    *("tag_unit", "tag_decoding", "entity_cost", "recall_bias", "target_recall"),
+    "score_calibration",
 }
-_VERSION_3_FIELDS |= {"tag_decoding", "score_calibration", "target_recall", "recall_bias"}
-_VERSION_3_FIELDS |= {"entity_cost"}
 
 Task = Literal[
     "classification", "question_answering", "tagging", "multiple_choice", "fill_mask", "embedding"

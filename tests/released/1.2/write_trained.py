@@ -16,7 +16,7 @@ import keras_bert
 from tests import support
 from tests.released.write_samples import SHAPE, without_owner
 
-TEXTS = ["The film\nwas good in Paris.", "dull\nrome", "", "你好 where?"]
+TEXTS = ["The film\nwas good in new Paris.", "dull\nrome", "", "你好 where?"]
 
 
 def write_models():
@@ -26,11 +26,11 @@ def write_models():
     rows = [{"subject": "the", "body": text, "label": x} for text, x in support.reviews(60)]
     keras_bert.train(rows, "classifier", text_column="subject,body", bag_of_words=True, **common)
     rows = [
-        {"tokens": [word, "in", city], "tags": ["O", "O", "B-LOC"]}
+        {"tokens": [word, "in", "new", city], "tags": ["O", "O", "B-LOC", "I-LOC"]}
         for word in (*support.GOOD, *support.BAD)
         for city in support.CITIES
     ]
-    keras_bert.train(rows, "tagger", **common)
+    keras_bert.train(rows, "tagger", target_recall=0.6, **common)
     shutil.rmtree("encoder")
     for name in ("classifier", "tagger"):
         for private in (".gitignore", "report.html", "suspects.csv"):
