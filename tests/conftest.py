@@ -15,6 +15,15 @@ gc.set_threshold(100_000)  # As the commands do: tracing makes millions of objec
 pytest.register_assert_rewrite("tests.support")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the costly cases that CI has no time for. Each test keeps at least one case."""
+    listed = set((Path(__file__).parent / "exhaustive.txt").read_text().splitlines())
+    for item in items:
+        if item.nodeid in listed:
+            item.add_marker(pytest.mark.exhaustive)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public data sets."""

@@ -115,7 +115,16 @@ def test_a_compiled_model_opens_compiled_with_its_optimizers_state(samples):
     [
         *(("samples", x) for x in ("classification", "question_answering", "multiple_choice")),
         *(("runs_1_1", x) for x in ("classification", "tagging", "pretraining")),
-        *(("runs_1_1", x) for x in ("embedding", "reranking")),
+        ("runs_1_1", "embedding"),
+        pytest.param(
+            "runs_1_1",
+            "reranking",
+            marks=pytest.mark.xfail(
+                raises=keras_bert.InputError,
+                strict=True,
+                reason="Release 1.1 mined other negatives, so its stopped run is refused.",
+            ),
+        ),
     ],
 )
 def test_a_stopped_run_ends_as_the_unbroken_one_did(request, archive, task, tmp_path, caplog):
