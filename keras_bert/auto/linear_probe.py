@@ -6,7 +6,7 @@ Vectors are [rows, width], and targets [rows, labels].
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,17 @@ class LinearHead(NamedTuple):
 
     def logits(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.weight + self.bias
+
+
+def stored_head(model: Checkpoint) -> LinearHead | None:
+    weight, bias = map(model.tensors.get, head_names(model))
+    if weight is None or bias is None:
+        return None
+    return LinearHead(weight.T.astype("f"), bias.astype("f"))
+
+
+def zero_head(width: int, labels: int) -> LinearHead:
+    return LinearHead(np.zeros((width, labels), "f"), np.zeros(labels, "f"))
 
 
 def class_means(vectors: np.ndarray, targets: np.ndarray) -> LinearHead:
@@ -152,16 +163,13 @@ class LinearProbe:
         return np.pad(self.offsets[rows].astype("f"), ((0, count - len(rows)), (0, 0)))
 
     def _fit(self, rows: np.ndarray, vectors: np.ndarray, targets: np.ndarray) -> LinearHead:
-        weight, bias = map(self.start.tensors.get, head_names(self.start))
-        if weight is not None and bias is not None:
-            start = LinearHead(weight.T.astype("f"), bias.astype("f"))
+        if start := stored_head(self.start):
             if self.link.is_exclusive:
                 start = with_new_classes(start, self.is_new, vectors, targets)
         elif self.link.is_exclusive:
             start = class_means(vectors, targets)
         else:
-            width, count = vectors.shape[1], targets.shape[1]
-            start = LinearHead(np.zeros((width, count), "f"), np.zeros(count, "f"))
+            start = zero_head(vectors.shape[1], targets.shape[1])
         return fit(self.link, vectors, targets, start, self.C, self._offsets(rows, len(vectors)))
 
     def model(self, rows: np.ndarray, temperature: float = 1.0) -> Checkpoint:
@@ -181,14 +189,20 @@ class LinearProbe:
 
     def predict(self, fold_of: np.ndarray, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
         rows, logits = [], []
+        for held_out, head in self._fold_heads(fold_of, folds, share):
+            rows.append(held_out)
+            offsets = self._offsets(held_out, len(held_out))
+            logits.append(head.logits(self.vectors[held_out]) + offsets)
+        return OutOfFold(self.validation, np.concatenate(rows), np.concatenate(logits, dtype=float))
+
+    def _fold_heads(
+        self, fold_of: np.ndarray, folds: Iterable[int], share: float
+    ) -> Iterator[tuple[np.ndarray, LinearHead]]:
+        """Yields each fold's rows, and a head that is trained on a share of the others."""
         for fold in folds:
             others = np.random.default_rng(0).permutation(np.flatnonzero(fold_of != fold))
-            rows.append(np.flatnonzero(fold_of == fold))
             head = self.head(others[: max(round(share * len(others)), 1)])
-            logits.append(
-                head.logits(self.vectors[rows[-1]]) + self._offsets(rows[-1], len(rows[-1]))
-            )
-        return OutOfFold(self.validation, np.concatenate(rows), np.concatenate(logits, dtype=float))
+            yield np.flatnonzero(fold_of == fold), head
 
     def learning_curve(self) -> list[tuple[int, float]]:
         """Of the encoder alone: the bag of words has learnt from all of the other folds."""

@@ -28,6 +28,7 @@ from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io.progress import counting_down
 from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs.links import Link
 from keras_bert.task_specs.spec import Dataset
 
 T = TypeVar("T")
@@ -249,15 +250,9 @@ class ModelSelection:
         return [winner]
 
     def _bag_of_words(
-        self, data: Dataset, start: Checkpoint, counts: TokenCounts
+        self, start: Checkpoint, counts: TokenCounts, link: Link, targets: np.ndarray
     ) -> BagOfWords | None:
-        link, split, asked = (
-            data.spec.link,
-            self.validation.split,
-            self.choices.flags["bag_of_words"],
-        )
-        assert link is not None
-        targets = link.targets(data.examples, data.settings.labels)
+        split, asked = self.validation.split, self.choices.flags["bag_of_words"]
         # Weighed without some label's rows, the words would drown what the model knows of it.
         lacks_labels = link.gives_probabilities and not targets.any(axis=0).all()
         if asked is False or not split.is_representative or (lacks_labels and not asked):
@@ -279,8 +274,8 @@ class ModelSelection:
         """A stored bag of words stays as it is, unless held-out rows can weigh it again."""
         labels, link, split = data.settings.labels, data.spec.link, self.validation.split
         assert link is not None
-        counts = TokenCounts.of(embedder, data.rows)
-        words = self._bag_of_words(data, start, counts)
+        counts, targets = TokenCounts.of(embedder, data.rows), link.targets(data.examples, labels)
+        words = self._bag_of_words(start, counts, link, targets)
         if words or self.choices.flags["bag_of_words"] is False:
             start = without_words(start)
         texts = {
@@ -297,7 +292,7 @@ class ModelSelection:
             offsets=counts.stored_logits(start) if start.settings.bag_of_words else None,
             link=link,
             vectors=vectors["rows"],
-            targets=link.targets(data.examples, labels),
+            targets=targets,
             label_vectors=vectors["labels"],
             is_new=np.array([label not in self.known_labels for label in labels]),
         )
@@ -367,8 +362,8 @@ class ModelSelection:
         distinct: Sequence[LinearProbe | None] = [*{id(x): x for x in probes}.values()] or [None]
         for probe in reversed(distinct):
             if probe and probe is not probes[-1]:
-                losses = (x.on_all_rows.loss.value for x in (probe, probes[-1]))
-                if next(losses) > _OUT_OF_REACH * next(losses):
+                least = probes[-1].on_all_rows.loss.value
+                if probe.on_all_rows.loss.value > _OUT_OF_REACH * least:
                     break
             model, recipe = probe.start if probe else start, self.recipe
             if model.config != start.config and self.choices.flags["learning_rate"] is None:

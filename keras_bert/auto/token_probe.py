@@ -9,9 +9,8 @@ import numpy as np
 import tensorflow as tf
 from scipy import optimize, special
 
-from keras_bert.auto.calibration import head_names
 from keras_bert.auto.cross_validation import CrossValidation, OutOfFold
-from keras_bert.auto.linear_probe import LinearHead, LinearProbe
+from keras_bert.auto.linear_probe import LinearHead, LinearProbe, stored_head, zero_head
 from keras_bert.data.batches import Batch
 from keras_bert.engines.engine import Engine, KerasEngine
 from keras_bert.io.progress import progress_bar
@@ -126,11 +125,7 @@ class TokenProbe(LinearProbe):
 
     def head(self, rows: np.ndarray) -> LinearHead:
         if (key := np.sort(rows).tobytes()) not in self.heads:
-            shape = self.vectors.shape[1], len(self.is_new)
-            head = LinearHead(np.zeros(shape, "f"), np.zeros(shape[1], "f"))
-            weight, bias = map(self.start.tensors.get, head_names(self.start))
-            if weight is not None and bias is not None:
-                head = LinearHead(weight.T.astype("f"), bias.astype("f"))
+            head = stored_head(self.start) or zero_head(self.vectors.shape[1], len(self.is_new))
             if (tokens := np.isin(self.token_rows, rows)).any():
                 head = fit(self.vectors[tokens], self.targets[tokens], head, self.C)
             self.heads[key] = head
@@ -139,11 +134,10 @@ class TokenProbe(LinearProbe):
     def predict(self, fold_of: np.ndarray, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
         engine, rows, answers = self.pipeline.engine, [], list[Any]()
         assert isinstance(engine, ProbeEngine)
-        for fold in folds:
-            others = np.random.default_rng(0).permutation(np.flatnonzero(fold_of != fold))
-            rows.append(np.flatnonzero(fold_of == fold))
-            engine.head = self.head(others[: max(round(share * len(others)), 1)])
-            answers += self.validation.data.subset(rows[-1]).answers(self.pipeline)
+        for held_out, head in self._fold_heads(fold_of, folds, share):
+            rows.append(held_out)
+            engine.head = head
+            answers += self.validation.data.subset(held_out).answers(self.pipeline)
         return OutOfFold(self.validation, np.concatenate(rows), answers)
 
     def learning_curve(self) -> list[tuple[int, float]]:

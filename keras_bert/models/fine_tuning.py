@@ -48,8 +48,9 @@ class BertClassifier(SequenceModel):
         head_reads_embedding: bool = False,
         **kwargs: Any,
     ) -> None:
-        # Only a stored model has these.
-        scope_threshold, has_words = (kwargs.pop(x, None) for x in self.stored_arguments[-2:])
+        # Only a stored model has these two.
+        scope_threshold = kwargs.pop("scope_threshold", None)
+        has_words = kwargs.pop("bag_of_words", False)
         super().__init__(encoder, head_reads_embedding=head_reads_embedding, **kwargs)
         names = label_names(labels)
         if len(names) == 1 and problem_type == "single_label":

@@ -140,13 +140,13 @@ class Pipeline(Predictor):
         checkpoint: Checkpoint,
         files: dict[str, bytes],
         source: str | None,
-        options: EngineOptions | None = None,
+        options: EngineOptions,
     ) -> Self:
         whole = checkpoint.replace(vocabulary=Vocabulary.from_files(files))
         return cls.of_checkpoint(whole, source, options)
 
     @classmethod
-    def _reopened(cls, source: str, settings: Settings, batch_size: int | None = None) -> Self:
+    def _reopened(cls, source: str, settings: Settings, batch_size: int | None) -> Self:
         export = import_quietly("keras_bert.pipelines.loading").open_export(
             source, PipelineOptions(), batch_size
         )

@@ -1,0 +1,392 @@
+"""What `train` does with labelled rows: it reads them, chooses a recipe, trains and reports."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from absl import logging
+
+from keras_bert import task_specs
+from keras_bert.auto import (
+    defaults,
+    scope,
+    span_calibration,
+    starting_model,
+    token_selection,
+    trials,
+)
+from keras_bert.auto.budget import Budget
+from keras_bert.auto.calibration import Calibration, check_precision
+from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
+from keras_bert.auto.defaults import Choices, Recipe
+from keras_bert.auto.model_selection import ModelSelection, Trained
+from keras_bert.auto.run_cache import RunCache, digest, examples_digest
+from keras_bert.auto.suspects import suspects_sheet
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.checkpoints.heads import matched_labels
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.data.learnt_rows import LearntRows, key_of
+from keras_bert.data.readers import reviews
+from keras_bert.data.readers.inputs import detect_task
+from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts, with_text_columns
+from keras_bert.data.tables.table import Table
+from keras_bert.errors import InputError
+from keras_bert.evaluation.report import Report, make_report
+from keras_bert.io import files
+from keras_bert.io.progress import Countdown
+from keras_bert.pipelines.opening import load
+from keras_bert.pipelines.predictor import Predictor
+from keras_bert.task_specs.job import fingerprint, learnt_by
+from keras_bert.task_specs.spec import Dataset, LabelHints, explainer
+from keras_bert.training.options import DeviceOptions
+
+from . import pretraining
+from .options.training import TrainOptions
+from .starting_point import stored_checkpoint
+
+# Each of these asks for fine-tuning, as a linear probe has no use for it.
+FINE_TUNING_FLAGS = ("num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings")
+# Each of these is about one checkpoint, so no other is tried.
+_MODEL_FLAGS = ("init_checkpoint", "vocab_file", "bert_config_file", "do_lower_case")
+# By --effort. A core does about 2.5e12 FLOP a minute.
+_FLOP_FOR_TRIALS = (6e12, 2e13, 3e14)
+_FLOP_FOR_FINE_TUNING = 3.2e13  # Of each 1,000 rows.
+
+
+class AutomaticCommand:
+    """The constructor reads, checks and chooses all that it can before the long work."""
+
+    _UNLABELLED = "--unlabelled_file"
+
+    def __init__(self, options: TrainOptions) -> None:
+        self.options, self.choices = options, Choices(options.effort, vars(options))
+        self.countdown = Countdown()
+        self.cache = RunCache(options.loop_options(), options.inputs())
+        stored, data = self._read()
+        labels = matched_labels(stored.settings.labels, data.settings.labels)
+        if len(labels) == 1 and (link := data.spec.link) and not link.gives_probabilities:
+            labels = data.settings.labels  # A regressor's one output, whatever it is called.
+        stored = stored.replace(settings=stored.settings.replace(labels=labels))
+        self.source, self.learnt = stored.source, self._learnt_by(stored)
+        is_default_tagger = data.spec.labels_tokens and not options.init_checkpoint
+        is_same_job = starting_model.does_same_job(stored, data) and not is_default_tagger
+        self.earlier = stored.settings if is_same_job else None
+        if self.earlier:
+            start, data = starting_model.for_retraining(stored, data)
+        elif is_default_tagger:
+            start = token_selection.default_start(stored, data, self.choices)
+        else:
+            start = starting_model.with_new_head(stored, data)
+        self.dev, self.unlabelled = None, self._unlabelled_texts(data)
+        if options.eval_file:
+            self.dev = Dataset.read(options.eval_file, options, data.settings)
+        if not (data.spec.spans and data.spec.spans.recall):
+            options.refuse(["target_recall"], "but on entities")
+        self.data, self.validation = data, self._validation(data)
+        self.start = self._with_length(start)
+        self.probes_tokens = token_selection.can_probe(self.start, data)
+        self.recipe = self._recipe(stored)
+        self.identity = {
+            "command": "train",
+            "model": fingerprint(stored),
+            "training data": examples_digest([*data.examples, *data.off_topic]),
+            "--eval_file": examples_digest(self.dev.examples if self.dev else ()),
+            "--unlabelled_file": digest(self.unlabelled),
+            "--labels": self._categories(),
+            **options.decisive_flags(),
+        }
+
+    def run(self) -> Predictor:
+        path = self.cache.folder.path
+        with self.cache.claimed(self.identity, self.start) as is_open:
+            if not is_open:
+                return load(path)
+            selection = self._selection(
+                validation=self.validation,
+                start=self.start,
+                known_labels=self.earlier.labels if self.earlier else (),
+                scope_threshold=self.earlier.scope_threshold if self.earlier else None,
+                recipe=self.recipe,
+                must_fine_tune=bool(self.options.num_train_epochs),
+                needs_score=self.dev is None,
+                pretrain=self._pretrain,
+                cache=self.cache,
+                choices=self.choices,
+                budget=self._budget(),
+                trials=self._trials(),
+            )
+            trained = selection.run()
+            learnt = self.learnt.with_rows(self.data.keys[row] for row in trained.rows)
+            learnt = learnt.with_rows(map(self.data.spec.key, self.data.off_topic))
+            self.cache.publish(trained.model, learnt)
+            model = load(path)
+            model.report = report = self._report(model, trained, learnt)
+            page = self.cache.write_report(report, trained.source)
+            print(report.summary, flush=True)
+            self._write_sheets(trained)
+        selection.budget.warn_if_late()
+        logging.info("The model is in %s, and its report in %s.", path, page)
+        return model
+
+    def _selection(self, **shared: Any) -> ModelSelection:
+        kind = token_selection.TokenSelection if self.probes_tokens else ModelSelection
+        return kind(unlabelled=self.unlabelled, **shared)
+
+    def _budget(self) -> Budget:
+        """Unasked, it cuts short only what `train` chose itself, on few rows and on a CPU."""
+        options, split = self.options, self.validation.split
+        is_free = self.cache.devices.kind != "CPU" or options.effort == "thorough"
+        is_free |= bool(options.changed([*FINE_TUNING_FLAGS, *_MODEL_FLAGS]) or options.time_limit)
+        is_free |= split.keeps_fold_model or not self.start.settings.head_reads_embedding
+        allowance = _FLOP_FOR_FINE_TUNING * max(len(self.data) / 1000, 1)
+        return Budget(
+            for_trials=self.choices.by_effort(*_FLOP_FOR_TRIALS),
+            for_fine_tuning=math.inf if is_free else allowance,
+            time_limit=options.seconds(),
+            test_rows=len(self.dev or ()),
+            countdown=self.countdown,
+        )
+
+    def _trials(self) -> list[trials.Trial]:
+        options, data, start = self.options, self.data, self.start
+        if self.earlier or not start.settings.head_reads_embedding:
+            return []
+        listed = [] if options.long_text else list(trials.long_text_trials(start, data.rows))
+        if options.changed(_MODEL_FLAGS) or (
+            self.recipe and self.validation.split.keeps_fold_model
+        ):
+            return listed
+
+        def read(name: str) -> Checkpoint:
+            stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
+            return starting_model.with_new_head(stored, data)
+
+        assert data.spec.checkpoints is not None
+        names = defaults.checkpoints_to_try(self.choices, data.spec.checkpoints(data), data.rows)
+        return listed + [trials.checkpoint_trial(start, name, read) for name in names]
+
+    def _learnt_by(self, stored: Checkpoint) -> LearntRows:
+        return learnt_by(stored)
+
+    def _categories(self) -> str | None:
+        return None
+
+    def _texts(self) -> Sequence[Example]:
+        return self.data.rows
+
+    def _can_test_fine_tuning(self) -> bool:
+        return self.validation.split.is_representative
+
+    def _write_sheets(self, trained: Trained) -> None:
+        if trained.on_most_rows and (sheet := suspects_sheet(trained.on_most_rows)):
+            logging.info(
+                "%s lists labels that may be wrong. Fill in the right ones, and name it last in "
+                "--train_file.",
+                self.cache.folder.write_result(reviews.SUSPECTS, sheet),
+            )
+
+    def _read(self) -> tuple[Checkpoint, Dataset]:
+        """Returns the starting model and the training data. Each may depend on the other."""
+        options = self.options
+        stored = stored_checkpoint(options) if options.init_checkpoint else None
+        asks_for_labels = options.problem_type or options.label_separator
+        task, table = options.task or ("classification" if asks_for_labels else None), None
+        if task is None:
+            task, table = detect_task(options.train_file, options)
+        spec = task_specs.records_of(task_specs.pipeline_class(task).model_class.task)[0]
+        if not (spec.read_training and spec.checkpoints):
+            raise InputError(f"train can't learn {task}. See the run_* commands.")
+        if options.problem_type and "problem_type" not in spec.data_settings:
+            raise InputError(f"--problem_type is for classification, not {task}. Leave it out.")
+        if spec.link:
+            reviews.refuse_picked_rows(options.train_file, options, FIRST_TEXT_NAMES)
+        hints = LabelHints(
+            problem_type=options.problem_type,
+            detects_problem_type=True,
+            start=stored.settings if stored else Settings(),
+            out_of_scope_label=options.out_of_scope_label
+            or (stored.settings.out_of_scope_label if stored else None),
+            table=table if isinstance(table, Table) else None,
+        )
+        data = spec.read_training(options.train_file, options, hints)
+        scope.check_label(options.out_of_scope_label, data, hints.start.labels)
+
+        labels, what = data.settings.labels, data.spec.name.replace("_", " ")
+        why = f"its {len(data):,} rows show" + f", with {len(labels)} labels" * (len(labels) > 1)
+        self.choices.note("The task", what + " on pairs" * bool(data.settings.pairs), why)
+        if data.off_topic:
+            why = f"they have the label {hints.out_of_scope_label!r}"
+            self.choices.note("Out of scope", f"{len(data.off_topic):,} more rows", why)
+        name = defaults.checkpoint_for(self.choices, spec.checkpoints(data), data.rows)
+        return stored or stored_checkpoint(dataclasses.replace(options, init_checkpoint=name)), data
+
+    def _unlabelled_texts(self, data: Dataset) -> list[str]:
+        if not (source := self.options.unlabelled_file):
+            return []
+        options = with_text_columns(self.options, data.settings.text_columns, source)
+        rows = iter_texts(source, options, pair=False)
+        if not (texts := list(dict.fromkeys(row.text for row in rows if row.text.strip()))):
+            raise InputError(f"{source} has no texts. Name a file that has.")
+        return texts
+
+    def _validation(self, data: Dataset) -> CrossValidation:
+        options, link, earlier = self.options, data.spec.link, self.earlier or Settings()
+        split = Split.of(
+            data,
+            self.learnt.holds(data.keys),
+            options.random_seed,
+            is_thorough=options.effort == "thorough",
+            is_retraining=self.earlier is not None,
+        )
+        if not (split.tested or self.dev):
+            raise InputError(
+                f"{options.train_file} has no rows to test on: they are too few, or {self.source} "
+                "was trained on them. Add rows, or pass --eval_file."
+            )
+        if data.spec.spans:
+            targets = options.target_precision, options.target_recall
+            is_thorough = options.effort == "thorough"
+            return span_calibration.validation_of(data, split, earlier, *targets, is_thorough)
+        held_out = int(np.isin(split.folds, split.tested).sum())
+        check_precision(link, options.target_precision, held_out)
+        if not link:
+            return CrossValidation(data, split)
+        if not link.gives_probabilities:
+            numbers = link.targets(data.examples, data.settings.labels)
+            return CrossValidation(data, split, fixed=Calibration.unstandardizing(link, numbers))
+        if split.is_representative:
+            target = options.target_precision
+            target = earlier.target_precision if target is None else target
+            own = earlier.confidence_threshold if target is None else None
+            return CrossValidation(data, split, target, confidence_threshold=own)
+
+        cause = "Too few labels have rows that can be held out"
+        if options.target_precision is not None:
+            raise InputError(
+                f"{cause}, so --target_precision can't be measured. Add rows of the other labels "
+                f"that {self.source} wasn't trained on, or leave that flag out."
+            )
+        dropped = " The precision target is dropped, so no result says whether it is confident."
+        logging.warning(
+            "%s, so the scores are not calibrated.%s",
+            *(cause, dropped * (earlier.confidence_threshold is not None)),
+        )
+        stored = earlier.label_thresholds or {}
+        thresholds = (
+            np.array([stored.get(x, 0.5) for x in data.settings.labels]) if stored else None
+        )
+        return CrossValidation(data, split, fixed=Calibration(link, label_thresholds=thresholds))
+
+    def _with_length(self, start: Checkpoint) -> Checkpoint:
+        data, long_text = self.data, self.options.long_text
+        if long_text and (data.settings.pairs or not data.spec.link):
+            raise InputError("--long_text is for labels on single texts. Leave it out.")
+        length = defaults.length_for(self.choices, start, self._texts())
+        settings = start.settings.updated(max_seq_length=length, long_text=long_text)
+        return start.replace(settings=settings)
+
+    def _recipe(self, stored: Checkpoint) -> Recipe | None:
+        """Returns None for a linear probe."""
+        options, data, can_probe = self.options, self.data, self.start.settings.head_reads_embedding
+        asked = options.changed(FINE_TUNING_FLAGS)
+        if not can_probe:
+            options.refuse(["bag_of_words"], "but on labels or numbers for single texts")
+        elif options.bag_of_words and not self.validation.split.is_representative:
+            raise InputError("--bag_of_words needs rows of most labels that can be held out.")
+        has_head = can_probe or self.earlier is not None
+        can_probe |= self.probes_tokens
+        if options.num_train_epochs == 0 and not can_probe:
+            raise InputError(
+                "--num_train_epochs=0 trains a linear probe, which only a new head on single texts "
+                "or one from `train` can be. Leave it out."
+            )
+        if options.num_train_epochs == 0 and asked[1:]:
+            raise InputError(f"With --num_train_epochs=0, --{asked[1]} has no use. Leave one out.")
+        is_embedder = (
+            task_specs.pipeline_class(stored.task).gives_vectors and stored.settings.max_seq_length
+        )
+        has_good_vectors = is_embedder or stored.settings.head_reads_embedding
+        reasons = {
+            "you asked": options.num_train_epochs == 0,
+            "--effort is quick": options.effort == "quick",
+            "more would add little with so few rows a class": (
+                data.spec.is_few_shot(data) and has_good_vectors and options.effort == "normal"
+            ),
+            "nothing could show whether more helps": not self._can_test_fine_tuning(),
+        }
+        why = next((why for why, applies in reasons.items() if applies), None)
+        if can_probe and why and (options.num_train_epochs == 0 or not asked):
+            self.choices.note("The recipe", "a linear probe on the frozen encoder", why)
+            return None
+        if self.probes_tokens and token_selection.frozen_layers(self.start, self.choices):
+            return token_selection.upper_recipe(self.choices, self.start, len(data))
+        return defaults.recipe_for(self.choices, self.start.config, len(data), has_head)
+
+    def _pretrain(self) -> Checkpoint:
+        """Continued pre-training on the user's own texts (Gururangan et al. 2020)."""
+        corpus, folder = self.cache.path("unlabelled.jsonl"), self.cache.path("pretrained")
+        files.write_text(corpus, "".join(json.dumps({"text": x}) + "\n" for x in self.unlabelled))
+        epochs = self.choices.by_effort(1, 3, 10)
+        shared = [field.name for field in dataclasses.fields(DeviceOptions)]
+        shared += ["vocab_file", "bert_config_file", "do_lower_case", "random_seed", "callback"]
+        pretraining.run(
+            recipe="fast",
+            init_checkpoint=self.source,
+            input_file=corpus,
+            output_dir=folder,
+            max_seq_length=min(self.start.settings.max_seq_length or 128, 128),
+            num_train_steps=min(epochs * len(self.unlabelled) // 32 + 1, epochs * 1000),
+            **{name: getattr(self.options, name) for name in shared},
+        )
+        return read_checkpoint(folder)
+
+    def _report(self, model: Predictor, trained: Trained, learnt: LearntRows) -> Report:
+        options, data = self.options, self.data
+        report = functools.partial(
+            make_report,
+            model=options.output_dir,
+            choices=self.choices,
+            out_of_fold=trained.on_most_rows,
+            out_of_fold_source=str(options.train_file),
+            learning_curve=trained.learning_curve,
+            is_record_partial=not learnt.is_complete,
+            explain=explainer(model),
+        )
+        if self.dev:
+            self.dev.warn_of_off_topic_overlap(learnt)
+            unlabelled = set(map(key_of, self.unlabelled))
+            seen = sum(key_of(row.text) in unlabelled for row in self.dev.rows)
+            note = f"{seen:,} of them are also in {self._UNLABELLED}, which may flatter the model."
+            if seen:
+                logging.warning("The model is scored on --eval_file. %s", note)
+            return report(
+                self.dev.evaluate(model),
+                method=note * bool(seen),
+                source=str(options.eval_file),
+                training=data.rows,
+                trained_on=self.dev.trained_on(learnt),
+            )
+        method = "They were held out, with any duplicates."
+        if len(trained.rows) == len(data):
+            saved = "was trained on all rows, and should do a little better"
+            if trained.is_average:
+                saved = "is the mean of those models, and should do about as well"
+            method = (
+                "Each was answered in cross-validation, by a model that was trained neither on it "
+                f"nor on a duplicate. The saved model {saved}."
+            )
+        method += " A row's recipe and thresholds were chosen on other rows."
+        method += " The starting model's own rows are not among them." * bool(self.learnt.digests)
+        assert trained.results is not None
+        return report(
+            trained.results,
+            source=str(options.train_file),
+            method=method,
+            training=data.subset(np.setdiff1d(np.arange(len(data)), trained.held_out)).rows,
+            folds=self.validation.split.folds[trained.held_out] % FOLDS,
+        )
