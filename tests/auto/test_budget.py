@@ -1,7 +1,6 @@
 """What `train` tries, and how it keeps to its time."""
 
 import random
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from keras_bert import InputError
 from keras_bert.auto import defaults
 from keras_bert.auto.budget import Budget, flop_a_row
 from keras_bert.auto.cross_validation import Split
+from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.schedule import Schedule, Scheduler
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.data.readers.texts import Example
@@ -67,14 +67,15 @@ def test_a_bad_time_limit_is_refused_before_training(limit, message, folders, tm
 
 
 @pytest.mark.slow
-def test_a_time_limit_cuts_the_fine_tuning_short(folders, tmp_path):
-    began = time.monotonic()
-    table = [row | {"text_pair": "the film"} for row in rows(4000)]
-    options = {"init_checkpoint": folders(), "train_batch_size": 1, "time_limit": "70s"}
-    model = keras_bert.train(table, tmp_path, **options)
-    assert time.monotonic() - began < 1.2 * 70
-    chosen = {x["what"]: x["why"] for x in model.report["choices"]}
-    assert chosen["--num_train_epochs"] == "more would take too long"
+def test_a_time_limit_cuts_the_fine_tuning_short(folders, monkeypatch, tmp_path):
+    """The timed steps are slowed on paper, so that the plan is the same on any machine."""
+    timed = FineTuning.seconds_an_epoch
+    monkeypatch.setattr(FineTuning, "seconds_an_epoch", lambda x: timed(x) + 18_000)
+    table = [row | {"text_pair": "the film"} for row in rows(400)]
+    model = keras_bert.train(table, tmp_path, init_checkpoint=folders(), time_limit="6.2h")
+    [epochs] = [x for x in model.report["choices"] if x["what"] == "--num_train_epochs"]
+    # One fold has four fifths of the rows, so each of its epochs takes four hours.
+    assert (float(epochs["value"]), epochs["why"]) == (1.5, "more would take too long")
 
 
 def test_long_texts_are_read_to_where_their_label_is(folders, tmp_path):
