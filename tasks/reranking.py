@@ -93,6 +93,9 @@ class _Command(SearchCommand):
         places = rectangle([[next(numbers) for _ in group] for group in groups])
         return Examples({key: np.insert(x, 0, 0, axis=0)[places] for key, x in arrays.items()})
 
+    def recipe(self, pipeline: Pipeline) -> dict[str, Any]:
+        return {"way of mining": "without likely false negatives"}
+
     def objective(self, pipeline: Pipeline, data: BatchSource) -> Objective:
         return Reranking(pipeline.model)
 

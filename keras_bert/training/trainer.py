@@ -31,11 +31,12 @@ _RECIPE = (
     "best_metric",
     "early_stopping_patience",
 )
-# For the tasks whose examples release 1.0 made in another way: the key that its records lack, and
-# the keys that may differ for that reason alone.
-_CHANGED_AFTER_1_0 = {
-    "fill_mask": ("--recipe", set[str]()),
-    "tagging": ("way of labelling", {"labels", "training data"}),
+# Some trainers made their examples in another way in an earlier release. Each has a key that its
+# records lacked then, beside the keys that may differ for that reason alone.
+_CHANGED_EXAMPLES = {
+    "--recipe": set[str](),
+    "way of labelling": {"labels", "training data"},
+    "way of mining": {"training data"},
 }
 
 
@@ -115,29 +116,30 @@ class Trainer:
         return step
 
     def _upgraded(self, record: Record, identity: Record) -> Record:
-        """Lets a run of release 1.0 resume on today's examples. Other records stay as they are."""
+        """Lets a run resume on today's examples, if its release made others of the same data."""
         stored = record["identity"]
-        marker, may_differ = _CHANGED_AFTER_1_0.get(stored.get("task"), ("task", set()))
+        marker = next((x for x in _CHANGED_EXAMPLES if x in identity and x not in stored), None)
+        if marker is None or "cache_version" in record:
+            return record
         changed = differences(record, identity).keys() - {marker}
         old_labels, labels = stored.get("labels", []), identity.get("labels", [])
-        is_of_1_0 = marker not in stored and "cache_version" not in record
         # Today a tagger also has the tags for the later parts of a word, such as I-SUM for B-SUM.
         has_new_type = {x[2:] for x in labels} - {x[2:] for x in old_labels}
         is_same_head = {*old_labels} <= {*labels} and not has_new_type
-        if not (is_of_1_0 and is_same_head) or changed - may_differ:
+        if not is_same_head or changed - _CHANGED_EXAMPLES[marker]:
             return record
         if changed and self.options.overwrite:
             return record  # The data may be other data, and the user has said what to do then.
         if changed:
             logging.warning(
-                "Release 1.0 recorded the data of %s in a way that can't be compared. If "
+                "An earlier release recorded the data of %s in a way that can't be compared. If "
                 "--train_file has changed, pass --overwrite to start again.",
                 self.folder.path,
             )
         if not record["finished"]:
             logging.warning(
-                "Release 1.0 began this run. It resumes from its weights, optimizer and step, on "
-                "the examples that this release makes of the data."
+                "An earlier release began this run. It resumes from its weights, optimizer and "
+                "step, on the examples that this release makes of the data."
             )
         steps = checkpoint_files(self.folder / "checkpoints").values()
         inherited = {"step": max(steps, default=0), "rows": list(map(labels.index, old_labels))}

@@ -52,7 +52,7 @@ def test_a_stopped_run_resumes_from_its_checkpoint_and_shard(release, tmp_path, 
     caplog.set_level("INFO", "absl")
     metrics = pretrain(folder, shutil.copytree(folder / "run", tmp_path / "run"))
     assert "Resuming from step 2" in caplog.text
-    assert "Release 1.0 began this run" in caplog.text
+    assert "An earlier release began this run" in caplog.text
     assert (metrics.keys(), metrics["global_step"]) == (expected["metrics"].keys(), 4)
 
 
@@ -114,17 +114,7 @@ def test_a_compiled_model_opens_compiled_with_its_optimizers_state(samples):
     ("archive", "task"),
     [
         *(("samples", x) for x in ("classification", "question_answering", "multiple_choice")),
-        *(("runs_1_1", x) for x in ("classification", "tagging", "pretraining")),
-        ("runs_1_1", "embedding"),
-        pytest.param(
-            "runs_1_1",
-            "reranking",
-            marks=pytest.mark.xfail(
-                raises=keras_bert.InputError,
-                strict=True,
-                reason="Release 1.1 mined other negatives, so its stopped run is refused.",
-            ),
-        ),
+        *(("runs_1_1", x) for x in ("classification", "tagging", "pretraining", "embedding")),
     ],
 )
 def test_a_stopped_run_ends_as_the_unbroken_one_did(request, archive, task, tmp_path, caplog):
@@ -133,7 +123,7 @@ def test_a_stopped_run_ends_as_the_unbroken_one_did(request, archive, task, tmp_
     caplog.set_level("INFO", "absl")
     metrics = train(folder, "stopped")
     assert f"Resuming from step {expected['stopped_at']}" in caplog.text
-    assert "Release 1.0" not in caplog.text
+    assert "An earlier release" not in caplog.text
 
     resumed = weights_of(folder / "stopped")
     for name, unbroken in weights_of(folder / "unbroken").items():
@@ -143,11 +133,14 @@ def test_a_stopped_run_ends_as_the_unbroken_one_did(request, archive, task, tmp_
     assert found == pytest.approx(expected["metrics"], abs=1e-3)
 
 
-@pytest.mark.parametrize("task", ["tagging", "pretraining"])
-def test_a_run_of_1_0_resumes_from_its_state_on_todays_examples(
-    samples, task, tmp_path, caplog, monkeypatch
+@pytest.mark.parametrize(
+    ("archive", "task"),
+    [("samples", "tagging"), ("samples", "pretraining"), ("runs_1_1", "reranking")],
+)
+def test_a_run_of_other_examples_resumes_from_its_state_on_todays(
+    request, archive, task, tmp_path, caplog, monkeypatch
 ):
-    folder = shutil.copytree(samples / "runs" / task, tmp_path / task)
+    folder = shutil.copytree(request.getfixturevalue(archive) / "runs" / task, tmp_path / task)
     stored = tf.train.load_checkpoint(str(folder / "stopped/checkpoints/step-4"))
     old_labels = json.loads((folder / "stopped/run.json").read_text())["identity"].get("labels")
     state = {}
@@ -160,14 +153,14 @@ def test_a_run_of_1_0_resumes_from_its_state_on_todays_examples(
         patch.setattr(Loop, "run_steps", stop_before_a_step)
         with pytest.raises(KeyboardInterrupt):
             train(folder, "stopped")
-    assert "Release 1.0 began this run" in caplog.text
+    assert "An earlier release began this run" in caplog.text
     assert train(folder, "stopped")["global_step"] == 8
 
     labels = keras_bert.load(folder / "stopped").labels
     assert state.pop("step") == 4
     assert state.keys() == stored.get_variable_to_shape_map().keys()
     for name, value in state.items():
-        if name.startswith("classifier."):
+        if task == "tagging" and name.startswith("classifier."):
             assert set(labels) - set(old_labels) == {"I-SUM"}
             value = value[..., [labels.index(label) for label in old_labels]]
         np.testing.assert_array_equal(value, stored.get_tensor(name), err_msg=name)
