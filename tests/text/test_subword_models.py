@@ -332,3 +332,10 @@ def test_time_is_linear_in_a_text_of_up_to_a_megabyte(kind, unit, request):
 
     seconds(100)
     assert seconds(1_000_000) < 30 * seconds(100_000)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "xlm-roberta", "mpnet"])
+def test_saved_files_still_name_the_first_and_last_token(kind):
+    stored = Vocabulary.from_files(small_tokenizers.contents(kind)).to_files()
+    config = json.loads(stored["tokenizer_config.json"])
+    assert (config["bos_token"], config["eos_token"]) == ("<s>", "</s>")

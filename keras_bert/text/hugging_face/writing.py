@@ -112,6 +112,8 @@ def to_files(vocabulary: TokenizerSpec, max_length: int | None) -> dict[str, byt
     special = [token for token in vocabulary.special_tokens if token in vocabulary.ids]
     added = {t: vocabulary.matching_of(t) for t in (*special, *vocabulary.added_tokens)}
     roles = vocabulary.special_tokens._asdict()
+    if vocabulary.subwords or vocabulary.template != Template():  # BERT's own has no such names.
+        roles |= {"bos": roles["cls"], "eos": roles["sep"]}
     markers = [token for token in vocabulary.added_tokens if added[token].special]
     config: Json = {
         # A model's own class would put its own steps and template in the place of the file's.
