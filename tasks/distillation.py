@@ -26,7 +26,7 @@ from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.tables.table import listing
 from keras_bert.distill import students
-from keras_bert.distill.budget import Budget
+from keras_bert.distill.budget import Limits
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import findings, make_report
 from keras_bert.evaluation.results import EvaluationResults
@@ -90,7 +90,7 @@ class _Command:
             if absent := [x for x, count in zip(model.labels, counts, strict=True) if not count]:
                 message = "No row has the label %s, so the student will hardly learn it. Add some."
                 logging.warning(message, listing(absent))
-        budget = Budget(options.max_size_mb, options.max_latency_ms)
+        budget = Limits(options.max_size_mb, options.max_latency_ms)
         if budget:
             name, layers = students.choose_to_prune(self.choices, self.teacher, self.rows), None
         else:

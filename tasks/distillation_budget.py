@@ -13,7 +13,7 @@ from keras_bert.config import BertConfig
 from keras_bert.data.batches import Batch
 from keras_bert.data.readers.texts import Example
 from keras_bert.distill import pruning, students
-from keras_bert.distill.budget import Budget, Cost, best_fit
+from keras_bert.distill.budget import Cost, Limits, best_fit
 from keras_bert.errors import InputError
 from keras_bert.export.costs import Meter
 from keras_bert.io.quiet import first_look
@@ -47,7 +47,7 @@ class Start:
 class BudgetedStudent:
     """`starts` are the models to choose from, the smallest first."""
 
-    def __init__(self, budget: Budget, starts: Sequence[Start]) -> None:
+    def __init__(self, budget: Limits, starts: Sequence[Start]) -> None:
         self.budget, self._starts = budget, starts
         least = starts[0].meter.of_shape(starts[0].shapes[0])
         if budget.load(least) > 1:
@@ -56,14 +56,14 @@ class BudgetedStudent:
                 f"one head, takes {least}. Pass {budget.raised_for(least)} at the very least."
             )
 
-    def plan(self, cache: RunCache, choices: Choices) -> "Plan":
+    def plan(self, cache: RunCache, choices: Choices) -> "Pruning":
         """The choice is cached, as a resumed run's timings would differ a little."""
         number, place = cache.arrays("budget", self._search)["choice"]
         start = self._starts[number]
         config = start.shapes[place]
         why = "it fits the budget" if config == start.model.config else "that fills the budget"
         choices.note("The student", f"{start.model.source} with {_described(config)}", why)
-        return Plan(self.budget, start, config, cache)
+        return Pruning(self.budget, start, config, cache)
 
     def measure(self, student: Checkpoint) -> Cost:
         cost = self._starts[0].meter.of_model(student)
@@ -91,10 +91,10 @@ class BudgetedStudent:
         return {"choice": np.array(choice)}
 
 
-class Plan:
-    """One start and its shape."""
+class Pruning:
+    """One start, and the shape that it is pruned to."""
 
-    def __init__(self, budget: Budget, start: Start, config: BertConfig, cache: RunCache) -> None:
+    def __init__(self, budget: Limits, start: Start, config: BertConfig, cache: RunCache) -> None:
         self._budget, self.start, self._config, self._cache = budget, start, config, cache
 
     def teach(self, targets: students.TeacherTargets) -> Checkpoint:

@@ -27,7 +27,7 @@ class Cost(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Budget:
+class Limits:
     max_size_mb: float | None = None
     max_latency_ms: float | None = None
 

@@ -6,7 +6,7 @@ import pytest
 import keras_bert
 from keras_bert.data.readers.texts import Example
 from keras_bert.distill import pruning
-from keras_bert.distill.budget import Budget, Cost, best_fit
+from keras_bert.distill.budget import Cost, Limits, best_fit
 from keras_bert.families import FAMILIES
 from keras_bert.pipelines.loading import pipeline_of
 from tests import support
@@ -126,6 +126,6 @@ def test_the_search_fills_a_budget_in_a_few_measurements(limit):
 
 
 def test_the_tighter_limit_counts_and_only_a_missed_one_is_raised():
-    budget, cost = Budget(max_size_mb=4, max_latency_ms=10), Cost(size_mb=6, latency_ms=1)
+    budget, cost = Limits(max_size_mb=4, max_latency_ms=10), Cost(size_mb=6, latency_ms=1)
     assert budget.load(cost) == 1.5
     assert str(budget.raised_for(cost)) == "--max_size_mb=6.5 --max_latency_ms=10"
