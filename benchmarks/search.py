@@ -145,7 +145,7 @@ def scale(flags):
 
 def _trained_embedder(flags):
     if not ((folder := flags.work_dir / "embedder") / "model.safetensors").exists():
-        data = {"data_dir": flags.data_dir / "scifact", "do_train": True, "precision": "bfloat16"}
+        data = {"data_dir": flags.data_dir / "scifact", "do_train": True}
         keras_bert.tasks.embedding.run(init_checkpoint=EMBEDDER, output_dir=folder, **data)
     return Vectors(keras_bert.load(folder))
 
@@ -249,7 +249,7 @@ def short_reranker(flags):
 
 
 def trained_reranker(flags):
-    data = {"data_dir": flags.data_dir / "scifact", "do_train": True, "precision": "bfloat16"}
+    data = {"data_dir": flags.data_dir / "scifact", "do_train": True}
     folder = flags.work_dir / "reranker"
     keras_bert.tasks.reranking.run(init_checkpoint=RERANKER, output_dir=folder, **data)
     _show_reranked(flags, "trained", folder)

@@ -11,17 +11,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # MLflow would otherwise send usage data, and fetch a catalogue from GitHub.
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_DISABLE_TELEMETRY="1")
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each has a core, where idle threads would only spin.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1")
 gc.set_threshold(100_000)  # As the commands do: tracing makes millions of objects that stay.
 pytest.register_assert_rewrite("tests.support")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Marks the costly cases that CI has no time for. Each test keeps at least one case."""
-    listed = set((Path(__file__).parent / "exhaustive.txt").read_text().splitlines())
-    for item in items:
-        if item.nodeid in listed:
-            item.add_marker(pytest.mark.exhaustive)
 
 
 @pytest.fixture(scope="session")

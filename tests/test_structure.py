@@ -1,6 +1,7 @@
 """The shape that docs/architecture.md describes."""
 
 import ast
+import collections
 import re
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from keras_bert import task_specs
-from keras_bert.pipelines.direct_calls import traced_once
+from keras_bert.pipelines.direct_calls import traced_once, traced_when_it_pays
 from tests.support import ROOT, run_python
 
 # A folder imports only those before it.
@@ -155,3 +156,24 @@ def test_a_direct_call_with_a_branch_ends_even_with_one_thread():
         "print(traced_once(inner)(tf.constant(1)).numpy())"
     )
     assert run_python("-c", code, env={"TF_NUM_INTEROP_THREADS": "1"})[:2] == (0, "b'1'\n")
+
+
+def test_a_few_batches_are_not_traced_but_a_single_text_or_a_long_job_is():
+    def modes(rows, calls):
+        seen = []
+        call = traced_when_it_pays(lambda x: seen.append(tf.executing_eagerly()) or x)
+        for _ in range(calls):
+            assert call({"text": tf.constant(["a"] * rows)})["text"].shape == [rows]
+        return seen
+
+    assert modes(1, 3) == [False]
+    assert modes(2, 3) == [True] * 3
+    assert modes(2, 50) == [True] * 12 + [False]
+
+
+def test_a_class_name_has_one_meaning():
+    """`lite/` is a distribution of its own, so it repeats a few of the library's."""
+    sources = [x for name, x in SOURCES.items() if not name.startswith("lite/")]
+    names = collections.Counter(re.findall(r"^class ([A-Z]\w*)", "\n".join(sources), re.MULTILINE))
+    # `export.Report` is a released name.
+    assert [name for name, count in names.items() if count > 1] == ["Report"]

@@ -1,12 +1,16 @@
 """Calls graphs of many tiny ops, such as one text's tokenizing, with little overhead."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from keras_bert.text.graph import on_cpu
+from keras_bert.text.tensors import Tensors
+
+_EAGER_CALLS = 12
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -38,6 +42,22 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
         with tf.experimental.function_executor_type(executor):
             outputs = graph.inference_fn.call_flat(*tensors, *graph.captured_inputs)
         return tf.nest.pack_sequence_as(graph.structured_outputs, outputs)
+
+    return call
+
+
+def traced_when_it_pays(function: Callable[[Tensors], Any]) -> Callable[[Tensors], Any]:
+    """Like `traced_once`, but a job of a few batches ends in less time than tracing takes.
+
+    A single text is traced at once, so that one request warms a server up.
+    """
+    traced, calls = traced_once(function), itertools.count()
+
+    def call(texts: Tensors) -> Any:
+        if next(calls) >= _EAGER_CALLS or all(len(x) == 1 for x in texts.values()):
+            return traced(texts)
+        with on_cpu():
+            return function(texts)
 
     return call
 

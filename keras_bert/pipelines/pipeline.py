@@ -21,7 +21,7 @@ from keras_bert.errors import InputError
 from keras_bert.io.gpus import fastest_precision, visible_gpus
 from keras_bert.io.quiet import import_quietly
 from keras_bert.lite.model import UNREADABLE
-from keras_bert.pipelines.direct_calls import traced_once
+from keras_bert.pipelines.direct_calls import traced_once, traced_when_it_pays
 from keras_bert.pipelines.options import EngineOptions, PipelineOptions
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
 from keras_bert.text import sequences, strings
@@ -85,7 +85,7 @@ class Pipeline(Predictor):
         self.vocabulary, self.engine = vocabulary, engine
         self.max_length = settings.max_seq_length or self.default_length
         self.tokenizer = BertTokenizer(vocabulary)
-        self._prepare, self._decode = traced_once(self.prepare), traced_once(self.decode)
+        self._prepare, self._decode = traced_when_it_pays(self.prepare), traced_once(self.decode)
 
     @classmethod
     def trained_model(cls, checkpoint: Checkpoint, **arguments: Any) -> PretrainedModel:

@@ -29,6 +29,14 @@ _TEXTS = tf.TensorSpec([None], tf.string)
 _NUMBER = tf.TensorSpec([], tf.int32)
 
 
+@functools.lru_cache(2)
+def _graphs_of(vocabulary: Vocabulary, outermost: tf.Graph) -> list[Any]:
+    """A run opens several models with one vocabulary, whose tables take a second to build."""
+    graph = TokenizerGraph(vocabulary)
+    steps = graph.ids, graph.with_offsets, graph.with_words, lambda x: graph.with_words(x, True)
+    return [as_graph(step, _TEXTS) for step in steps]
+
+
 class BertTokenizer:
     """Turns texts into BERT's ids, the same ones as Hugging Face `tokenizers` gives.
 
@@ -76,11 +84,8 @@ class BertTokenizer:
         self.padding = padding
 
         with tf.init_scope():  # The constants outlive any graph that is being traced.
-            graph = TokenizerGraph(vocabulary)
-        self._encode = as_graph(graph.ids, _TEXTS)
-        self._with_offsets = as_graph(graph.with_offsets, _TEXTS)
-        self._tokenize = as_graph(graph.with_words, _TEXTS)
-        self._tokenize_masked = as_graph(lambda texts: graph.with_words(texts, True), _TEXTS)
+            graphs = _graphs_of(vocabulary, tf.compat.v1.get_default_graph())
+        self._encode, self._with_offsets, self._tokenize, self._tokenize_masked = graphs
         self._single_inputs = as_graph(self._inputs, _NUMBER, _NUMBER, _TEXTS)
         self._pair_inputs = as_graph(self._inputs, _NUMBER, _NUMBER, _TEXTS, _TEXTS)
 
@@ -133,8 +138,10 @@ class BertTokenizer:
         Unlike those of `encode_with_offsets`, these spans leave out white space under every model.
         With `keep_mask`, "[MASK]" or the model's own spelling of it gives the mask's id.
         """
-        function = self._tokenize_masked if keep_mask else self._tokenize
-        return function(strings.to_tensor(texts))
+        if not keep_mask:
+            return self._tokenize(strings.to_tensor(texts))
+        _ = self.vocabulary.mask_id  # If it is missing, the message names this tokenizer's file.
+        return self._tokenize_masked(strings.to_tensor(texts))
 
     @functools.cached_property
     def _token_texts(self) -> tf.Tensor:

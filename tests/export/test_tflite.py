@@ -1,4 +1,3 @@
-import itertools
 import json
 import os
 import subprocess
@@ -20,8 +19,10 @@ WIDE = {"hidden_size": 128, "intermediate_size": 1024, "initializer_range": 0.05
 @pytest.mark.parametrize(
     ("task", "length"),
     [
-        pytest.param(*case, marks=() if case == ("tagging", 16) else pytest.mark.slow)
-        for case in itertools.product(TASKS, [None, 16])
+        ("tagging", 16),
+        *(pytest.param(x, 16, marks=pytest.mark.slow) for x in TASKS if x != "tagging"),
+        # tests/lite/test_models.py runs each task's file of free length.
+        *(pytest.param(x, None, marks=pytest.mark.exhaustive) for x in TASKS),
     ],
 )
 def test_every_head_gives_the_folders_answers_with_built_in_ops(folders, tmp_path, task, length):

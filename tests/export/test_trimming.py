@@ -83,11 +83,11 @@ def test_int8_gives_each_embedding_row_its_own_scale(tmp_path):
     ("task", "dtype"),
     [
         ("embedding", "bfloat16"),
+        pytest.param("embedding", "float16", marks=pytest.mark.exhaustive),
         *(
-            pytest.param(x, y, marks=pytest.mark.slow)
-            for x in support.TASKS
-            for y in ("float16", "bfloat16")
-            if (x, y) != ("embedding", "bfloat16")
+            pytest.param(x, y, marks=pytest.mark.exhaustive if (i + j) % 2 else pytest.mark.slow)
+            for i, x in enumerate(support.HEADS)
+            for j, y in enumerate(("float16", "bfloat16"))
         ),
     ],
 )

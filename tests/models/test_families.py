@@ -147,8 +147,14 @@ def test_a_float32_graph_has_no_constant_that_overflows_float16(family):
     assert 1e4 <= largest <= np.finfo(np.float16).max
 
 
+OWN_BLOCKS = ("bert", "deberta-v2", "modernbert", "mpnet")  # The others compile BERT's arithmetic.
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "family",
+    [x if x in OWN_BLOCKS else pytest.param(x, marks=pytest.mark.exhaustive) for x in FAMILIES],
+)
 def test_fit_lowers_the_loss_under_xla(family):
     model = tiny_model("classification", **FAMILIES[family], **NO_DROPOUT)
     model.compile(keras.optimizers.SGD(0.02), jit_compile=True)

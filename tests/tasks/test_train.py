@@ -198,7 +198,7 @@ def test_a_killed_run_goes_on_to_the_unbroken_runs_weights(folders, tmp_path):
         "train_file": table,
         "init_checkpoint": folders(),
         "num_train_epochs": 20,
-        "save_checkpoints_steps": 5,
+        "save_checkpoints_steps": 10,
     }
     command = ["-m", "keras_bert", "train", *support.flags(options)]
     process = support.start_python(*command, f"--output_dir={tmp_path}/broken")

@@ -35,10 +35,11 @@ def everything(tokenizer, texts):
     [
         ("markers", False),
         pytest.param("markers", True, marks=pytest.mark.slow),
+        # The export crossings serve each family's own tokenizer.
+        *(pytest.param(x, True, marks=pytest.mark.slow) for x in ("unigram, added", "mmbert")),
         *(
-            pytest.param(name, is_used, marks=mark)
+            pytest.param(name, False, marks=pytest.mark.exhaustive)
             for name in ("modernbert", "bpe, added", "unigram, added", "albert", "mmbert")
-            for is_used, mark in ((False, pytest.mark.exhaustive), (True, pytest.mark.slow))
         ),
     ],
 )
