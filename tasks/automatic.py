@@ -28,7 +28,6 @@ from keras_bert.auto.run_cache import RunCache, digest, examples_digest
 from keras_bert.auto.suspects import suspects_sheet
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
-from keras_bert.checkpoints.heads import matched_labels
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.learnt_rows import LearntRows, key_of
 from keras_bert.data.readers import reviews
@@ -68,18 +67,14 @@ class AutomaticCommand:
         self.countdown = Countdown()
         self.cache = RunCache(options.loop_options(), options.inputs())
         stored, data = self._read()
-        labels = matched_labels(stored.settings.labels, data.settings.labels)
-        if len(labels) == 1 and (link := data.spec.link) and not link.gives_probabilities:
-            labels = data.settings.labels  # A regressor's one output, whatever it is called.
-        stored = stored.replace(settings=stored.settings.replace(labels=labels))
+        stored = starting_model.with_matched_labels(stored, data)
         self.source, self.learnt = stored.source, self._learnt_by(stored)
-        is_default_tagger = data.spec.labels_tokens and not options.init_checkpoint
-        is_same_job = starting_model.does_same_job(stored, data) and not is_default_tagger
-        self.earlier = stored.settings if is_same_job else None
-        if self.earlier:
-            start, data = starting_model.for_retraining(stored, data)
-        elif is_default_tagger:
+        self.earlier: Settings | None = None  # Those of a model that is trained further.
+        if data.spec.labels_tokens and not options.init_checkpoint:
             start = token_selection.default_start(stored, data, self.choices)
+        elif starting_model.does_same_job(stored, data):
+            self.earlier = stored.settings
+            start, data = starting_model.for_retraining(stored, data)
         else:
             start = starting_model.with_new_head(stored, data)
         self.dev, self.unlabelled = None, self._unlabelled_texts(data)

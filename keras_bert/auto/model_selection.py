@@ -198,27 +198,15 @@ class ModelSelection:
 
     def _plan(self, embedder: Pipeline) -> list[Trial]:
         """Says how long the run takes, and returns the trials that there is room for."""
-        budget, scheduler, rows = self.budget, self._scheduler, self.validation.data.rows
-        budget.measure(embedder, self.start, rows)
-        a_row, count = flop_a_row(self.start, rows), len(rows) + len(self.unlabelled)
-        seconds = budget.seconds(a_row * count, models=0) * scheduler.has_probe
-        if budget.time_limit is not None:
-            budget.require(seconds, a_row)
-            spare = budget.spare_seconds(a_row) - seconds
-            spare = spare / (2 if self.recipe else 1) - budget.seconds_a_model
-            budget.for_trials = spare * budget.speed
-        trials, flop = list[Trial](), 0.0
-        for trial in self.trials if self.validation.split.is_representative else ():
-            if flop + (more := flop_a_row(trial.sized, rows) * count) <= budget.for_trials:
-                trials, flop = [*trials, trial], flop + more
-        seconds += budget.seconds(flop, len(trials)) + budget.seconds_to_finish(a_row)
-        if not (self.recipe and (schedule := scheduler.by_arithmetic(a_row))):
-            budget.say(seconds)
-            return trials
-        is_optional = scheduler.has_probe and not self.must_fine_tune
-        least = seconds + scheduler.first_fold_seconds(schedule, a_row) if is_optional else None
-        budget.say(seconds + scheduler.seconds(schedule, a_row), least)
-        return trials
+        rows, has_folds = self.validation.data.rows, self.validation.split.is_representative
+        self.budget.measure(embedder, self.start, rows)
+        trials = self.trials if has_folds else ()
+        kept = self._scheduler.plan(
+            flop_a_row(self.start, rows),
+            len(rows) + len(self.unlabelled),
+            [flop_a_row(trial.sized, rows) for trial in trials],
+        )
+        return [trials[place] for place in kept]
 
     def _tried(
         self, trial: Trial, data: Dataset, best: Selection[LinearProbe]
@@ -415,9 +403,10 @@ class ModelSelection:
 
 
 def _gain(before: OutOfFold, after: OutOfFold) -> str:
+    change = after.loss.value / max(before.loss.value, 1e-12) - 1
     return (
-        f"with it the held-out loss goes from {before.loss.value:.3f} to {after.loss.value:.3f}, "
-        f"and the score from {before.score.value:.3f} to {after.score.value:.3f}"
+        f"with it the held-out loss is {abs(change):.0%} {'higher' if change > 0 else 'lower'}, "
+        f"and the score goes from {before.score.value:.3f} to {after.score.value:.3f}"
     )
 
 

@@ -1,8 +1,8 @@
-"""Decides how many folds `train` fine-tunes, and for how many epochs, within its budget."""
+"""Decides which trials `train` has room for, and how many folds and epochs it fine-tunes."""
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,9 +66,6 @@ class Scheduler:
         seconds += self.budget.seconds(a_row * sum(sizes), len(sizes))
         return seconds * (1 + 2 * self.pretrains / len(sizes))
 
-    def first_fold_seconds(self, schedule: Schedule, a_row: float) -> float:
-        return self.seconds(schedule, a_row) / len(self._sizes(schedule))
-
     @property
     def _least(self) -> Schedule:
         """With less than this, fine-tuning would hardly improve on a probe or on guessing."""
@@ -83,6 +80,33 @@ class Scheduler:
             return flop <= self.budget.for_fine_tuning
 
         return largest_schedule(self.wanted, self._least, fits)
+
+    def plan(self, a_row: float, texts: int, trials: Sequence[float]) -> list[int]:
+        """Says how long the run takes, and returns the places of the trials that it has room for.
+
+        A probe embeds so many `texts`, and `trials` has the FLOP of one row in each.
+        """
+        budget, fine_tunes = self.budget, self.wanted.epochs > 0
+        seconds, room = budget.seconds(a_row * texts, models=0) * self.has_probe, budget.for_trials
+        if budget.time_limit is not None:
+            budget.require(seconds, a_row)
+            spare = (budget.spare_seconds(a_row) - seconds) / (2 if fine_tunes else 1)
+            room = (spare - budget.seconds_a_model) * budget.speed
+        kept, flop = list[int](), 0.0
+        for place, cost in enumerate(trials):
+            if flop + cost * texts <= room:
+                kept, flop = [*kept, place], flop + cost * texts
+        seconds += budget.seconds(flop, len(kept)) + budget.seconds_to_finish(a_row)
+        if fine_tunes and (schedule := self.by_arithmetic(a_row)):
+            whole, is_optional = (
+                self.seconds(schedule, a_row),
+                self.has_probe and not self.keeps_epochs,
+            )
+            first_fold = whole / len(self._sizes(schedule))
+            budget.say(seconds + whole, seconds + first_fold if is_optional else None)
+        else:
+            budget.say(seconds)
+        return kept
 
     def fitted(self, a_row: float, time_an_epoch: Callable[[], float]) -> Schedule | None:
         """Under a time limit, some steps are timed first, unless nothing could fit anyway."""

@@ -228,7 +228,7 @@ class ScopeFitting:
         tested = np.unique(folds[held_out]).tolist()
         # Rows that are out of scope are dealt into folds too, so that their score is honest.
         keys = list(map(data.spec.key, data.off_topic))
-        parts = deal_folds(keys, [0] * len(keys), max(len(tested), FOLDS), seed=0)
+        parts = deal_folds(keys, [0] * len(keys), len(tested) if tested[1:] else FOLDS, seed=0)
         tried, tried_scores = list[Example](), list[float]()
         for part, fold in enumerate(tested):
             fitting, is_in_fold = of_fold(fold), folds[held_out] == fold

@@ -5,13 +5,21 @@ import dataclasses
 from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.heads import for_head, in_stored_order
+from keras_bert.checkpoints.heads import for_head, in_stored_order, matched_labels
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.table import listing
 from keras_bert.pipelines.embedding import EmbeddingPipeline
 from keras_bert.pipelines.pipeline import Pipeline, Prepared
 from keras_bert.task_specs.spec import Dataset
 from keras_bert.text.tensors import Tensors
+
+
+def with_matched_labels(stored: Checkpoint, data: Dataset) -> Checkpoint:
+    """Gives the head's outputs the data's names. A regressor's one output takes any."""
+    labels, link = matched_labels(stored.settings.labels, data.settings.labels), data.spec.link
+    if len(labels) == 1 and link and not link.gives_probabilities:
+        labels = data.settings.labels
+    return stored.replace(settings=stored.settings.replace(labels=labels))
 
 
 def does_same_job(stored: Checkpoint, data: Dataset) -> bool:

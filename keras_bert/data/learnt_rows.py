@@ -6,6 +6,7 @@ is private: it stays in the model folder, and uploads leave it out.
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import unicodedata
 from collections.abc import Iterable
@@ -19,8 +20,9 @@ from keras_bert.io.outputs import LEARNT_ROWS
 from keras_bert.io.text_files import read_json
 
 FORMAT_VERSION = 1
+_PART = "\0part"  # Ends the key of some of a row's columns.
 
-# What identifies a row: its normalised texts.
+# What identifies a row: its one or two normalised texts, then any columns that the first joins.
 Key = tuple[str, ...]
 
 
@@ -50,17 +52,43 @@ class LearntRows:
         return LearntRows(self.digests | other.digests, self.is_complete and other.is_complete)
 
     def with_rows(self, keys: Iterable[Key]) -> "LearntRows":
-        return self | LearntRows(frozenset(x for key in keys for x in _digests(key)))
+        stored = (x for key in keys for x in _stored_forms(key))
+        return self | LearntRows(frozenset(itertools.chain.from_iterable(map(_digests, stored))))
 
     def holds(self, keys: Iterable[Key]) -> np.ndarray:
-        """A pair counts in either order."""
-        digests = (_digests(key) | _digests(key[::-1]) for key in keys)
-        return np.array([not self.digests.isdisjoint(x) for x in digests], bool)
+        """A pair counts in either order, and a row counts with more or fewer of its columns."""
+        is_new = self.digests.isdisjoint
+        return np.array([not all(map(is_new, map(_digests, _sought_forms(x)))) for x in keys], bool)
 
     def to_json(self, folder: str) -> str:
         """Returns the file's content for the model that has been written to `folder`."""
         facts = {"is_complete": self.is_complete, "weights": _weights_digest(folder)}
         return json.dumps({"format_version": FORMAT_VERSION, **facts, "rows": sorted(self.digests)})
+
+
+def _readings(key: Key) -> tuple[list[Key], list[Key]]:
+    """Returns the keys of the whole row, and those of one, two or all but one of its columns.
+
+    One column has the key of a single text, and two that of a pair.
+    """
+    columns = sorted(filter(None, key[2:]))
+    counts = {1, 2, len(columns) - 1}.intersection(range(1, len(columns)))
+    parts = (x for count in counts for x in itertools.combinations(columns, count))
+    whole = [key[:2], tuple(columns)] if columns[1:] else [key[:2]]
+    return whole, [x if x[1:] else (*x, "") for x in parts]
+
+
+def _stored_forms(key: Key) -> list[Key]:
+    """Two rows may share a subject, so a part only ever matches another reading's whole row."""
+    whole, parts = _readings(key)
+    if sum(map(bool, key[2:])) == 1:  # A subject with no body must not stand for every such row.
+        whole, parts = [], whole
+    return [*whole, *((*x, _PART) for x in parts)]
+
+
+def _sought_forms(key: Key) -> list[Key]:
+    whole, parts = _readings(key)
+    return [*whole, *parts, *(x[::-1] for x in whole + parts), *((*x, _PART) for x in whole)]
 
 
 def _digests(key: Key) -> set[str]:

@@ -129,7 +129,7 @@ class TaskSpec(Generic[E]):
     # The further texts that `predict` must answer for the examples to be scored, such as a corpus.
     other_inputs: Callable[[Sequence[E]], Iterable[str]] = lambda examples: ()
     # Equal for rows that must stay on one side of a split.
-    key: Callable[[Example], Key] = lambda row: key_of(row.text, row.text_pair)
+    key: Callable[[Example], Key] = lambda row: key_of(row.text, row.text_pair, *row.text_parts)
     # Returns what `score` takes for each example. None: the result of `predict` for its row.
     answer: Callable[[Predictor, Sequence[E]], Sequence[Any]] | None = None
     score: Callable[[Settings, Sequence[E], Sequence[Any]], EvaluationResults]

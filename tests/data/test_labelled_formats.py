@@ -176,3 +176,22 @@ def test_a_folder_holds_each_class(tmp_path, caplog):
         labelled(tmp_path)
     with pytest.raises(InputError, match="is a folder"):
         labelled(tmp_path / "train/pos")
+
+
+@pytest.mark.parametrize("has_hash", [True, False])
+def test_prodigys_questions_about_one_text_are_one_row(has_hash, caplog):
+    answers = {"good": "aar", "bad": "rar", "dull": "rrr"}
+    rows = [
+        {"text": text, "label": label, "answer": {"a": "accept", "r": "reject"}[answer]}
+        | ({"_input_hash": hash(text)} if has_hash else {})
+        for text, three in answers.items()
+        for label, answer in zip("xyz", three, strict=True)
+    ]
+    assert labelled(rows) == [("good", ("x", "y")), ("bad", ("y",))]
+    assert "1 texts are skipped" in caplog.text
+
+
+def test_label_studios_tasks_of_two_projects_may_share_an_id(caplog):
+    rows = label_studio_table("good", ["x"]) + label_studio_table("bad", ["y"])
+    assert labelled([row | {"id": 1} for row in rows]) == [("good", "x"), ("bad", "y")]
+    assert "several annotations" not in caplog.text

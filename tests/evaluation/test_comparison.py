@@ -79,6 +79,14 @@ def test_a_test_of_repeated_rows_is_said_to_be_too_sure(distinct, is_said):
     assert ("repeat an earlier one" in report.summary) == is_said
 
 
+def test_texts_that_repeat_under_another_label_are_counted():
+    texts = [f"text {row % 40}" for row in range(80)]
+    report = make_report(
+        answered(np.arange(80) // 40, np.zeros(80, int), "ab", texts=texts), model="a"
+    )
+    assert "Warning: Of these 80 rows, 40 repeat an earlier text under another" in report.summary
+
+
 def test_a_lost_threshold_is_named():
     old = with_accuracy(900, 1000, confident=ROWS < 700)
     assert "Only “old” marks answers" in compared(with_accuracy(900, 1000), old)[0].summary

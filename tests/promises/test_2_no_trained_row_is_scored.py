@@ -7,6 +7,9 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
+from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.data.readers.texts import read_labelled
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.export.formats import FORMATS
 from keras_bert.task_specs import TASKS
 from tests import support
@@ -148,3 +151,19 @@ def test_without_a_dev_split_eval_steps_holds_out_training_queries(folders, tmp_
     [count] = picked_on
     assert count == pytest.approx(18, abs=3)  # A tenth of the 180 training queries.
     assert f"{180 - count:.0f} examples" in caplog.text
+
+
+READINGS = ["body", "subject,body", "body,subject", "subject,body,notes"]
+
+
+@pytest.mark.parametrize("tested", READINGS)
+@pytest.mark.parametrize("trained", READINGS)
+def test_a_row_is_known_through_more_or_fewer_of_its_columns(trained, tested):
+    def keys(rows, columns):
+        table = [{"subject": "Help", "body": x["text"], "notes": "", "label": "a"} for x in rows]
+        read = read_labelled(table, TableOptions(text_column=columns), problem_type="single_label")
+        return list(map(TASKS["single_label"].key, read))
+
+    learnt = LearntRows().with_rows(keys([*OLD, {"text": ""}], trained))
+    assert learnt.holds(keys(OLD, tested)).all()
+    assert not learnt.holds(keys(NEW, tested)).any()  # Though they have the same subject.

@@ -51,6 +51,7 @@ class Example:
     sheet_row: int | None = dataclasses.field(default=None, compare=False)  # In CSV and workbooks.
     label_columns: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # Of `cells`.
     text_columns: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # If several.
+    text_parts: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # Each one's text.
 
     @property
     def place(self) -> str:
@@ -70,9 +71,11 @@ class _Columns:
     def example(
         self, row: Row, label: Label | None = None, label_columns: Sequence[str] = ()
     ) -> Example:
+        joined = self.text.parts if isinstance(self.text, Joined) else ()
+        second = [row.text(self.text_pair)] if self.text_pair else []
         return Example(
             text=row.text(self.text),
-            text_pair=row.text(self.text_pair) if self.text_pair else None,
+            text_pair=second[0] if second else None,
             label=label,
             id=row.text(self.id).strip() if self.id else None,
             line=row.line,
@@ -80,7 +83,8 @@ class _Columns:
             cells=row.cells,
             sheet_row=row.sheet_row,
             label_columns=tuple(label_columns),
-            text_columns=self.text.parts if isinstance(self.text, Joined) else (),
+            text_columns=joined,
+            text_parts=(*map(row.text, joined), *second) if joined else (),
         )
 
 

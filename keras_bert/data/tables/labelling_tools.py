@@ -7,7 +7,7 @@ in a column, and the texts that nobody annotated are left out and counted.
 import dataclasses
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -89,10 +89,12 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
     keeps_rejections = is_binary or label_column == "answer"
     has_spans = any(isinstance(row.cells.get("spans"), list) for row in rows)
     kept: dict[object, Row] = {}
+    skipped, answered = dict[str, Row](), set[str]()
     for index, row in enumerate(rows):
         cells, answer = row.cells, row.cells.get("answer")
+        task = _prodigy_input(row) or f"row {index}"
         if answer == "ignore" or (answer == "reject" and not keeps_rejections):
-            notes[_NOT_ANNOTATED].append(row)
+            skipped.setdefault(task, row)
             continue
         key: object = index
         more: dict[str, Any] = {}
@@ -104,12 +106,12 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
             more["label"] = (
                 Rejection(f"not {cells['label']}") if answer == "reject" else cells["label"]
             )
-        elif isinstance(cells.get("label"), str) and "_input_hash" in cells and not label_column:
-            key = str(cells["_input_hash"])  # A text is asked about once for each label.
+        elif isinstance(cells.get("label"), str) and not label_column:
+            key = task  # A text is asked about once for each label.
             earlier = kept[key].cells["label"] if key in kept else []
             more["label"] = ChosenLabels(dict.fromkeys([*earlier, cells["label"]]))
-        elif has_spans and "_input_hash" in cells and label_column in (None, "spans"):
-            key = str(cells["_input_hash"]), str(cells.get("text"))  # Or once for each span.
+        elif has_spans and label_column in (None, "spans"):
+            key = task, str(cells.get("text"))  # Or once for each span.
             if cells.get("_view_id") == "ner":
                 notes[_ONE_SPAN].append(row)
             if key in kept:
@@ -119,7 +121,15 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
             more.setdefault("spans", [])
         bookkeeping = {name for name in cells if name.startswith("_") or name in _PRODIGY_KEYS}
         kept[key] = _changed(row, bookkeeping - {label_column}, more)
+        answered.add(task)
+    if lost := [row for task, row in skipped.items() if task not in answered]:
+        notes[_NOT_ANNOTATED] += lost
     return list(kept.values())
+
+
+def _prodigy_input(row: Row) -> str:
+    """Is equal for the questions about one text. A file that a script rewrote may have no hash."""
+    return str(row.cells.get("_input_hash") or row.cells.get("text") or "")
 
 
 def _is_accepted(span: object) -> bool:
@@ -174,17 +184,34 @@ def _from_label_studio_json(rows: list[Row], notes: _Notes, label_column: str | 
 def _from_label_studio_table(rows: list[Row], notes: _Notes) -> list[Row]:
     """JSON-MIN, CSV and TSV have a row for each annotation, or one with no `annotation_id`."""
     multiple = {key for row in rows for key, cell in row.cells.items() if _choices(cell)}
-    tasks: dict[object, Row] = {}
+    tasks, text = dict[object, Row](), _longest_column(rows)
     for index, row in enumerate(rows):
         if not as_text(row.cells.get("annotation_id"), row.place, "'annotation_id'").strip():
             notes[_NOT_ANNOTATED].append(row)
             continue
-        if (task := str(row.cells.get("id") or f"row {index}")) in tasks:
+        # Each project counts its ids from 1, and two exports may have been pasted together.
+        if (
+            task := (str(row.cells.get("id") or f"row {index}"), str(row.cells.get(text)))
+        ) in tasks:
             notes[_ANNOTATED_TWICE].append(row)
         cells = {key: row.cells.get(key) or "" for key in multiple}
         lists = {key: _choices(cell) or [cell] for key, cell in cells.items()}
         tasks[task] = _changed(row, _LABEL_STUDIO_KEYS, lists)
     return list(tasks.values())
+
+
+def _longest_column(rows: list[Row]) -> str:
+    """Returns the column with the most plain text. Label Studio's users name it as they like."""
+    lengths = Counter({"text": 0})
+    for row in rows:
+        for key, cell in row.cells.items():
+            if (
+                isinstance(cell, str)
+                and key not in _LABEL_STUDIO_KEYS
+                and cell[:2] not in ("[{", '{"')
+            ):
+                lengths[key] += len(cell)
+    return "text" if lengths["text"] else lengths.most_common(1)[0][0]
 
 
 def _choices(cell: object) -> list[str] | None:

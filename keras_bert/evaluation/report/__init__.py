@@ -116,6 +116,7 @@ def make_report(
     if splits:
         in_training = baselines.shared_rows(rows, splits)
         trained_on = in_training if trained_on is None else in_training | trained_on
+    distinct = {(row.text, row.text_pair, str(row.label)) for row in rows}
     has = spec.sections.__contains__
     confusions = figures.confusions(results) if has("classes") else []
     if explain and has("reasons"):
@@ -139,7 +140,8 @@ def make_report(
         shared=_shared(results.main, trained_on),
         is_record_partial=is_record_partial,
         reviewed=count_reviewed(row.cells for row in rows),
-        repeated=len(rows) - len({(row.text, row.text_pair, str(row.label)) for row in rows}),
+        repeated=len(rows) - len(distinct),
+        conflicting=len(distinct) - len({x[:2] for x in distinct}) if has("suspects") else 0,
         comparison=compared,
         search=methods.figures() if methods else None,
         classes=figures.classes(results) if has("classes") else [],

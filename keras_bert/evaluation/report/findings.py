@@ -114,6 +114,14 @@ def _test_size(figures: Figures) -> Iterator[Finding]:
             "texts repeat so, remove them: they make intervals too narrow and gaps too sure."
         )
         yield Finding("Repeated rows", text, True)
+    if conflicting := figures.get("conflicting"):
+        text = (
+            f"Of these {wording.rows(figures)}, {conflicting:,} repeat an earlier text under "
+            "another label. Each row is scored, so no model can get them all right."
+        )
+        yield Finding(
+            "Conflicting labels", text, conflicting > _FLATTERING * figures["eval_examples"]
+        )
     low, high = figures["intervals"][figures["main_score"]]
     if high - low > _ROUGH * (wording.main_metric(figures).whole or max(high, 1)):
         text = f"A test on {wording.rows(figures)} gives only a rough score. More would sharpen it."
@@ -315,10 +323,11 @@ def learning(figures: Figures) -> Iterator[Finding]:
         return
     metric, (before, last) = wording.main_metric(figures), curve[-2:]
     gain = wording.gain(figures, last["score"] - before["score"])
-    helps = gain >= 0.005 * (metric.whole or 1)
+    is_perfect = bool(metric.whole) and figures[figures["main_score"]] == metric.whole
+    helps = gain >= 0.005 * (metric.whole or 1) and not is_perfect
     yield Finding(
         "More examples",
         f"More labelled rows {'would probably help' if helps else 'may not help much'}: going "
-        f"from {before['rows']:,} to {last['rows']:,} {'lost' if gain < 0 else 'gained'} "
-        f"{metric.gap(gain)}.",
+        f"from {before['rows']:,} to {last['rows']:,}, a linear probe alone "
+        f"{'lost' if gain < 0 else 'gained'} {metric.gap(gain)}.",
     )

@@ -64,7 +64,7 @@ class MetricWords(NamedTuple):
     def gap(self, difference: float) -> str:
         if self.whole:
             return f"{100 * abs(difference) / self.whole:.1f} points"
-        return f"{abs(difference):,.3f}"
+        return f"{abs(difference):,.3f}" if abs(difference) >= 5e-4 else "under 0.001"
 
 
 _METRICS = {
