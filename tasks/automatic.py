@@ -104,8 +104,8 @@ class AutomaticCommand:
             selection = self._selection(
                 validation=self.validation,
                 start=self.start,
-                known_labels=self.earlier.labels if self.earlier else (),
-                scope_threshold=self.earlier.scope_threshold if self.earlier else None,
+                earlier=self.earlier or Settings(),
+                tested_off_topic=self._tested_off_topic(),
                 recipe=self.recipe,
                 must_fine_tune=bool(self.options.num_train_epochs),
                 needs_score=self.dev is None,
@@ -167,6 +167,9 @@ class AutomaticCommand:
 
     def _learnt_by(self, stored: Checkpoint) -> LearntRows:
         return learnt_by(stored)
+
+    def _tested_off_topic(self) -> np.ndarray:
+        return ~self.learnt.holds(map(self.data.spec.key, self.data.off_topic))
 
     def _categories(self) -> str | None:
         return None
@@ -347,6 +350,7 @@ class AutomaticCommand:
             model=options.output_dir,
             choices=self.choices,
             out_of_fold=trained.on_most_rows,
+            calibrated_on=trained.results,
             out_of_fold_source=str(options.train_file),
             learning_curve=trained.learning_curve,
             is_record_partial=not learnt.is_complete,

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from absl import logging
 
 from keras_bert.auto import (
@@ -56,6 +57,9 @@ class LabellingCommand(AutomaticCommand):
 
     def _learnt_by(self, stored: Checkpoint) -> LearntRows:
         return self.pool.learnt
+
+    def _tested_off_topic(self) -> np.ndarray:
+        return self.pool.are_fair(self.data.off_topic)
 
     def _categories(self) -> str:
         """How each row was picked decides the score, so that tells runs apart too."""

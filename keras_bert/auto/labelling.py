@@ -121,7 +121,10 @@ class Pool:
 
     @functools.cached_property
     def is_fair(self) -> np.ndarray:
-        """Says of each row of `data` whether it may count in a score or a threshold.
+        return self.are_fair(self.data.rows)
+
+    def are_fair(self, rows: Sequence[Example]) -> np.ndarray:
+        """Says of labelled rows whether each may count in a score or a threshold.
 
         Random rows do. The user's own labels do if they cover every text, or look like a sample.
         """
@@ -130,8 +133,8 @@ class Pool:
         is_sample = len(set(own)) == count and len(own) >= _SAMPLE_ROWS_A_CLASS * count
         is_whole = len(own) == len(self.data) and not self.counts[None]
         kinds = (RANDOM, None) if is_sample or is_whole else (RANDOM,)
-        is_fair = np.array([picked_as(row) in kinds for row in self.data.rows], bool)
-        return is_fair & ~self.learnt.holds(self.data.keys)
+        is_fair = np.array([picked_as(row) in kinds for row in rows], bool)
+        return is_fair & ~self.learnt.holds(map(self.data.spec.key, rows))
 
     @property
     def fair_rows(self) -> int:
@@ -199,6 +202,7 @@ class Pool:
         """Says what it takes to have `wanted` rows that can be held out."""
         fair = self.fair_rows
         need = f"it takes {wanted:,} labelled rows drawn at random, and there are {fair:,}"
+        need += " that the starting model wasn't trained on" * bool(self.learnt.digests)
         if len(self.candidates()[0]) < wanted - fair:  # The reserve is a fifth of the texts.
             return f"{need}. Add more texts"
         labels, rounds = len(self.data), 0

@@ -19,6 +19,7 @@ from keras_bert.auto.stored_vectors import embedder_identity, vectors_of
 from keras_bert.auto.trials import Trial
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.readers import reviews
+from keras_bert.evaluation import traffic
 from keras_bert.evaluation.report import Report, unscored_report
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.spec import Dataset
@@ -37,6 +38,12 @@ class LabellingRound(ModelSelection):
     def run(self) -> Trained:
         """Wrong labels are looked for among all rows, though only the fair ones give the score."""
         trained, data = super().run(), self.pool.data
+        # The texts are a sample of the traffic, so its share that is off topic counts too.
+        if shares := trained.model.settings.held_out_shares:
+            count = self.tested_off_topic.sum() if trained.results else len(data.off_topic)
+            shares = traffic.with_off_topic(shares, int(count))
+            settings = trained.model.settings.replace(held_out_shares=shares)
+            trained = trained._replace(model=trained.model.replace(settings=settings))
         if trained.results is None:
             return trained
         folds = deal_folds(data.keys, data.spec.strata(data.examples), FOLDS, seed=0)
@@ -119,6 +126,7 @@ class LabellingRound(ModelSelection):
         model, of_pool = fitting.cross_validated(
             *(trained.model, positions, positions, positions % FOLDS, every.score(answers)),
             lambda fold: fitting,
+            self.tested_off_topic,
         )
         if trained.results is None:
             return trained._replace(model=model)

@@ -20,9 +20,10 @@ from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.linear_probe import LinearProbe, SelfTraining, label_texts
 from keras_bert.auto.run_cache import RunCache, digest
 from keras_bert.auto.schedule import Schedule, Scheduler
-from keras_bert.auto.scope import ScopeFitting
+from keras_bert.auto.scope import ScopeFitting, with_shares
 from keras_bert.auto.trials import Trial
 from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint
+from keras_bert.checkpoints.settings import Settings
 from keras_bert.errors import InputError
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
@@ -57,8 +58,8 @@ class Trained(NamedTuple):
 class ModelSelection:
     validation: CrossValidation
     start: Checkpoint
-    known_labels: Sequence[str]  # Those that the head of `start` was trained on.
-    scope_threshold: float | None = None  # That of `start`, if it is trained further.
+    earlier: Settings  # Those of `start`, if its head is trained further. Otherwise, empty.
+    tested_off_topic: np.ndarray  # Whether each row that is out of scope may count in a figure.
     recipe: Recipe | None  # None: the encoder stays frozen.
     must_fine_tune: bool  # Even if the linear probe does better.
     needs_score: bool  # Not if other rows will give it.
@@ -151,15 +152,16 @@ class ModelSelection:
         fitting, results = ScopeFitting.of(data, model, vectors), trained.results
         lacks_off_topic = data.settings.out_of_scope_label and not data.off_topic
         has_every_class = self.validation.targets.any(axis=0).all() and not lacks_off_topic
-        if (
-            is_frozen
-            and self.scope_threshold is not None
-            and not (split.is_representative and has_every_class)
-        ):
-            model = fitting.extended(self.start, self.known_labels).applied_to(
-                model, self.scope_threshold
-            )
+        threshold, shares = self.earlier.scope_threshold, self.earlier.held_out_shares
+        can_refit = split.is_representative and has_every_class
+        if is_frozen and threshold is not None and not can_refit:
+            model = fitting.extended(self.start, self.earlier.labels).applied_to(model, threshold)
             results = results and fitting.marked(model, trained.held_out, results)
+            if results and split.is_representative:
+                model = with_shares(model, results)
+            elif shares:  # Rows of a few labels are no sample of the traffic.
+                kept = model.settings.replace(held_out_shares=shares | {"confident": None})
+                model = model.replace(settings=kept)
             return trained._replace(model=model, results=results)
         if results is None or not split.is_representative:
             logging.warning(
@@ -176,7 +178,7 @@ class ModelSelection:
 
         folds = np.where(split.folds < 0, -1, split.folds % FOLDS) if is_frozen else split.folds
         model, results = fitting.cross_validated(
-            model, trained.rows, trained.held_out, folds, results, of_fold
+            model, trained.rows, trained.held_out, folds, results, of_fold, self.tested_off_topic
         )
         return trained._replace(model=model, results=results)
 
@@ -186,7 +188,7 @@ class ModelSelection:
             return data, start
         there = back.inverse()
         examples = [dataclasses.replace(x, label=there.logits(x.label)) for x in data.examples]
-        start = there.applied_to(start) if self.known_labels else start
+        start = there.applied_to(start) if self.earlier.labels else start
         return Dataset(data.settings, examples), start
 
     @property
@@ -282,7 +284,7 @@ class ModelSelection:
             vectors=vectors["rows"],
             targets=targets,
             label_vectors=vectors["labels"],
-            is_new=np.array([label not in self.known_labels for label in labels]),
+            is_new=np.array([label not in self.earlier.labels for label in labels]),
         )
         plain = Selection(probe)
         if split.is_representative:

@@ -219,6 +219,7 @@ class ScopeFitting:
         folds: np.ndarray,
         results: EvaluationResults,
         of_fold: "Callable[[int], ScopeFitting]",
+        tested_off_topic: np.ndarray,
     ) -> tuple[Checkpoint, EvaluationResults]:
         """Returns the model with the scope of `rows`, and the held-out `results` with theirs.
 
@@ -229,6 +230,7 @@ class ScopeFitting:
         # Rows that are out of scope are dealt into folds too, so that their score is honest.
         keys = list(map(data.spec.key, data.off_topic))
         parts = deal_folds(keys, [0] * len(keys), len(tested) if tested[1:] else FOLDS, seed=0)
+        parts = np.where(tested_off_topic, parts, -1)
         tried, tried_scores = list[Example](), list[float]()
         for part, fold in enumerate(tested):
             fitting, is_in_fold = of_fold(fold), folds[held_out] == fold

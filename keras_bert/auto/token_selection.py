@@ -147,7 +147,7 @@ class TokenSelection(ModelSelection):
             vectors=vectors,
             targets=sequences["labels"][is_labelled],
             label_vectors=vectors[:0],
-            is_new=np.array([label not in self.known_labels for label in labels]),
+            is_new=np.array([label not in self.earlier.labels for label in labels]),
             token_rows=rows[np.nonzero(is_labelled)[0]],
             states=states,
             pipeline=pipeline_of(ProbeEngine(states)),

@@ -186,7 +186,7 @@ def test_swapped_labels_are_blamed_for_a_high_threshold():
     results = single_label(rows_of(gold), np.column_stack([sure, 1 - sure]), "ab")
     assert figures.label_noise(results, 0.95) == {"suspects": 100, "coverage": 0, "if_mended": 1}
     report = make_report(
-        dataclasses.replace(results, target_precision=0.95), model="m", out_of_fold=results
+        dataclasses.replace(results, target_precision=0.95), model="m", calibrated_on=results
     )
     assert "reach the target from 0% to 100%" in report.summary
 

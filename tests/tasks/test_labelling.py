@@ -6,6 +6,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
+from keras_bert.data.readers import reviews
 from keras_bert.io.outputs import VECTORS
 from tests import support
 
@@ -131,3 +132,26 @@ def test_what_cannot_work_is_refused_before_any_work(rounds, flags, tmp_path, ch
     with pytest.raises(InputError, match=message):
         keras_bert.train(files, tmp_path / "out", **flags | changes)
     assert not (tmp_path / "out").exists()
+
+
+def test_only_random_rows_that_are_off_topic_count_and_they_count_in_the_traffic(flags, tmp_path):
+    rows = [{"text": x, "label": y, "picked_as": "random"} for x, y in list(TRUTH.items())[:45]]
+    rows += [
+        {
+            "text": "the " * count,
+            "label": "none",
+            "picked_as": "informative" if count > 5 else "random",
+        }
+        for count in range(1, 21)
+    ]
+    texts, sheet = tmp_path / "texts.csv", tmp_path / "label_next.csv"
+    pd.DataFrame({"text": [*TRUTH, *(row["text"] for row in rows[45:])]}).to_csv(texts, index=False)
+    keys = [reviews.row_key(row["text"]) for row in rows]
+    pd.DataFrame(rows).assign(**{reviews.SUGGESTED: "", reviews.ROW_KEY: keys}).to_csv(
+        sheet, index=False
+    )
+    model = keras_bert.train([texts, sheet], tmp_path / "out", out_of_scope_label="none", **flags)
+    assert (model.report["eval_examples"], model.report["scope"]["off_topic_count"]) == (45, 5)
+    shares = model.settings.held_out_shares
+    assert shares["rows"] == 50
+    assert shares["in_scope"] == pytest.approx(0.9 * model.report["scope"]["in_scope"])

@@ -253,3 +253,15 @@ def test_the_report_marks_the_words_of_a_mistake_and_finds_its_neighbours(traine
     result = json.loads(output.read_text())
     assert result["label"] == "second"
     assert [word["weight"] > 0 for word in result["words"]] == [True, False, True, True]
+
+
+@pytest.mark.parametrize("labels", [["first", "third"], ["first", "second"]])
+def test_a_retrained_model_that_keeps_its_scope_still_sees_drift(labels, folders, tmp_path):
+    options = {"effort": "quick", "out_of_scope_label": "oos", "init_checkpoint": folders()}
+    keras_bert.train(rows_of(60, seed=0) + OFF_TOPIC_ROWS[:20], tmp_path / "a", **options)
+    words = TOPICS | {"third": WORDS[1:4]}
+    june = [{"text": text, "label": x} for x in labels for text in texts_of(words[x], 30, seed=5)]
+    keras_bert.train(june, tmp_path / "b", effort="quick", init_checkpoint=tmp_path / "a")
+    traffic = [{"text": text} for text in ON_TOPIC[:40] + OFF_TOPIC[20:]]
+    report = evaluation.run(model=tmp_path / "b", eval_file=traffic, output="")
+    assert report["in_scope"]["share"] < 0.6 < 0.9 < report["in_scope"]["at_training"]

@@ -73,6 +73,7 @@ def make_report(
     folds: np.ndarray | None = None,
     out_of_fold: EvaluationResults | None = None,
     out_of_fold_source: str = "",
+    calibrated_on: EvaluationResults | None = None,
     baseline: tuple[str, EvaluationResults] | None = None,
     baseline_trained_on: np.ndarray | None = None,
     learning_curve: Sequence[tuple[int, float]] = (),
@@ -93,6 +94,7 @@ def make_report(
         folds: Each row's fold, if the answers come from cross-validation.
         out_of_fold: Predictions for the training rows, in which label issues are then looked for.
         out_of_fold_source: The name or path of those rows' file.
+        calibrated_on: The held-out predictions that set the confidence threshold.
         baseline: Another model's name or path, and its answers to the same rows.
         baseline_trained_on: As `trained_on`, for that model.
         learning_curve: Numbers of training rows, each with the main score that it gave.
@@ -149,7 +151,7 @@ def make_report(
         confusions=confusions,
         coverage=figures.coverage(results) if has("coverage") else [],
         confident=figures.confident(results),
-        label_noise=figures.label_noise(out_of_fold, results.target_precision),
+        label_noise=figures.label_noise(calibrated_on, results.target_precision),
         scope=figures.scope(results),
         calibration=figures.calibration(results) if has("calibration") else None,
         scatter=figures.scatter(results) if has("scatter") else [],

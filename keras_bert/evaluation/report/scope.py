@@ -58,6 +58,8 @@ def traffic_findings(figures: Figures) -> Iterator[Finding]:
             text = f"{percent(share['share'])} are {word} (95% interval: {low} to {high})"
             if is_compared and share["at_training"] is not None:
                 text += f", against {percent(share['at_training'])} at training time"
+            elif is_compared and figures["rows_at_training"]:
+                text += ", and that share wasn't recorded at training time"
             is_fall = is_compared and _has_moved(share) and share["share"] < share["at_training"]
             yield Finding(word.capitalize(), f"{text}.", is_fall)
     if figures["in_scope"]:
