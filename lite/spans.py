@@ -134,7 +134,18 @@ class Spans:
             return list(_as_words(text, spans, [self.spelling(id) == b" " for id in ids]))
         tokens, added = self._tokenizer.tokens, self._tokenizer.added_ids
         begins = (id in added or not tokens[id].startswith("##") for id in ids)
-        return [Span(*span, is_first) for span, is_first in zip(spans, begins, strict=True)]
+        return [
+            Span(start, self._after_accents(text, end), is_first)
+            for (start, end), is_first in zip(spans, begins, strict=True)
+        ]
+
+    def _after_accents(self, text: str, end: int) -> int:
+        """A stripped mark belongs to the letter before it."""
+        while end < len(text) and unicodedata.category(text[end])[0] == "M":
+            if self._normalize(text[end]):
+                break
+            end += 1
+        return end
 
 
 def _as_words(text: str, spans: list[tuple[int, int]], is_space: list[bool]) -> Iterator[Span]:

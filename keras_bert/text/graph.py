@@ -86,7 +86,20 @@ class TokenizerGraph:
                 markers = {**self._markers, "[MASK]": entry, mask: entry}
                 tokenize = added_tokens.around(self._rest, markers)
         tokens = tokenize(texts)
-        return tokens if vocabulary.subwords is None else _as_words(texts, tokens, self._space_id)
+        if vocabulary.subwords:
+            return _as_words(texts, tokens, self._space_id)
+        return _with_accents(texts, tokens) if vocabulary.strip_accents else tokens
+
+
+def _with_accents(texts: tf.Tensor, tokens: Tokens) -> Tokens:
+    """Each span takes in the stripped marks that follow it, such as the last vowel of मधु."""
+    codes, text_splits = code_points(texts)
+    rows = tokens.ids.value_rowids()
+    text_starts, text_ends = tf.gather(text_splits, rows), tf.gather(text_splits, rows + 1)
+    letters = running_total(tf.cast(~is_in(codes, unicode.ACCENTS), tf.int32))
+    before = tf.gather(letters, tokens.ends.values + text_starts)
+    ends = tf.minimum(tf.searchsorted(letters, before, side="right") - 1, text_ends)
+    return tokens._replace(ends=tokens.ends.with_values(ends - text_starts))
 
 
 def _as_words(texts: tf.Tensor, tokens: Tokens, space_id: int) -> Tokens:

@@ -135,7 +135,8 @@ class BertTokenizer:
     def tokenize(self, texts: Texts, *, keep_mask: bool = False) -> Tokens:
         """Returns `encode`'s ids, with each token's span and whether it begins a word.
 
-        Unlike those of `encode_with_offsets`, these spans leave out white space under every model.
+        Unlike those of `encode_with_offsets`, these spans leave out white space under every model,
+        and take in the accents that it strips.
         With `keep_mask`, "[MASK]" or the model's own spelling of it gives the mask's id.
         """
         if not keep_mask:

@@ -39,6 +39,7 @@ def units(tokenizer, unit, texts):
         spans = tagger._spans(text, small.encode(text))
         starts = [spans[first].start for first in tagger._first_pieces(text, spans)]
         assert starts == [start for start, _ in expected], text
+        assert [x.end for x in spans[-1:]] == [end for _, end in expected[-1:]], text
     return [[text[a:b] for a, b in row] for text, row in zip(texts, cuts, strict=True)]
 
 
@@ -73,7 +74,7 @@ def test_the_graph_and_lite_agree_on_random_texts(kind, unit, tmp_path):
     tokenizer = keras_bert.BertTokenizer(TOKENS)
     if kind != "wordpiece":
         tokenizer = keras_bert.BertTokenizer.from_pretrained(small_tokenizers.write(kind, tmp_path))
-    rng, items = random.Random(0), [*"  ..-&'’,\nsa12Uéトム你ก😀", "Paris", "film"]
+    rng, items = random.Random(0), [*"  ..-&'’,\nsa12Uéトム你ก😀\u0301\u0941", "Paris", "film"]
     texts = ["".join(rng.choices(items, k=rng.randint(0, 12))) for _ in range(300)]
     assert sum(map(len, units(tokenizer, unit, texts))) > len(texts)
 
@@ -131,3 +132,9 @@ def test_a_published_tagger_returns_whole_names():
     }
     results = keras_bert.load("dslim/bert-base-NER").predict(list(expected))
     assert [[x["text"] for x in result["entities"]] for result in results] == [*expected.values()]
+
+
+def test_a_part_keeps_the_marks_that_the_tokenizer_strips():
+    texts = ["paris\u0301 a\u0323\u0302", "\u0301मधु", "\u0301a"]
+    found = units(keras_bert.BertTokenizer(TOKENS), "part", texts)
+    assert found == [["paris\u0301", "a\u0323\u0302"], ["मधु"], ["a"]]
