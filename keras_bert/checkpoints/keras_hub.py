@@ -19,6 +19,7 @@ from keras_bert.io import files, presets
 from keras_bert.io.text_files import write_json
 
 [_POOLER] = bert.FAMILY.encoder_scopes("pooler")
+_ACTIVATIONS = (None, "linear", "softmax", "sigmoid")
 
 
 def recognises(source: Source) -> bool:
@@ -37,7 +38,8 @@ def read(source: Source) -> Checkpoint:
             config = models.config_of(kind, arguments)
         except InputError as error:
             raise InputError(f"{files.join(folder, 'config.json')}: {error}") from None
-        settings, head = _read_task(folder, config)
+        kind_of_task, task = presets.stored_object(folder, "task.json")
+        settings, head = _read_task(folder, config, kind_of_task, task)
         tensors = _read_tensors(folder, config, models.build_backbone(kind, arguments), head)
         if extras := presets.read_extras(folder):
             config = BertConfig.from_dict(extras["config"])
@@ -46,21 +48,25 @@ def read(source: Source) -> Checkpoint:
             config = dataclasses.replace(config, classifier_dropout=head["dropout"])
     if not extras.get("has_pooler", True):
         tensors = {name: x for name, x in tensors.items() if not name.startswith(_POOLER)}
-    is_narrow = head.get("hidden_dim") not in (None, config.hidden_size)
-    why = "has a classifier whose hidden_dim is not its backbone's, which can't be read"
+    why = None
+    if head.get("hidden_dim") not in (None, config.hidden_size):
+        why = "has a classifier whose hidden_dim is not its backbone's, which can't be read"
+    elif head and (activation := task.get("activation")) not in _ACTIVATIONS:
+        why = f"has a classifier that ends in {activation!s:.40}, which can't be read"
     return Checkpoint(
         source=folder,
         config=source.config or config,
         tensors=tensors,
         vocabulary=source.read_vocabulary(),
         settings=settings,
-        unread_head=why if is_narrow else None,
+        unread_head=why,
     )
 
 
-def _read_task(folder: str, config: BertConfig) -> tuple[Settings, dict[str, Any]]:
+def _read_task(
+    folder: str, config: BertConfig, kind: str, task: Mapping[str, Any]
+) -> tuple[Settings, dict[str, Any]]:
     """Returns the task's settings, and the arguments of its head if that is a classifier."""
-    kind, task = presets.stored_object(folder, "task.json")
     has_weights = files.exists(files.join(folder, "task.weights.h5"))
     preprocessor = (task.get("preprocessor") or {}).get("config", {})
     length = min(preprocessor.get("sequence_length") or 0, config.max_length) or None

@@ -193,7 +193,10 @@ def _experiment(folder: str) -> dict[str, str] | None:
         return None
     try:
         # This loader builds strings, lists and dicts alone, whatever Python tags the file has.
-        encoders: Any = yaml.load(read_text(path), yaml.BaseLoader)["task"]["model"]["encoder"]
+        task: Any = yaml.load(read_text(path), yaml.BaseLoader)["task"]
+        if task.get("hub_module_url", "null") not in ("", "null"):  # It overrules those settings.
+            return None
+        encoders = task["model"]["encoder"]
         stated = dict(encoders[encoders.get("type", "bert")])
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         if path != own:
@@ -211,7 +214,8 @@ def _warn_of_assumptions(checkpoint: Checkpoint, knows_activation: bool) -> None
     if checkpoint.count_outputs("classification"):
         assumed.append("the head reads a tanh pooler on the first token, and a softmax follows it")
     logging.warning(
-        "%s has no params.yaml beside or above it, and a checkpoint holds only weights. It is "
-        "assumed that %s. Compare its answers with the old model's, or name its SavedModel.",
+        "No params.yaml beside or above %s describes its encoder, and a checkpoint holds only "
+        "weights. It is assumed that %s. Compare its answers with the old model's, or name its "
+        "SavedModel.",
         *(checkpoint.source, "; ".join(assumed)),
     )

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import json
 
+from absl import logging
+
 from keras_bert.errors import InputError
 from keras_bert.io import files, presets
 from keras_bert.io.sources import find_model
@@ -77,6 +79,10 @@ def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
         kind, stored = presets.stored_object(folder, "tokenizer.json")
         if not kind:
             return None
+        if presets.stored_object(folder, "preprocessor.json")[1].get("truncate") == "waterfall":
+            logging.warning(
+                "%s cuts a long pair by `waterfall`. Here its longer text is cut first.", folder
+            )
         if kind in _PRESET_SUBWORDS:
             class_name, names = _PRESET_SUBWORDS[kind]
             contents = {k: files.read_bytes(files.join(assets, x)) for k, x in names.items()}
@@ -87,6 +93,13 @@ def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
             vocabulary = dataclasses.replace(Vocabulary.from_files(contents), source=assets)
         elif kind in _PRESET_WORDPIECES and stored.get("suffix_indicator", "##") == "##":
             ours = presets.read_extras(folder).get("vocabulary", {})
+            if stored["lowercase"] and not ours:
+                logging.warning(
+                    "%s: texts are lower-cased as in Google's BERT. KerasHub also respells ß, "
+                    "ligatures and full-width letters, so a text that has those gets other ids "
+                    "here. To keep its ids, pass unicodedata.normalize('NFKC', text).casefold().",
+                    folder,
+                )
             vocabulary = Vocabulary(
                 read_tokens(path := files.join(assets, "vocabulary.txt")),
                 lowercase=stored["lowercase"],

@@ -223,6 +223,20 @@ def test_a_classifier_of_another_width_is_refused_as_such(tmp_path):
         read_checkpoint(tmp_path).require_whole_model()
 
 
+def test_what_a_preset_computes_and_we_do_not_is_named(tmp_path, caplog):
+    tokenizer = keras_hub.models.BertTokenizer(TOKENS, lowercase=True)
+    keras_hub.models.BertTextClassifier(
+        keras_hub.models.BertBackbone(len(TOKENS), 1, 2, 8, 12, max_sequence_length=16),
+        num_classes=1,
+        preprocessor=keras_hub.models.BertTextClassifierPreprocessor(tokenizer, 10, "waterfall"),
+        activation="relu",
+    ).save_to_preset(str(tmp_path))
+    with pytest.raises(InputError, match="ends in relu"):
+        keras_bert.load(tmp_path)
+    assert "also respells ß" in caplog.text
+    assert "waterfall" in caplog.text
+
+
 def test_a_bare_backbone_is_read_with_the_tanh_gelu(tmp_path, inputs):
     backbone = scramble(keras_hub.models.BertBackbone(len(TOKENS), 1, 2, 8, 12))
     backbone.save_to_preset(str(tmp_path))

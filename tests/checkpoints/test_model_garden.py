@@ -56,6 +56,12 @@ def test_the_best_checkpoint_follows_the_experiment_above_it(samples, tmp_path, 
     assert "the activation is GELU" in caplog.text
 
 
+def test_the_settings_that_a_hub_encoder_overrules_are_not_trusted(folder, caplog):
+    (folder / "params.yaml").write_text("task: {hub_module_url: old, model: {encoder: {bert: {}}}}")
+    read_checkpoint(folder)
+    assert "the activation is GELU" in caplog.text
+
+
 def test_what_a_checkpoint_cannot_show_of_its_head_is_named(samples, caplog):
     read_checkpoint(samples / "garden-classifier_own_pooler")
     assert "the head reads a tanh pooler on the first token" in caplog.text
