@@ -1,5 +1,7 @@
 """A SavedModel for TF Serving: strings in, finished results out."""
 
+import json
+
 import keras
 import tensorflow as tf
 from absl import logging
@@ -56,7 +58,16 @@ def write(pipeline: Pipeline, folder: str, options: ExportOptions) -> None:
             signatures[name] = signature(client.forward, client.specs(dtype))
             warmups.append((name, client.request(prepared.inputs, dtype)))
     stored = bundle.to_files(pipeline.vocabulary, pipeline.settings)
+    stored[bundle.LIMITS] = json.dumps(_limits(options)).encode()
     _save(pipeline.model, folder, signatures, stored, warmups)
+
+
+def _limits(options: ExportOptions) -> dict[str, int]:
+    return {
+        "bytes": options.max_text_bytes,
+        "windows": options.max_windows,
+        "masks": options.max_masks,
+    }
 
 
 def _text_signature(options: ExportOptions) -> str:
@@ -73,7 +84,7 @@ def verify(written: check.Written) -> list[str]:
     def ask(**texts: tf.Tensor) -> Tensors:
         return engine.signatures[_text_signature(written.options)](**columns.split(texts))
 
-    outputs = ask(**texts)
+    outputs, notes = ask(**texts), list[str]()
     if refused := [status.decode() for status in outputs["status"].numpy() if status]:
         if len(refused) == len(outputs["status"]):
             raise InputError(
@@ -83,6 +94,7 @@ def verify(written: check.Written) -> list[str]:
             logging.warning(
                 "%d of the check's texts are over a limit. %s", len(refused), refused[0]
             )
+            notes.append(f"these figures count {len(refused)} texts that the server refuses")
         texts = {name: tf.boolean_mask(x, outputs["status"] == "") for name, x in texts.items()}
         outputs = ask(**texts)
     served = written.model.to_results({name: x.numpy() for name, x in outputs.items()})
@@ -91,7 +103,7 @@ def verify(written: check.Written) -> list[str]:
         client, batch = ClientSignature(written.model, written.options.signature), written.batch()
         for name, dtype in client.dtypes.items():
             client.verify(engine.signatures[name], [batch], written.options.quantize, dtype)
-    return []
+    return notes
 
 
 def export_own(source: OwnModel, folder: str, options: ExportOptions) -> check.Report:
@@ -183,7 +195,7 @@ def _prepared(
     status = _status_by_size(texts, options.max_text_bytes)
     texts = _emptied(texts, status)
     prepared = pipeline.prepare(texts)
-    limits = {"windows": options.max_windows, "masks": options.max_masks}
+    limits = _limits(options)
     for name, counts in pipeline.work_of_rows(prepared).items():
         refusal = f"Refused: the row needs over {limits[name]} {name}."
         status = tf.where((status == "") & (counts > limits[name]), refusal, status)

@@ -61,7 +61,11 @@ class BudgetedStudent:
         number, place = cache.arrays("budget", self._search)["choice"]
         start = self._starts[number]
         config = start.shapes[place]
-        why = "it fits the budget" if config == start.model.config else "that fills the budget"
+        why = (
+            "it fits the budget"
+            if config == start.model.config
+            else "that is the largest shape that it found within the budget"
+        )
         choices.note("The student", f"{start.model.source} with {_described(config)}", why)
         return Pruning(self.budget, start, config, cache)
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class Engine:
     """What a pipeline needs of whatever runs its model."""
 
     batch_size: int | None = None  # Sequences in a batch. With None, `most_tokens` decides.
+    limits: Mapping[str, int] | None = None  # On a row, past which a server refuses it.
 
     @functools.cached_property
     def most_tokens(self) -> int:

@@ -10,6 +10,7 @@ from keras_bert.text.vocabulary import Vocabulary
 
 # Where a SavedModel keeps them. A TFLite file has them in an appended zip.
 SAVED_MODEL_FOLDER = "assets.extra/keras_bert"
+LIMITS = "limits.json"  # The most bytes, windows and masks that a SavedModel serves in a row.
 
 
 def to_files(vocabulary: Vocabulary, settings: Settings) -> dict[str, bytes]:

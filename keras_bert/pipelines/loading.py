@@ -13,6 +13,7 @@ from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.engines.engine import Engine, LiteEngine, SavedModelEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
+from keras_bert.io.text_files import parse_json
 from keras_bert.lite.stored import read_files
 from keras_bert.pipelines import bundle
 from keras_bert.pipelines.options import EngineOptions, PipelineOptions
@@ -88,6 +89,8 @@ def open_export(path: str, options: PipelineOptions, batch_size: int | None = No
         engine = (
             _saved_model_engine(path, batch_size) if is_saved_model else LiteEngine(content, path)
         )
+    if bundle.LIMITS in stored:
+        engine.limits = parse_json(stored[bundle.LIMITS].decode(), path)
     return task_specs.pipeline_class(str(settings.task))(vocabulary, settings, engine, path)
 
 

@@ -203,19 +203,35 @@ class Pipeline(Predictor):
     def prepared_chunks(self, texts: Tensors) -> Iterator[tuple[slice, Tensors, Prepared]]:
         """Yields each chunk's rows, its texts and what the model reads of them."""
         rows = list(zip(*(part.numpy().tolist() for part in texts.values()), strict=True))
-        truncated = unreadable = end = 0
+        truncated = unreadable = refused = end = 0
         for count in map(len, in_chunks(rows, lambda row: row)):
             start, end = end, end + count
             chunk = texts if count == len(rows) else {k: x[start:end] for k, x in texts.items()}
             prepared = self._prepare(chunk)
             truncated += int(prepared.for_decoding.get("truncated", 0))
             unreadable += self._count_unreadable(prepared)
+            refused += self._count_refused(rows[start:end], prepared)
             yield slice(start, end), chunk, prepared
         if unreadable:
             logging.warning(UNREADABLE, unreadable, end)
         if truncated:
             message = "%d of %d texts are too long for the model's %d tokens, and are cut."
             logging.warning(message, truncated, end, self.max_length)
+        if refused:
+            logging.warning(
+                "%d of %d texts are over this export's limits. They are answered here, but a "
+                "server refuses them. To serve them, export it with a higher --max_text_bytes, "
+                "--max_windows or --max_masks.",
+                *(refused, end),
+            )
+
+    def _count_refused(self, rows: Sequence[Any], prepared: Prepared) -> int:
+        if not (limits := self.engine.limits):
+            return 0
+        is_over = np.array([sum(map(len, tf.nest.flatten(x))) for x in rows]) > limits["bytes"]
+        for name, counts in self.work_of_rows(prepared).items():
+            is_over |= counts.numpy() > limits[name]
+        return int(is_over.sum())
 
     def _count_unreadable(self, prepared: Prepared) -> int:
         """Counts the texts that have more unknown tokens than known ones."""

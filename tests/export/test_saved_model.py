@@ -41,6 +41,14 @@ def exported(folders, tmp_path_factory):
     return export
 
 
+def test_load_counts_the_rows_that_the_server_refuses(exported, caplog):
+    texts = ["paris", "rome " * 1000, "x" * 9001]
+    refused = ServedModel(exported("tagging")).predict({"text": texts})["status"] != b""
+    assert refused.tolist() == [False, True, True]
+    keras_bert.load(exported("tagging")).predict(texts)
+    assert "2 of 3 texts are over this export's limits" in caplog.text
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_the_servers_loader_gives_the_folders_answers(exported, pipelines, task):
     pipeline, served, arguments = pipelines(task), ServedModel(exported(task)), requests(task, 60)
