@@ -20,6 +20,7 @@ from keras_bert.io import outputs
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.loading import is_export
 from keras_bert.pipelines.opening import load, open_quickly
+from keras_bert.pipelines.options import PipelineOptions
 from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs import embedding
 from keras_bert.task_specs.spec import AllOutOfScopeError, Dataset, explainer, predict_rows, spec_of
@@ -27,6 +28,8 @@ from keras_bert.task_specs.spec import AllOutOfScopeError, Dataset, explainer, p
 from .options.inference import EvaluateOptions
 
 __all__ = ["run"]
+
+_OF_BOTH_MODELS = ("task", "pairs", "prompt")  # These flags say what the job is.
 
 
 @keywords(EvaluateOptions)
@@ -153,7 +156,10 @@ def _with_and_without_reranker(
 
 def _comparable(options: EvaluateOptions, model: Predictor) -> Predictor:
     """Opens the baseline. It may lack some labels, as last month's model does."""
-    as_stored = dataclasses.replace(options, confidence_threshold=None)
+    names = [x.name for x in dataclasses.fields(PipelineOptions) if x.name not in _OF_BOTH_MODELS]
+    if own := options.changed(names):
+        logging.info("--%s changes --model alone. --baseline answers as it is stored.", own[0])
+    as_stored = dataclasses.replace(options, **dict.fromkeys(own))
     other, name = open_quickly(str(options.baseline), as_stored), f"--baseline={options.baseline}"
     fix = "Compare two models that do the same job."
     for field in ("task", "problem_type", "pairs"):

@@ -23,6 +23,7 @@ from keras_bert.errors import InputError
 from keras_bert.io import files, outputs
 from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
+from keras_bert.lite.model import COLUMN_SEPARATOR
 from keras_bert.lite.passages import quantized
 from keras_bert.pipelines.opening import open_quickly
 from keras_bert.pipelines.predictor import Predictor, Result, columns_of
@@ -149,9 +150,19 @@ def _passages(
     choices = options.prompt, options.passage_length, options.vector_type
     for result in embedder.stream_passages(documents, *choices):
         number, example = result["document"]
-        text = example.text[result["start"] : result["end"]]
-        cells = {k: text if x == example.text else x for k, x in _cells(embedder, example).items()}
+        cells = _with_passage(example, _cells(embedder, example), result["start"], result["end"])
         yield dataclasses.replace(example, cells=cells), result | {"document": number}
+
+
+def _with_passage(example: Example, cells: dict[str, Any], start: int, end: int) -> dict[str, Any]:
+    """Where the text is several columns, each keeps its share of the passage."""
+    if not example.text_columns:
+        return {k: example.text[start:end] if x == example.text else x for k, x in cells.items()}
+    shares, offset = {}, 0
+    for column, text in zip(example.text_columns, example.text_parts, strict=False):
+        shares[column] = text[max(start - offset, 0) : max(end - offset, 0)]
+        offset += len(text) + len(COLUMN_SEPARATOR)
+    return cells | shares
 
 
 @contextlib.contextmanager

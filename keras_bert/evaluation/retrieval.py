@@ -19,7 +19,7 @@ from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.lite.passages import Cutter, VectorType, quantized
 
 DEPTH = 100  # No metric looks further down a ranking.
-# Of a block of scores, which then takes 64 MB.
+# Of a block of scores, which then takes 128 MB.
 _QUERIES, _DOCUMENTS = 1024, 16384
 
 Ranking = Sequence[str]  # The ids of documents, best first.
@@ -69,7 +69,9 @@ def nearest(
         best = np.zeros((len(block), 0), np.float32)
         indices = best.astype(np.int64)
         for first, last in itertools.pairwise(edges):
-            new = similarities(similarity, block, vectors[starts[first] : starts[last]])
+            # In float32, a product's rounding depends on its place, so equal vectors wouldn't tie.
+            documents = vectors[starts[first] : starts[last]].astype(float)
+            new = similarities(similarity, block.astype(float), documents).astype(np.float32)
             if sizes is not None:
                 new = np.maximum.reduceat(new, starts[first:last] - starts[first], axis=1)
             numbers = np.broadcast_to(np.arange(first, last), new.shape)

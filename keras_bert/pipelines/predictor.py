@@ -89,8 +89,8 @@ class Predictor:
     @functools.cached_property
     def lite_tokenizer(self) -> Tokenizer:
         """Counts the tokens of one short text far sooner than a call to TensorFlow can."""
-        bundle = import_quietly("keras_bert.pipelines.bundle")
-        return Tokenizer(bundle.to_files(self.graph.vocabulary, self.settings))
+        for_apps = import_quietly("keras_bert.text.for_apps")
+        return Tokenizer(for_apps.tokenizer_files(self.graph.vocabulary))
 
     @functools.cached_property
     def report(self) -> "Report | None":

@@ -93,17 +93,20 @@ def portable_files(tokenizer: BertTokenizer) -> dict[str, bytes]:
     }
 
 
-def files_for_apps(tokenizer: BertTokenizer, *, keep_mask: bool = False) -> dict[str, bytes]:
+def tokenizer_files(vocabulary: Vocabulary, *, keep_mask: bool = False) -> dict[str, bytes]:
     """Returns files by name, from which `Vocabulary.from_files` also gets the vocabulary back.
 
     `tokenizers` gets our ids from their `tokenizer.json`, with its default options: a typed "[SEP]"
     is ordinary text. With `keep_mask`, it finds the mask in the model's own spelling.
     """
-    vocabulary = tokenizer.vocabulary
     matched = [*vocabulary.added_tokens, *([vocabulary.special_tokens.mask] if keep_mask else [])]
     matching = {token: vocabulary.matching_of(token)._replace(special=False) for token in matched}
+    content = writing.to_bytes(writing.to_json(vocabulary, matching))
+    return vocabulary.to_files() | {"tokenizer.json": content}
+
+
+def files_for_apps(tokenizer: BertTokenizer, *, keep_mask: bool = False) -> dict[str, bytes]:
     return {
-        **vocabulary.to_files(),
-        "tokenizer.json": writing.to_bytes(writing.to_json(vocabulary, matching)),
+        **tokenizer_files(tokenizer.vocabulary, keep_mask=keep_mask),
         **portable_files(tokenizer),
     }

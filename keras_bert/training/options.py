@@ -80,7 +80,7 @@ class LoopOptions(DeviceOptions, CallbackOptions):
         None, "Evaluate this often during training, and keep the best model.", low=1
     )
     best_metric: str | None = option(
-        None, "The key of eval_results.txt that picks the best model. The default is the task's."
+        None, "Which metric of --eval_steps picks the best model. The default is the task's."
     )
     early_stopping_patience: int | None = option(
         None, "Stop after this many evaluations in a row without a new best.", low=1

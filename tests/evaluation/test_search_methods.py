@@ -13,7 +13,7 @@ from keras_bert.evaluation import retrieval
 from keras_bert.evaluation.keywords import KeywordIndex
 from keras_bert.evaluation.report import Report, make_report
 from keras_bert.evaluation.reranking import Reranker, best_passages
-from keras_bert.evaluation.retrieval import Search, Vectors
+from keras_bert.evaluation.retrieval import Search, Vectors, nearest
 from keras_bert.task_specs import embedding
 from keras_bert.training.hard_negatives import mine
 from tests import support
@@ -192,3 +192,11 @@ def test_mining_skips_what_outranks_or_repeats_a_positive_and_reads_to_the_end(m
     collection = collection_of({"positive": "where is Rome?"}, documents)
     assert mine(Search(collection, Vectors(model)), 1) == {"qpositive": ["late"]}
     assert "mining goes by the best passage" in caplog.text
+
+
+@pytest.mark.parametrize("count", [9, 15, 31])
+def test_equal_vectors_tie_wherever_they_lie(count):
+    vectors = np.random.default_rng(0).normal(size=(count, 128)).astype(np.float32)
+    indices, scores = nearest(vectors, np.vstack([vectors, vectors]), 2, "cosine")
+    assert indices.tolist() == [[row, count + row] for row in range(count)]
+    np.testing.assert_array_equal(scores[:, 0], scores[:, 1])

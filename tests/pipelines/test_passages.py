@@ -124,3 +124,21 @@ def test_predict_writes_passages_and_smaller_vectors(embedder, folders, tmp_path
     )
     with pytest.raises(InputError, match="where each passage lies"):
         predict("b.npy", passages=True)
+
+
+def test_a_typed_special_token_counts_as_the_text_that_the_model_reads(embedder):
+    document = "the [SEP] film. " * 20
+    passages = embedder.embed_passages([document], passage_length=16)
+    ids = embedder.tokenizer.encode([document[x["start"] : x["end"]] for x in passages])
+    assert 0 < max(map(len, ids.to_list())) <= 14
+
+
+def test_joined_columns_each_keep_their_share_of_a_passage(folders, tmp_path):
+    row = {"title": "a film", "body": "it is good. it was very dull."}
+    flags = {"text_column": "title,body", "passages": True, "passage_length": 8}
+    output = tmp_path / "out.csv"
+    keras_bert.tasks.prediction.run(model=folders(), input_file=[row], output_file=output, **flags)
+    found = [
+        (x["title"], x["body"]) for x in csv.DictReader(output.read_text("utf-8-sig").splitlines())
+    ]
+    assert found == [("a film", ""), ("", "it is good."), ("", "it was very dull.")]

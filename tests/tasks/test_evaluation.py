@@ -10,6 +10,7 @@ from keras_bert import InputError
 from keras_bert.__main__ import COMMANDS
 from keras_bert.tasks import evaluation
 from tests import support
+from tests.promises.samples import SAMPLES
 
 LABELS = ["no", "yes", "maybe"]
 
@@ -137,3 +138,11 @@ def test_models_that_cannot_be_scored_or_compared_are_refused(folders, dev):
     with pytest.raises(InputError, match="none of --model's"):
         evaluation.run(**flags, baseline=classifier("other", ["a", "b"]))
     assert not Path("report.html").exists()
+
+
+def test_a_flag_that_changes_the_model_leaves_the_baseline_as_it_is(folders, dev):
+    rows = SAMPLES["retrieval"].rows(30)
+    flags = {"model": folders(), "eval_file": rows, "output": ""}
+    stored = evaluation.run(**flags)["eval_ndcg_at_10"]
+    report = evaluation.run(**flags, truncate_dim=2, baseline=folders())
+    assert report["comparison"]["score"] == stored != report["eval_ndcg_at_10"]

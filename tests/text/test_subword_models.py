@@ -135,8 +135,7 @@ def test_words_are_berts_under_every_model(kind):
         firsts = np.flatnonzero(begins)
         lasts = np.append(firsts, len(begins))[1:] - 1
         found.append([text[starts[a] : ends[b]] for a, b in zip(firsts, lasts, strict=True)])
-    accented = "e" if kind == "mpnet" else "e\u0301"  # Its tokenizer drops the accent.
-    first = ["In", "Paris", ".", "The", accented, "(", "film", ")", "你", "好", "x"]
+    first = ["In", "Paris", ".", "The", "e\u0301", "(", "film", ")", "你", "好", "x"]
     assert found == [first, [], ["Zq"]]
 
 
