@@ -210,7 +210,7 @@ def _experiment(folder: str) -> dict[str, str] | None:
 def _warn_of_assumptions(checkpoint: Checkpoint, knows_activation: bool) -> None:
     assumed = ["LayerNorm follows each residual (no norm_first)"]
     if not knows_activation:
-        assumed.append("the activation is GELU")
+        assumed.append("the activation is GELU in its tanh form")
     if checkpoint.count_outputs("classification"):
         assumed.append("the head reads a tanh pooler on the first token, and a softmax follows it")
     logging.warning(

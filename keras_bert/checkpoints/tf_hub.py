@@ -21,6 +21,8 @@ _GRAPH = "saved_model.pb"
 _ACTIVATIONS = {"Pow": "gelu_new", "Erf": "gelu", "Erfc": "gelu", "Relu": "relu", "Sigmoid": "silu"}
 # What leads to a classifier's logits, last first: its dense layer, the pooler, and one token.
 _CLASSIFIER_OPS = ["BiasAdd", "MatMul", "Tanh", "BiasAdd", "MatMul", "StridedSlice"]
+# The layers whose results an encoder or a pre-trainer returns. A pooling or a norm has no weights.
+_OF_BERT = re.compile("transformer/layer_|pooler_transform|embeddings/|predictions|next_sentence")
 
 
 def recognises(source: Source) -> bool:
@@ -42,8 +44,13 @@ def read(source: Source) -> Checkpoint:
     activation = _activation(functions, path)
     config = dataclasses.replace(source.config or checkpoint.config, hidden_act=activation)
     checkpoint = model_garden.with_config(checkpoint, config)
-    has_classifier = checkpoint.count_outputs("classification")
-    return _with_checked_head(checkpoint, functions) if has_classifier else checkpoint
+    if checkpoint.count_outputs("classification"):
+        return _with_checked_head(checkpoint, functions)
+    lasts = (chain[0].name for chain, _ in _outputs(functions) if chain)
+    if own := [name for name in lasts if not _OF_BERT.search(name)]:
+        why = f"computes an output of its own ({min(own):.80}), which can't be read"
+        return checkpoint.replace(unread_head=checkpoint.unread_head or why)
+    return checkpoint
 
 
 def _functions(graph: bytes, path: str) -> Sequence[Any]:
@@ -91,19 +98,24 @@ def _endings(functions: Sequence[Any]) -> set[tuple[str, ...]]:
     from tensorflow import make_ndarray
 
     endings = set()
+    for chain, nodes in _outputs(functions):
+        names = (re.search(f"{model_garden.CLASSIFIER}/BiasAdd$", x.name) for x in chain)
+        start = next((index for index, match in enumerate(names) if match), len(chain))
+        head = chain[start : start + len(_CLASSIFIER_OPS)]
+        if [node.op for node in head] == _CLASSIFIER_OPS:
+            begin = nodes[head[-1].input[1].partition(":")[0]]
+            if begin.op == "Const" and not make_ndarray(begin.attr["value"].tensor).any():
+                endings.add(tuple(node.op for node in chain[:start]))
+    return endings
+
+
+def _outputs(functions: Sequence[Any]) -> Iterator[tuple[list[Any], Mapping[str, Any]]]:
+    """Yields the last nodes before each of the model's outputs, and all nodes by name."""
     # Keras traces the whole model for inference into one function of this name.
     for function in (x for x in functions if "_wrapped_model" in x.signature.name):
         nodes = {node.name: node for node in function.node_def}
         for output in function.ret.values():
-            chain = list(itertools.islice(_leading_to(output, nodes), 50))
-            names = (re.search(f"{model_garden.CLASSIFIER}/BiasAdd$", x.name) for x in chain)
-            start = next((index for index, match in enumerate(names) if match), len(chain))
-            head = chain[start : start + len(_CLASSIFIER_OPS)]
-            if [node.op for node in head] == _CLASSIFIER_OPS:
-                begin = nodes[head[-1].input[1].partition(":")[0]]
-                if begin.op == "Const" and not make_ndarray(begin.attr["value"].tensor).any():
-                    endings.add(tuple(node.op for node in chain[:start]))
-    return endings
+            yield list(itertools.islice(_leading_to(output, nodes), 50)), nodes
 
 
 def _leading_to(tensor: str, nodes: Mapping[str, Any]) -> Iterator[Any]:

@@ -65,3 +65,10 @@ def test_a_classifier_ends_as_its_graph_does(samples, assert_as_recorded, name, 
 def test_a_head_that_computes_something_else_is_refused(samples, name, task):
     with pytest.raises(InputError, match="has a head that is not a tanh pooler"):
         keras_bert.load(samples / f"head-{name}", task=task)
+
+
+@pytest.mark.parametrize("name", ["norm", "dense"])
+def test_an_encoder_with_a_step_of_its_own_is_not_taken_for_the_bare_one(samples, name):
+    with pytest.raises(InputError, match="of its own"):
+        keras_bert.load(samples / f"own-{name}")
+    assert keras_bert.load(samples / f"own-{name}", task="embedding").embed(["."]).shape == (1, 8)

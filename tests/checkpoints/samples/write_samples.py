@@ -267,6 +267,16 @@ def write_garden_heads(root):
     sample("head-sigmoid", ending="sigmoid")
     sample("head-softplus", ending="softplus")
 
+    # Encoders with a step of their own: one that has no weights, and one that has.
+    for name, step in (
+        ("own-norm", tf_keras.layers.UnitNormalization()),
+        ("own-dense", tf_keras.layers.Dense(3)),
+    ):
+        encoder = encoders.build_encoder(encoders.EncoderConfig({"type": "bert", "bert": sizes}))
+        outputs = {"default": step(encoder.output["pooled_output"])}
+        tf.saved_model.save(tf_keras.Model(encoder.input, outputs), str(root / name))
+        write_vocabulary(root / name)
+
 
 def write_roberta_preset(root):
     """The tests build other presets themselves. This one's tokenizer fails on tokenizers 1.0."""
