@@ -56,7 +56,9 @@ def warn_of_missing_outputs(folder: str, library: str) -> None:
             logging.warning(message, folder, name, name)
     for name in config.get("architectures") or ():
         if name.endswith(("ForPreTraining", "ForNextSentencePrediction")):
-            message = "%s is a %s. The export doesn't have that class's outputs: see the manual."
+            message = (
+                "%s is a %s. The export doesn't have that class's outputs: see docs/serving.md."
+            )
             logging.warning(message, folder, name)
 
 

@@ -158,9 +158,14 @@ class TrainingCommand:
         problem_type = getattr(options, "problem_type", None)
         hints = LabelHints(problem_type=problem_type, start=self.start.settings)
         data = read(options.train_file, options, hints)
-        if data.settings.labels and self.start.task == self.task:
-            labels = in_stored_order(hints.start.labels, data.settings.labels)
-            data = dataclasses.replace(data, settings=data.settings.replace(labels=labels))
+        labels = data.settings.labels
+        if labels and self.start.task == self.task:
+            labels = in_stored_order(hints.start.labels, labels)
+        # A run that has begun keeps its order, whichever release chose that.
+        begun = self.trainer.folder.record().get("identity", {}).get("labels", ())
+        if set(begun) == set(labels) and not options.overwrite:
+            labels = tuple(begun)
+        data = dataclasses.replace(data, settings=data.settings.replace(labels=labels))
         return data, data.decided
 
     def read_eval_data(self, settings: Settings) -> Any:

@@ -1,7 +1,7 @@
 """Makes a checkpoint's head fit the model that is about to load it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from absl import logging
@@ -27,6 +27,17 @@ def matched_labels(stored: Sequence[str], labels: Sequence[str]) -> tuple[str, .
         return tuple(stored)
     rows = sorted(numbers) if len(numbers) == len(stored) else range(len(stored))
     return tuple(numbers.get(row, str(row)) for row in rows)
+
+
+def in_usual_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """Sorts a new head's labels. Whole numbers go by value, so that output `n` is the class `n`.
+
+    >>> in_usual_order(["10", "9", "-1"]), in_usual_order(["b", "9", "10"])
+    (('-1', '9', '10'), ('10', '9', 'b'))
+    """
+    names = sorted(labels)
+    are_numbers = all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
+    return tuple(sorted(names, key=int) if are_numbers else names)
 
 
 def in_stored_order(stored: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
+from keras_bert.checkpoints.heads import in_usual_order
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import ProblemType
 from keras_bert.data.batches import Batch
@@ -110,7 +111,7 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
     if problem_type == "regression":
         labels = ["score"]
     else:
-        labels = sorted({label for example in examples for label in labels_of(example)})
+        labels = list(in_usual_order({x for example in examples for x in labels_of(example)}))
     if len({example.label for example in examples}) < 2:
         raise InputError(
             f"{source} has too few labels to tell apart: it gives every row the label "

@@ -172,3 +172,10 @@ def test_a_run_that_learnt_nothing_points_to_train(recipe, caplog, steps, is_war
     changes = {"num_train_steps": steps, "learning_rate": 0.01 / (1 + 999 * is_warned)}
     keras_bert.tasks.classification.run(**recipe | changes, do_train=True)
     assert ("`keras-bert train`" in caplog.text) == is_warned
+
+
+def test_a_new_head_has_the_class_n_at_output_n(folders, tmp_path):
+    rows = [{"text": text, "label": n % 12} for n, (text, _) in enumerate(support.reviews(24))]
+    options = {"init_checkpoint": folders(), "num_train_steps": 1}
+    keras_bert.tasks.classification.run(train_file=rows, output_dir=tmp_path, **options)
+    assert keras_bert.load(tmp_path).labels == [str(n) for n in range(12)]
