@@ -81,14 +81,15 @@ def _readings(key: Key) -> tuple[list[Key], list[Key]]:
 def _stored_forms(key: Key) -> list[Key]:
     """Two rows may share a subject, so a part only ever matches another reading's whole row."""
     whole, parts = _readings(key)
-    if sum(map(bool, key[2:])) == 1:  # A subject with no body must not stand for every such row.
-        whole, parts = [], whole
+    if not key[0] or key[0] in key[2:]:  # A subject with no body must not stand for every such row.
+        whole, parts = [], whole + parts
     return [*whole, *((*x, _PART) for x in parts)]
 
 
 def _sought_forms(key: Key) -> list[Key]:
     whole, parts = _readings(key)
-    return [*whole, *parts, *(x[::-1] for x in whole + parts), *((*x, _PART) for x in whole)]
+    whole, parts = ([*forms, *(x[::-1] for x in forms)] for forms in (whole, parts))
+    return [*whole, *parts, *((*x, _PART) for x in whole)]
 
 
 def _digests(key: Key) -> set[str]:

@@ -195,3 +195,11 @@ def test_label_studios_tasks_of_two_projects_may_share_an_id(caplog):
     rows = label_studio_table("good", ["x"]) + label_studio_table("bad", ["y"])
     assert labelled([row | {"id": 1} for row in rows]) == [("good", "x"), ("bad", "y")]
     assert "several annotations" not in caplog.text
+
+
+def test_predictions_under_many_labelled_rows_are_not_labels():
+    true = [{"text": f"text {n}", "label": "xy"[n % 2], "score": ""} for n in range(600)]
+    predicted = [{"text": "new", "label": "x", "score": "0.4321000874042511"}]
+    assert len(labelled(true)) == 600
+    with pytest.raises(InputError, match="predict"):
+        labelled(true + predicted)

@@ -147,3 +147,21 @@ def test_two_categories_that_are_one_are_refused(rows):
     table = as_source([{"label": name, "description": words} for name, words in rows])
     with pytest.raises(InputError, match="mean the same"):
         read_categories(table, TableOptions())
+
+
+@pytest.mark.parametrize("shown", [{"007": "7"}, {"=a": "#NAME?", "=b": "#NAME?"}])
+def test_a_changed_text_finds_its_original_though_it_now_equals_another(shown, tmp_path):
+    texts = save(tmp_path / "texts.csv", [{"text": text} for text in (*shown, "7")])
+    rows = sheet(dict.fromkeys(shown, "refund"))
+    rows = [row | {"text": text} for row, text in zip(rows, shown.values(), strict=True)]
+    examples = read(texts, save(tmp_path / "filled.csv", rows))
+    assert {x.text: x.label for x in examples} == dict.fromkeys(shown, "refund") | {"7": None}
+
+
+def test_a_later_sheet_replaces_an_earlier_ones_label_and_says_so(texts, tmp_path, caplog):
+    first = save(tmp_path / "first.csv", sheet({TEXTS[0]: "refund", TEXTS[3]: "refund"}))
+    second = save(tmp_path / "second.csv", sheet({TEXTS[0]: "card_arrival"}))
+    alone = read_labelled([first, second], TableOptions(), problem_type="single_label")
+    for examples in (read(texts, first, second), alone):
+        assert [x.label for x in examples if x.label] == ["card_arrival", "refund"]
+    assert caplog.text.count("1 filled rows give way") == 2

@@ -156,12 +156,20 @@ def test_without_a_dev_split_eval_steps_holds_out_training_queries(folders, tmp_
 READINGS = ["body", "subject,body", "body,subject", "subject,body,notes"]
 
 
+@pytest.mark.parametrize("second", [None, "shop"])
 @pytest.mark.parametrize("tested", READINGS)
 @pytest.mark.parametrize("trained", READINGS)
-def test_a_row_is_known_through_more_or_fewer_of_its_columns(trained, tested):
+def test_a_row_is_known_through_more_or_fewer_of_its_columns(trained, tested, second):
     def keys(rows, columns):
-        table = [{"subject": "Help", "body": x["text"], "notes": "", "label": "a"} for x in rows]
-        read = read_labelled(table, TableOptions(text_column=columns), problem_type="single_label")
+        table = [
+            {"subject": "Help", "body": x["text"], "notes": "", "shop": "in", "label": "a"}
+            for x in rows
+        ]
+        read = read_labelled(
+            table,
+            TableOptions(text_column=columns, text_pair_column=second),
+            problem_type="single_label",
+        )
         return list(map(TASKS["single_label"].key, read))
 
     learnt = LearntRows().with_rows(keys([*OLD, {"text": ""}], trained))

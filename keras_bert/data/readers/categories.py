@@ -127,7 +127,8 @@ def _as_listed(uses: Mapping[str, Row], labels: Sequence[str]) -> dict[str, str]
         if not (name := listed.get(spellings.look(label)) or listed.get(spellings.value(label))):
             raise InputError(
                 f"{row.place}: --labels has no {label[:40]!r}, only {listing(labels)}. Mend or "
-                "empty that cell, or add the category to --labels."
+                "empty that cell, add the category to --labels or, if it marks off-topic texts, "
+                "name it with --out_of_scope_label."
             )
         spelling[label] = name
     return spelling

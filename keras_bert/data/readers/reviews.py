@@ -111,10 +111,12 @@ def reviewed(
     for index, row in enumerate(rows):
         positions.setdefault(row_key(*map(row.text, texts)), []).append(index)
     has_input, added, overruled = bool(rows), [], []
-    for sheet in sheets:
+    for number, sheet in enumerate(sheets):
         columns = [sheet.text_column(x) for x in texts]
         theirs, entries, filled = label_columns(sheet), list(sheet.rows), 0
         ours = {name: column for name in OUR_COLUMNS if (column := sheet.find(name))}
+        # Mending an earlier label is what a sheet of suspects is for.
+        earlier = [x.path for x in sheets[:number] if CURRENT not in ours]
         keys = _keys(entries, columns, ours.get(ROW_KEY), positions)
         for row, key in zip(entries, keys, strict=True):
             is_filled = not all(is_blank(row, column) for column in theirs)
@@ -136,9 +138,9 @@ def reviewed(
                 old = rows[index]
                 is_later = order.get(old.path, -1) > order.get(sheet.path, len(order))
                 stands = is_later and not all(is_blank(old, column) for column in labels)
-                if is_filled and stands and any(old.cells.get(x) != y for x, y in new.items()):
-                    overruled.append(row)
                 wins = is_filled and not stands
+                if is_filled and _differs(old, new) and (stands or old.path in earlier):
+                    overruled.append(row if stands else old)
                 merged = {**marks, **old.cells, **(new if wins else {})}
                 rows[index] = dataclasses.replace(row if wins else old, cells=merged)
             filled += is_filled
@@ -148,10 +150,31 @@ def reviewed(
     if added and has_input:
         message = "%d filled rows match no text of the other files, and are added. The first is %s."
         logging.warning(message, len(added), added[0].place)
-    if overruled:
-        message = "%d filled rows give way to a file that is named after theirs. The first is %s."
-        logging.warning(message, len(overruled), overruled[0].place)
+    _warn_of_overruled(overruled)
     return rows
+
+
+def latest(rows: Sequence[Row], texts: Sequence[str], labels: Sequence[str]) -> list[Row]:
+    """Of the rows of several sheets that have one text, returns the last that is filled in."""
+    kept, overruled = dict[str, Row](), []
+    for row in rows:
+        old = kept.setdefault(key := row_key(*map(row.text, texts)), row)
+        if not all(is_blank(row, column) for column in labels):
+            overruled += [old] * _differs(old, {x: row.cells.get(x) for x in labels})
+            kept[key] = row
+    _warn_of_overruled(overruled)
+    return list(kept.values())
+
+
+def _differs(old: Row, labels: Cells) -> bool:
+    is_labelled = not all(is_blank(old, column) for column in labels)
+    return is_labelled and any(old.cells.get(x) != y for x, y in labels.items())
+
+
+def _warn_of_overruled(rows: Sequence[Row]) -> None:
+    if rows:
+        message = "%d filled rows give way to a file that is named after theirs. The first is %s."
+        logging.warning(message, len(rows), rows[0].place)
 
 
 def _cell(row: Row, column: str | None) -> str:
@@ -161,15 +184,16 @@ def _cell(row: Row, column: str | None) -> str:
 def _keys(
     entries: Sequence[Row], texts: Sequence[str], column: str | None, known: Collection[str]
 ) -> list[str]:
-    """Returns the key of each row's original. `ROW_KEY` stands in where the text matches none.
+    """Returns the key of each row's original. `ROW_KEY` stands in where the text has changed.
 
-    It doesn't if other rows have it too, as when a user copies a row and types over its text.
+    It doesn't if another text has it too, as when a user copies a row and types over its text, or
+    if the text's own key has moved to another row, as when only some columns are sorted.
     """
     own = [row_key(*map(row.text, texts)) for row in entries]
     stored = [_cell(row, column) for row in entries]
-    claims = Counter(x if x in known else y for x, y in dict(zip(own, stored, strict=True)).items())
-    pairs = zip(own, stored, strict=True)
-    keys = [y if x not in known and y in known and claims[y] == 1 else x for x, y in pairs]
+    pairs = list(zip(own, stored, strict=True))
+    claims, moved = Counter(y for _, y in set(pairs)), set(stored) - {y for x, y in pairs if x == y}
+    keys = [y if y in known and claims[y] == 1 and x not in moved else x for x, y in pairs]
     if changed := [row for row, x, y in zip(entries, own, keys, strict=True) if x != y]:
         logging.warning(
             "%d rows have a changed text, and are taken for the original that their %s names. If "

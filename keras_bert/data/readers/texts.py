@@ -196,10 +196,10 @@ def read_labelled(
     `skips_blanks` leaves out the rows whose one label is empty, where they would be refused.
     """
     named = source = source if isinstance(source, Table) else as_source(source)
-    sheets: list[Table] = []
+    sheets, inputs = list[Table](), list[Any]()
     if not isinstance(source, Table) and len(parts(source)) > 1:
         inputs, sheets = reviews.split_off_sheets(source, options, FIRST_TEXT_NAMES)
-        source, sheets = (Several(inputs), sheets) if inputs else (source, [])
+        source = Several(inputs) if inputs else source
     table = read_annotated(source, options, FIRST_TEXT_NAMES)
     if len(table.columns) == 1 and table.has_header:
         raise InputError(
@@ -212,8 +212,10 @@ def read_labelled(
     labelled = label_columns(table, options.label_column, problem_type)
     if not (rows := list(columns.rows(table, *labelled))):
         raise InputError(f"{table.path} has a header and no rows. Check that it is the right file.")
-    if sheets and not isinstance(named, Table):
-        sides = list(filter(None, [columns.text, columns.text_pair]))
+    sides = list(filter(None, [columns.text, columns.text_pair]))
+    if sheets and not inputs:
+        rows = reviews.latest(rows, sides, labelled)
+    elif sheets and not isinstance(named, Table):
         find = functools.partial(label_columns, flag=",".join(labelled), problem_type=problem_type)
         rows = reviews.reviewed(rows, sheets, named, sides, labelled, find)
     if skips_blanks and problem_type != "multi_label":

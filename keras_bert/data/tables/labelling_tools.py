@@ -13,6 +13,7 @@ from typing import Any
 
 from absl import logging
 
+from keras_bert.data.tables import predictions
 from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated, Rejection
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, as_text, joined, read_table
@@ -42,6 +43,9 @@ def annotated(table: Table, label_column: str | None = None) -> Table:
     """
     rows = list(table.rows)
     keys = {key for row in rows for key in row.cells}
+    if not table.predicted and predictions.has_scores(list(keys)):
+        found = predictions.predicted_anywhere(row.cells for row in rows)
+        table = dataclasses.replace(table, predicted=found)
     notes: _Notes = defaultdict(list)
     if rows and _is_label_studio_task(rows[0]):
         rows = _from_label_studio_json(rows, notes, label_column)

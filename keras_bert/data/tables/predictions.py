@@ -2,7 +2,7 @@
 
 import decimal
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,14 @@ _DETAIL = re.compile(r"(predicted_)*(confident|in_scope|start|end|label_1)")
 
 def has_scores(columns: Sequence[str]) -> bool:
     return any(map(_SCORE.fullmatch, columns))
+
+
+def predicted_anywhere(rows: Iterable[Mapping[str, Any]]) -> tuple[str, ...]:
+    """Judges by the rows that have a score, as those may have been pasted under labelled ones."""
+    scored = [
+        x for x in rows if any(_SCORE.fullmatch(k) and y not in (None, "") for k, y in x.items())
+    ]
+    return predicted_columns(scored) if scored else ()
 
 
 def predicted_columns(rows: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
