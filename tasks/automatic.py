@@ -369,6 +369,7 @@ class AutomaticCommand:
                 source=str(options.eval_file),
                 training=data.rows,
                 trained_on=self.dev.trained_on(learnt),
+                off_topic_trained_on=self.dev.off_topic_trained_on(learnt),
             )
         method = "They were held out, with any duplicates."
         if len(trained.rows) == len(data):

@@ -288,7 +288,7 @@ class _Command:
         learnt: LearntRows,
     ) -> None:
         options = self.options
-        cuts = {"confidence threshold": scored["student"].confident is not None}
+        cuts = {"confidence threshold": student.settings.target_precision is not None}
         cuts["recall bias"] = student.settings.target_recall is not None
         set_here = [name for name, is_set in cuts.items() if is_set and not self.dev]
         report = make_report(
@@ -297,12 +297,15 @@ class _Command:
             source=str(options.eval_file or options.train_file),
             method=" ".join(f"The {name} was set on these rows." for name in set_here),
             trained_on=learnt.holds(data.keys),
+            off_topic_trained_on=data.off_topic_trained_on(learnt),
             is_record_partial=not learnt.is_complete,
             baseline=(options.teacher, scored["teacher"]) if "teacher" in scored else None,
             baseline_trained_on=data.trained_on(self.of_teacher),
             choices=self.choices,
             explain=explainer(student),
         )
+        for finding in findings.about_the_rows(report):
+            logging.warning("%s", finding.text)
         self.cache.write_report(report, self.source)
         for finding in [*findings.automation(report), *findings.redaction(report)]:
             logging.log(logging.WARNING if finding.is_warning else logging.INFO, "%s", finding.text)

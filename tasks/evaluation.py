@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from absl import logging
@@ -11,7 +12,7 @@ from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.readers.inputs import read_inputs
 from keras_bert.data.readers.texts import Example
-from keras_bert.data.tables.table import listing
+from keras_bert.data.tables.table import is_table, listing
 from keras_bert.errors import InputError
 from keras_bert.evaluation import traffic
 from keras_bert.evaluation.report import Report, make_report, traffic_report
@@ -121,9 +122,10 @@ def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report
     learnt, training = LearntRows.of(options.model), None
     if options.train_file:
         training = Dataset.read(options.train_file, options, data.settings)
-        learnt = learnt.with_rows(training.keys)
+        learnt = learnt.with_rows([*training.keys, *map(training.spec.key, training.off_topic)])
     data.warn_of_off_topic_overlap(learnt)
     other = _comparable(options, model) if options.baseline else None
+    theirs = _as_read_by(other, options, data) if other else data
 
     of_baseline = LearntRows.of(options.baseline) if other else learnt
     if options.reranker:
@@ -137,11 +139,34 @@ def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report
         source=str(options.eval_file),
         training=training.rows if training and training.spec is data.spec else (),
         trained_on=learnt.holds(data.keys) if training else data.trained_on(learnt),
-        baseline=(str(options.baseline), data.evaluate(other)) if other else baseline,
-        baseline_trained_on=data.trained_on(of_baseline),
+        off_topic_trained_on=data.off_topic_trained_on(learnt),
+        baseline=(str(options.baseline), theirs.evaluate(other)) if other else baseline,
+        baseline_trained_on=theirs.trained_on(of_baseline),
         is_record_partial=not (learnt.is_complete or training),
         explain=explainer(model),
     )
+
+
+def _as_read_by(baseline: Predictor, options: EvaluateOptions, data: Dataset) -> Dataset:
+    """Returns the same rows, with the texts of the columns that the baseline was trained on."""
+    columns, flag = baseline.settings.text_columns, options.text_column
+    if columns == data.settings.text_columns or not is_table(options.eval_file):
+        return data
+    keeps_flag = not (columns or data.rows[0].text_columns)
+    own = dataclasses.replace(options, text_column=flag if keeps_flag else None)
+    try:
+        with first_look():
+            theirs = Dataset.read(
+                options.eval_file, own, data.settings.replace(text_columns=columns)
+            )
+    except InputError:
+        read = f"the columns {listing(columns)}" if columns else "one column"
+        raise InputError(
+            f"--baseline={options.baseline} reads {read}, and --model reads others. Give "
+            f"{options.eval_file} both models' columns, and call a single one `text`."
+        ) from None
+    logging.info("--baseline reads its own text: %s.", listing(columns) or "a single column")
+    return theirs
 
 
 def _with_and_without_reranker(
@@ -159,7 +184,8 @@ def _comparable(options: EvaluateOptions, model: Predictor) -> Predictor:
     names = [x.name for x in dataclasses.fields(PipelineOptions) if x.name not in _OF_BOTH_MODELS]
     if own := options.changed(names):
         logging.info("--%s changes --model alone. --baseline answers as it is stored.", own[0])
-    as_stored = dataclasses.replace(options, **dict.fromkeys(own))
+    unset: dict[str, Any] = dict.fromkeys(own)
+    as_stored = dataclasses.replace(options, **unset)
     other, name = open_quickly(str(options.baseline), as_stored), f"--baseline={options.baseline}"
     fix = "Compare two models that do the same job."
     for field in ("task", "problem_type", "pairs"):

@@ -42,7 +42,8 @@ class LabellingCommand(AutomaticCommand):
             *(options.train_file, options.labels, options),
             *(options.out_of_scope_label, options.random_seed),
         )
-        why = f"--labels names them, and {len(pool.data):,} of {len(pool.texts):,} texts have one"
+        count = len(pool.texts) - pool.counts[None]
+        why = f"--labels names them, and {count:,} of {len(pool.texts):,} texts have one"
         self.choices.note("The task", f"single label, with {len(pool.categories)} labels", why)
         name = defaults.checkpoint_for(self.choices, CHECKPOINTS, pool.texts)
         stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))

@@ -19,7 +19,6 @@ from keras_bert.auto.stored_vectors import embedder_identity, vectors_of
 from keras_bert.auto.trials import Trial
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.readers import reviews
-from keras_bert.evaluation import traffic
 from keras_bert.evaluation.report import Report, unscored_report
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.spec import Dataset
@@ -38,14 +37,12 @@ class LabellingRound(ModelSelection):
     def run(self) -> Trained:
         """Wrong labels are looked for among all rows, though only the fair ones give the score."""
         trained, data = super().run(), self.pool.data
-        # The texts are a sample of the traffic, so its share that is off topic counts too.
-        if shares := trained.model.settings.held_out_shares:
-            count = self.tested_off_topic.sum() if trained.results else len(data.off_topic)
-            shares = traffic.with_off_topic(shares, int(count))
-            settings = trained.model.settings.replace(held_out_shares=shares)
-            trained = trained._replace(model=trained.model.replace(settings=settings))
-        if trained.results is None:
+        if (results := trained.results) is None:
             return trained
+        if results.in_scope is not None:  # The texts are a sample of the traffic, off topic or not.
+            trained = trained._replace(
+                model=scope.with_shares(trained.model, results, results.off_topic)
+            )
         folds = deal_folds(data.keys, data.spec.strata(data.examples), FOLDS, seed=0)
         return trained._replace(on_most_rows=self.probe.predict(folds, range(FOLDS)).results())
 
@@ -126,10 +123,10 @@ class LabellingRound(ModelSelection):
         model, of_pool = fitting.cross_validated(
             *(trained.model, positions, positions, positions % FOLDS, every.score(answers)),
             lambda fold: fitting,
-            self.tested_off_topic,
+            self.tested_off_topic | (trained.results is None),
         )
         if trained.results is None:
-            return trained._replace(model=model)
+            return trained._replace(model=scope.with_shares(model, of_pool, of_pool.off_topic))
         assert of_pool.in_scope is not None
         in_scope = of_pool.in_scope[np.searchsorted(kept, pool.labelled[trained.held_out])]
         confident = trained.results.confident
@@ -139,7 +136,7 @@ class LabellingRound(ModelSelection):
             confident=None if confident is None else confident & in_scope,
             off_topic=of_pool.off_topic,
         )
-        return trained._replace(model=scope.with_shares(model, results), results=results)
+        return trained._replace(model=model, results=results)
 
     def write_label_next(self) -> None:
         pool, probe, count = self.pool, self.probe, active_learning.ROWS_A_ROUND

@@ -160,8 +160,10 @@ class ModelSelection:
             if results and split.is_representative:
                 model = with_shares(model, results)
             elif shares:  # Rows of a few labels are no sample of the traffic.
-                kept = model.settings.replace(held_out_shares=shares | {"confident": None})
-                model = model.replace(settings=kept)
+                shares = shares | {"confident": None}
+                if (mix := self.validation.targets.mean(axis=0)).all():
+                    shares["labels"] = dict(zip(data.settings.labels, mix.tolist(), strict=True))
+                model = model.replace(settings=model.settings.replace(held_out_shares=shares))
             return trained._replace(model=model, results=results)
         if results is None or not split.is_representative:
             logging.warning(

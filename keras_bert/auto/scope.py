@@ -276,7 +276,16 @@ def check_label(label: str | None, data: Dataset, start_labels: Sequence[str]) -
         )
 
 
-def with_shares(model: Checkpoint, held_out: EvaluationResults) -> Checkpoint:
+def with_shares(model: Checkpoint, *held_out: EvaluationResults | None) -> Checkpoint:
     """Stores how it answered held-out rows, for `evaluate` to compare later traffic with."""
-    shares = traffic.shares(held_out.answers, held_out.in_scope, held_out.confident)
+    parts = [x for x in held_out if x]
+
+    def joined(marks: list[np.ndarray | None]) -> np.ndarray | None:
+        return None if marks[0] is None else np.concatenate([x for x in marks if x is not None])
+
+    shares = traffic.shares(
+        [answer for part in parts for answer in part.answers],
+        joined([part.in_scope for part in parts]),
+        joined([part.confident for part in parts]),
+    )
     return model.replace(settings=model.settings.replace(held_out_shares=shares))

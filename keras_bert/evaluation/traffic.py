@@ -34,13 +34,6 @@ def shares(
     }
 
 
-def with_off_topic(before: Figure, count: int) -> Figure:
-    """Adds texts that are out of scope, and so not confident, to a result of `shares`."""
-    scale = before["rows"] / (rows := before["rows"] + count)
-    scaled = {name: before[name] and before[name] * scale for name in ("in_scope", "confident")}
-    return {**before, **scaled, "rows": rows}
-
-
 def shares_in_report(report: Mapping[str, Any]) -> Figure:
     """For a model that stores no shares, those of the rows that its report was made on."""
     rows = report["eval_examples"]

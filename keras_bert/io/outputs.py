@@ -156,10 +156,12 @@ def ignore_private_files(folder: files.Path, *more: str) -> None:
 
 
 def keep_private(path: str) -> None:
-    """Keeps a file that quotes texts out of uploads, if it is written into a run's folder."""
-    folder, name = os.path.split(path)
-    if all(files.is_file(files.join(folder or ".", x)) for x in ("run.json", "config.json")):
-        ignore_private_files(folder or ".", "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name))
+    """Keeps a file that quotes texts out of uploads, if it is written under a run's folder."""
+    folder = whole = path if files.is_remote(path) else os.path.abspath(path)
+    while folder != (folder := os.path.dirname(folder)) and not folder.endswith(":"):
+        if all(files.is_file(files.join(folder, x)) for x in ("run.json", "config.json")):
+            name = whole.removeprefix(folder).lstrip("/")
+            ignore_private_files(folder, "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name))
 
 
 @contextlib.contextmanager

@@ -271,8 +271,11 @@ class Dataset(Generic[E]):
         is_learnt = learnt.holds(self.keys)
         return is_learnt if learnt.is_complete or is_learnt.any() else None
 
+    def off_topic_trained_on(self, learnt: LearntRows) -> int:
+        return int(learnt.holds(map(self.spec.key, self.off_topic)).sum())
+
     def warn_of_off_topic_overlap(self, learnt: LearntRows) -> None:
-        if count := learnt.holds(map(self.spec.key, self.off_topic)).sum():
+        if count := self.off_topic_trained_on(learnt):
             message = "The model was trained on %d of the %d out-of-scope rows, which flatters it."
             logging.warning(message, count, len(self.off_topic))
 

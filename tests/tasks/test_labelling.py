@@ -138,7 +138,7 @@ def test_only_random_rows_that_are_off_topic_count_and_they_count_in_the_traffic
     rows = [{"text": x, "label": y, "picked_as": "random"} for x, y in list(TRUTH.items())[:45]]
     rows += [
         {
-            "text": "the " * count,
+            "text": "the " * count if count > 2 else list(TRUTH)[50 + count] + " a",
             "label": "none",
             "picked_as": "informative" if count > 5 else "random",
         }
@@ -152,6 +152,9 @@ def test_only_random_rows_that_are_off_topic_count_and_they_count_in_the_traffic
     )
     model = keras_bert.train([texts, sheet], tmp_path / "out", out_of_scope_label="none", **flags)
     assert (model.report["eval_examples"], model.report["scope"]["off_topic_count"]) == (45, 5)
+    assert model.report["scope"]["missed_count"]
     shares = model.settings.held_out_shares
     assert shares["rows"] == 50
-    assert shares["in_scope"] == pytest.approx(0.9 * model.report["scope"]["in_scope"])
+    assert shares["in_scope"] == pytest.approx(
+        (45 * model.report["scope"]["in_scope"] + model.report["scope"]["missed_count"]) / 50
+    )

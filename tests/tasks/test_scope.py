@@ -265,3 +265,5 @@ def test_a_retrained_model_that_keeps_its_scope_still_sees_drift(labels, folders
     traffic = [{"text": text} for text in ON_TOPIC[:40] + OFF_TOPIC[20:]]
     report = evaluation.run(model=tmp_path / "b", eval_file=traffic, output="")
     assert report["in_scope"]["share"] < 0.6 < 0.9 < report["in_scope"]["at_training"]
+    seen = evaluation.run(model=tmp_path / "b", eval_file=june[:40] + OFF_TOPIC_ROWS, output="")
+    assert "It was trained on 20 of those" in seen.summary

@@ -69,6 +69,7 @@ def make_report(
     method: str = "",
     training: Sequence[Example] = (),
     trained_on: np.ndarray | None = None,
+    off_topic_trained_on: int = 0,
     is_record_partial: bool = False,
     folds: np.ndarray | None = None,
     out_of_fold: EvaluationResults | None = None,
@@ -90,6 +91,7 @@ def make_report(
         training: Rows to train the simple baselines on, and to look for the tested rows in.
         trained_on: For each row, whether the model or an ancestor was trained on it. None means
             that the model has no record.
+        off_topic_trained_on: How many of the rows that are out of scope it was trained on.
         is_record_partial: Whether an ancestor was trained on rows that nobody recorded.
         folds: Each row's fold, if the answers come from cross-validation.
         out_of_fold: Predictions for the training rows, in which label issues are then looked for.
@@ -140,6 +142,7 @@ def make_report(
         intervals={name: list(metric.interval()) for name, metric in metrics.items()},
         baselines={name: comparison.paired_test(results.main, x) for name, x in simple.items()},
         shared=_shared(results.main, trained_on),
+        off_topic_trained_on=off_topic_trained_on,
         is_record_partial=is_record_partial,
         reviewed=count_reviewed(row.cells for row in rows),
         repeated=len(rows) - len(distinct),

@@ -60,10 +60,15 @@ def findings(figures: Figures) -> list[Finding]:
     """The warnings come first. The comparison comes last, as its verdict follows."""
     finders = (
         *(overlap, _reviewed, automation, redaction, _label_noise, scope, _baselines, _search),
-        *(calibration, _classes, learning, _test_size),
+        *(calibration, _classes, learning, _repeats, _test_size),
     )
     every = [finding for find in finders for finding in find(figures)]
     return [*sorted(every, key=lambda finding: not finding.is_warning), *comparison(figures)]
+
+
+def about_the_rows(figures: Figures) -> list[Finding]:
+    """Returns the warnings that hold for any model's score on the same rows."""
+    return [x for find in (_reviewed, _repeats) for x in find(figures) if x.is_warning]
 
 
 def overlap(figures: Figures) -> Iterator[Finding]:
@@ -107,7 +112,7 @@ def _is_flattered(figures: Figures, shared: Figures | None) -> bool:
     return bool(shared and shared["rows"] > _FLATTERING * figures["eval_examples"])
 
 
-def _test_size(figures: Figures) -> Iterator[Finding]:
+def _repeats(figures: Figures) -> Iterator[Finding]:
     if (repeated := figures.get("repeated", 0)) > _REPEATED * figures["eval_examples"]:
         text = (
             f"Of these {wording.rows(figures)}, {repeated:,} repeat an earlier one. Unless real "
@@ -122,6 +127,9 @@ def _test_size(figures: Figures) -> Iterator[Finding]:
         yield Finding(
             "Conflicting labels", text, conflicting > _FLATTERING * figures["eval_examples"]
         )
+
+
+def _test_size(figures: Figures) -> Iterator[Finding]:
     low, high = figures["intervals"][figures["main_score"]]
     if high - low > _ROUGH * (wording.main_metric(figures).whole or max(high, 1)):
         text = f"A test on {wording.rows(figures)} gives only a rough score. More would sharpen it."
@@ -196,6 +204,9 @@ def scope(figures: Figures) -> Iterator[Finding]:
         text += f" There are {others}."
     else:
         text += f" Of {others}, it catches {percent(1 - found['missed_count'] / count)}."
+    if seen := figures.get("off_topic_trained_on"):
+        text += f" It was trained on {seen:,} of those, which flatters it."
+        is_warning = True
     if wrong := found["confident_count"]:
         sure = figures["confident"]
         precision = sure["rows"] * (sure["accuracy"] or 0) / (sure["rows"] + wrong)

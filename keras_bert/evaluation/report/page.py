@@ -119,6 +119,7 @@ def _scores(figures: Figures) -> Section:
         * bool(
             figures["shared"]
             and not (figures["shared"]["rows"] or figures.get("is_record_partial"))
+            and not figures.get("off_topic_trained_on")
         ),
     ]
     tiles = [
