@@ -1,7 +1,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
@@ -150,20 +149,19 @@ def test_a_flag_that_changes_the_model_leaves_the_baseline_as_it_is(folders, dev
 
 
 def test_each_model_reads_the_columns_that_it_was_trained_on(dev):
-    rows = SAMPLES["single_label"].rows(60)
+    rows = SAMPLES["regression"].rows(60)
     table = [
         {"shop": "rome", "title": x["text"], "body": y["text"], "label": x["label"]}
         for x, y in zip(rows, rows[::-1], strict=True)
     ]
     for name in ("title", "body"):
-        model = SAMPLES["single_label"].model()
-        model.head.dense.kernel.assign(np.random.default_rng(1).normal(size=(16, 3)))
+        model = SAMPLES["regression"].model()
         model.settings = model.settings.replace(text_columns=("shop", name))
         model.save_pretrained(name, keras_bert.BertTokenizer(support.TOKENS))
     report = evaluation.run(model="title", baseline="body", eval_file=table, output="")
-    alone = keras_bert.load("body").evaluate(table)["eval_macro_f1"]
-    assert report["comparison"]["tests"]["eval_macro_f1"]["baseline_value"] == pytest.approx(alone)
-    assert report["eval_macro_f1"] != pytest.approx(alone)
+    alone = keras_bert.load("body").evaluate(table)["eval_pearson"]
+    assert report["comparison"]["tests"]["eval_pearson"]["baseline_value"] == pytest.approx(alone)
+    assert report["eval_pearson"] != pytest.approx(alone)
 
 
 def test_a_report_anywhere_in_a_runs_folder_is_kept_out_of_uploads(dev):
