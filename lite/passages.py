@@ -38,6 +38,8 @@ _BREAKS = [
     re.compile(r"[.!?;](?=\s)|[，、；]"),
     re.compile(r"\S(?=\s)"),
 ]
+# The number of a clause or of an item in a list, such as `2.` or `4.1.`, goes with what follows it.
+_ITEM_NUMBER = re.compile(r"(?m)(?:^[ \t]{0,16}|[.;:] )\d{1,3}(?:\.\d{1,3}){0,4}\.(?=[ \t])")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,8 +96,9 @@ class Cutter:
             count = bisect.bisect(ends, False, key=lambda end: not self.fits(text[:end]))
             return ends[count - 1] if count else 0
 
+        in_items = {match.end() for match in _ITEM_NUMBER.finditer(text)}
         for pattern in _BREAKS:
-            end = longest([match.end() for match in pattern.finditer(text)])
+            end = longest([x.end() for x in pattern.finditer(text) if x.end() not in in_items])
             if end and self.tokens(text[:end]) >= _LEAST_SHARE * self.room:
                 return end
         # Inside a word, a letter keeps its accents.

@@ -15,6 +15,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.table import is_table, listing
 from keras_bert.errors import InputError
 from keras_bert.evaluation import traffic
+from keras_bert.evaluation.figures import short_names
 from keras_bert.evaluation.report import Report, make_report, traffic_report
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import outputs
@@ -133,7 +134,7 @@ def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report
         results, baseline = _with_and_without_reranker(options, model, data)
     else:
         results, baseline = data.evaluate(model), None
-    return make_report(
+    report = make_report(
         results,
         model=options.model,
         source=str(options.eval_file),
@@ -145,6 +146,10 @@ def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report
         is_record_partial=not (learnt.is_complete or training),
         explain=explainer(model),
     )
+    if options.reranker:
+        names = short_names(options.model, options.reranker)
+        report["model"] = f"{names[0]}, reranked by {names[1]}"
+    return report
 
 
 def _as_read_by(baseline: Predictor, options: EvaluateOptions, data: Dataset) -> Dataset:

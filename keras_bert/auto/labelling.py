@@ -196,6 +196,11 @@ class Pool:
                 f"{skipped:,} random rows were left empty. If they were the hard ones, the score "
                 "is too high."
             )
+        if self.counts[None] and self.are_fair(self.data.off_topic).any():
+            sentences.append(
+                "Unlabelled texts like the out-of-scope rows were kept out of the classes, so the "
+                "share of those rows that it catches is a little too high."
+            )
         return " ".join(sentences)
 
     def labels_needed(self, wanted: int = LEAST_TO_SCORE) -> str:

@@ -20,6 +20,7 @@ from keras_bert.auto.trials import Trial
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.readers import reviews
 from keras_bert.evaluation.report import Report, unscored_report
+from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.spec import Dataset
 
@@ -108,25 +109,27 @@ class LabellingRound(ModelSelection):
         """A few labels don't show how far a class reaches, so all texts count, by pseudo-label."""
         if isinstance(estimator, FineTuning):
             return super()._with_scope(trained, estimator)
-        pool, data, labels = self.pool, self.pool.data, self.start.settings.labels
-        kept = np.flatnonzero([text.label in (None, *labels) for text in pool.texts])
-        if len(kept) < _LEAST_FOR_A_SCOPE:
+        pool, labels = self.pool, self.start.settings.labels
+        is_kept = np.array([text.label in (None, *labels) for text in pool.texts])
+        is_junk = self._like_off_topic(~is_kept)
+        if len(kept := np.flatnonzero(is_kept & ~is_junk)) < _LEAST_FOR_A_SCOPE:
             logging.warning("There are too few texts to tell what is in scope. Add more.")
             return trained
-        answers = Calibration(self.probe.link).results(self._logits[kept], labels)
-        rows = [
-            dataclasses.replace(pool.texts[row], label=pool.texts[row].label or answer["label"])
-            for row, answer in zip(kept.tolist(), answers, strict=True)
-        ]
-        every, positions = dataclasses.replace(data, examples=rows), np.arange(len(rows))
-        fitting = scope.ScopeFitting.of(every, trained.model, self.probe.pool[kept])
+        fitting, answered = self._pseudo_labelled(kept, trained.model)
+        positions = np.arange(len(kept))
         model, of_pool = fitting.cross_validated(
-            *(trained.model, positions, positions, positions % FOLDS, every.score(answers)),
+            *(trained.model, positions, positions, positions % FOLDS, answered),
             lambda fold: fitting,
             self.tested_off_topic | (trained.results is None),
         )
         if trained.results is None:
-            return trained._replace(model=scope.with_shares(model, of_pool, of_pool.off_topic))
+            of_junk = None
+            if len(junk := np.flatnonzero(is_junk)):
+                fitting, answered = self._pseudo_labelled(junk, trained.model)
+                of_junk = fitting.marked(model, np.arange(len(junk)), answered)
+            return trained._replace(
+                model=scope.with_shares(model, of_pool, of_pool.off_topic, of_junk)
+            )
         assert of_pool.in_scope is not None
         in_scope = of_pool.in_scope[np.searchsorted(kept, pool.labelled[trained.held_out])]
         confident = trained.results.confident
@@ -137,6 +140,34 @@ class LabellingRound(ModelSelection):
             off_topic=of_pool.off_topic,
         )
         return trained._replace(model=model, results=results)
+
+    def _like_off_topic(self, is_off_topic: np.ndarray) -> np.ndarray:
+        """Marks the unlabelled texts whose nearest labelled text or name is out of scope.
+
+        As members of a class, they would bring the rows that the user has ruled out back in.
+        """
+        probe = self.probe
+        nearest_class, nearest_other = (
+            np.max(probe.pool @ vectors.T, axis=1, initial=-1)
+            for vectors in (
+                np.vstack([probe.vectors, probe.label_vectors]),
+                probe.pool[is_off_topic],
+            )
+        )
+        return (nearest_other > nearest_class) & [text.label is None for text in self.pool.texts]
+
+    def _pseudo_labelled(
+        self, rows: np.ndarray, model: Checkpoint
+    ) -> tuple[scope.ScopeFitting, EvaluationResults]:
+        """Returns some of the texts, with the probe's answer wherever they have no label."""
+        answers = Calibration(self.probe.link).results(self._logits[rows], model.settings.labels)
+        texts = (self.pool.texts[row] for row in rows)
+        examples = [
+            dataclasses.replace(text, label=text.label or answer["label"])
+            for text, answer in zip(texts, answers, strict=True)
+        ]
+        data = dataclasses.replace(self.pool.data, examples=examples)
+        return scope.ScopeFitting.of(data, model, self.probe.pool[rows]), data.score(answers)
 
     def write_label_next(self) -> None:
         pool, probe, count = self.pool, self.probe, active_learning.ROWS_A_ROUND

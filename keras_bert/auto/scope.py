@@ -278,14 +278,10 @@ def check_label(label: str | None, data: Dataset, start_labels: Sequence[str]) -
 
 def with_shares(model: Checkpoint, *held_out: EvaluationResults | None) -> Checkpoint:
     """Stores how it answered held-out rows, for `evaluate` to compare later traffic with."""
-    parts = [x for x in held_out if x]
-
-    def joined(marks: list[np.ndarray | None]) -> np.ndarray | None:
-        return None if marks[0] is None else np.concatenate([x for x in marks if x is not None])
-
-    shares = traffic.shares(
-        [answer for part in parts for answer in part.answers],
-        joined([part.in_scope for part in parts]),
-        joined([part.confident for part in parts]),
-    )
+    parts, cut = [x for x in held_out if x], model.settings.confidence_threshold
+    in_scope = np.concatenate([np.array(x.in_scope, bool) for x in parts])
+    # Traffic meets the saved threshold, and not those of the folds.
+    confidences = np.array([x.confidence for part in parts for x in part.decisions], float)
+    confident = None if cut is None else in_scope & (confidences >= cut)
+    shares = traffic.shares([x for part in parts for x in part.answers], in_scope, confident)
     return model.replace(settings=model.settings.replace(held_out_shares=shares))

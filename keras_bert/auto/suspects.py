@@ -17,10 +17,11 @@ def suspects_sheet(out_of_fold: EvaluationResults) -> str | None:
         row = out_of_fold.rows[index]
         if row.cells and row.label_columns and reviews.CURRENT not in row.cells:
             texts = [row.text] if row.text_pair is None else [row.text, row.text_pair]
+            label = reviews.label_key(row.cells, row.label_columns)
             sheet.append(
                 {name: cell for name, cell in row.cells.items() if name != reviews.PICKED}
                 | {reviews.CURRENT: row.label, reviews.SUGGESTED: out_of_fold.answers[index]}
-                | {reviews.ROW_KEY: reviews.row_key(*texts)}
+                | {reviews.ROW_KEY: f"{reviews.row_key(*texts)}-{label}"}
             )
     columns = out_of_fold.rows[0].label_columns
     return reviews.sheet_text(sheet[:_MOST_ROWS], columns) if sheet else None

@@ -64,7 +64,7 @@ def best_passages(
             rankings = _searched(queries, passages, vectors)
         for query, ranking in zip(queries, rankings, strict=True):
             chosen[query, document] = list(ranking)[:count]
-    if cut := sum(texts != [document] for (_, document), texts in chosen.items()):
+    if cut := sum(map(len, askers.values())):
         logging.warning(
             "%d of %d pairs are too long for the reranker's %d tokens, so it reads their documents "
             "by the best passage.",

@@ -165,3 +165,13 @@ def test_a_later_sheet_replaces_an_earlier_ones_label_and_says_so(texts, tmp_pat
     for examples in (read(texts, first, second), alone):
         assert [x.label for x in examples if x.label] == ["card_arrival", "refund"]
     assert caplog.text.count("1 filled rows give way") == 2
+
+
+def test_a_suspect_mends_only_the_rows_with_its_text_and_its_label(tmp_path, caplog):
+    rows = [{"text": "see the report", "label": x} for x in "xyyz"]
+    key = f"{reviews.row_key('see the report')}-{reviews.label_key(rows[1], ['label'])}"
+    [mend] = sheet({"see the report": "x"}, current_label="y")
+    paths = save(tmp_path / "a.csv", rows), save(tmp_path / "b.csv", [mend | {"row_key": key}])
+    examples = read_labelled(list(paths), TableOptions(), problem_type="single_label")
+    assert [x.label for x in examples] == [*"xxxz"]
+    assert "1 further rows" in caplog.text

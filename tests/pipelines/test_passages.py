@@ -26,6 +26,7 @@ def embedder(pipelines):
         (f"{SENTENCE}\r\n\r\n{SENTENCE} {SENTENCE}", 16, [SENTENCE, f"{SENTENCE} {SENTENCE}"]),
         (f"Rome\n\n{SENTENCE} {SENTENCE}", 14, [f"Rome\n\n{SENTENCE}", SENTENCE]),
         (f"{SENTENCE} It is\nin Rome.", 12, [SENTENCE, "It is\nin Rome."]),
+        (f"1. {SENTENCE}\n2. {SENTENCE}", 13, [f"1. {SENTENCE}", f"2. {SENTENCE}"]),
         ("你好你好。你好你好。", 9, ["你好你好。", "你好你好。"]),
         ("in a films it", 5, ["in a", "films it"]),
         ("你好" * 4, 5, ["你好你", "好你好", "你好"]),

@@ -158,3 +158,13 @@ def test_only_random_rows_that_are_off_topic_count_and_they_count_in_the_traffic
     assert shares["in_scope"] == pytest.approx(
         (45 * model.report["scope"]["in_scope"] + model.report["scope"]["missed_count"]) / 50
     )
+
+
+def test_unlabelled_junk_does_not_bring_rows_that_were_ruled_out_back_in(flags, tmp_path):
+    rng = random.Random(0)
+    junk = [" ".join(rng.choices(["where", "new", "x", "b"], k=6)) for _ in range(60)]
+    rows = [{"text": x, "label": None if n % 12 else y} for n, (x, y) in enumerate(TRUTH.items())]
+    rows += [{"text": x, "label": None if n % 4 else "none"} for n, x in enumerate(junk)]
+    model = keras_bert.train(rows, tmp_path, out_of_scope_label="none", **flags)
+    assert sum(x["in_scope"] for x in model.predict(junk)) <= 3
+    assert sum(x["in_scope"] for x in model.predict([x["text"] for x in TEST])) >= 0.9 * len(TEST)

@@ -43,6 +43,11 @@ def row_key(*texts: str | None) -> str:
     return "k" + hashlib.sha256(ascii(key).encode()).hexdigest()[:12]
 
 
+def label_key(cells: Cells, labels: Sequence[str]) -> str:
+    """Follows a suspect's `row_key` after a hyphen, as one text may have several labels."""
+    return row_key(*(str(cells.get(column)) for column in labels))[:7]
+
+
 def count_reviewed(rows: Iterable[Cells | None]) -> dict[str, int]:
     """Counts the rows that a model picked as hard, and those whose label it had a say in."""
     cells = [row for row in rows if row]
@@ -110,14 +115,15 @@ def reviewed(
     positions: dict[str, list[int]] = {}
     for index, row in enumerate(rows):
         positions.setdefault(row_key(*map(row.text, texts)), []).append(index)
-    has_input, added, overruled = bool(rows), [], []
+    has_input, added, overruled, spread = bool(rows), [], [], list[Row]()
     for number, sheet in enumerate(sheets):
         columns = [sheet.text_column(x) for x in texts]
         theirs, entries, filled = label_columns(sheet), list(sheet.rows), 0
         ours = {name: column for name in OUR_COLUMNS if (column := sheet.find(name))}
         # Mending an earlier label is what a sheet of suspects is for.
-        earlier = [x.path for x in sheets[:number] if CURRENT not in ours]
+        earlier = [x.path for x in sheets[:number] if CURRENT not in ours] + [sheet.path]
         keys = _keys(entries, columns, ours.get(ROW_KEY), positions)
+        before = [label_key(row.cells, labels) for row in rows] if CURRENT in ours else []
         for row, key in zip(entries, keys, strict=True):
             is_filled = not all(is_blank(row, column) for column in theirs)
             if key not in positions and (is_filled or not has_input):
@@ -134,7 +140,14 @@ def reviewed(
                 is_asked = not has_input or row not in added[-1:]  # A copied row wasn't drawn.
                 marks[PICKED] = RANDOM if is_random and is_asked else INFORMATIVE
             new = {x: row.cells.get(y) for x, y in zip(labels, theirs, strict=True)}
-            for index in positions.get(key, ()):
+            disputed = _cell(row, ours.get(ROW_KEY)).partition("-")[2]
+            same_text = positions.get(key, [])
+            copies = [
+                x for x in same_text if x < len(before) and before[x] == disputed
+            ] or same_text
+            if is_filled and (count := sum(_differs(rows[x], new) for x in copies)) > 1:
+                spread += [row] * (count - 1)
+            for index in copies:
                 old = rows[index]
                 is_later = order.get(old.path, -1) > order.get(sheet.path, len(order))
                 stands = is_later and not all(is_blank(old, column) for column in labels)
@@ -150,6 +163,11 @@ def reviewed(
     if added and has_input:
         message = "%d filled rows match no text of the other files, and are added. The first is %s."
         logging.warning(message, len(added), added[0].place)
+    if spread:
+        message = (
+            "%d further rows have a filled row's text, and take its label too. The first is %s."
+        )
+        logging.warning(message, len(spread), spread[0].place)
     _warn_of_overruled(overruled)
     return rows
 
@@ -173,7 +191,7 @@ def _differs(old: Row, labels: Cells) -> bool:
 
 def _warn_of_overruled(rows: Sequence[Row]) -> None:
     if rows:
-        message = "%d filled rows give way to a file that is named after theirs. The first is %s."
+        message = "%d filled rows give way to a later row or file. The first is %s."
         logging.warning(message, len(rows), rows[0].place)
 
 
@@ -190,7 +208,7 @@ def _keys(
     if the text's own key has moved to another row, as when only some columns are sorted.
     """
     own = [row_key(*map(row.text, texts)) for row in entries]
-    stored = [_cell(row, column) for row in entries]
+    stored = [_cell(row, column).partition("-")[0] for row in entries]
     pairs = list(zip(own, stored, strict=True))
     claims, moved = Counter(y for _, y in set(pairs)), set(stored) - {y for x, y in pairs if x == y}
     keys = [y if y in known and claims[y] == 1 and x not in moved else x for x, y in pairs]

@@ -191,6 +191,7 @@ def traffic_report(
         **traffic.drift(now, at_training, list(results[0]["scores"])),
         kind=_TRAFFIC,
         examples=len(rows),
+        repeated=len(rows) - len({(row.text, row.text_pair) for row in rows}),
         trained_on=trained_on,
         out_of_scope_label=out_of_scope_label,
         topics=traffic.topics(outside, embed),

@@ -15,7 +15,7 @@ _ROUGH = 0.15
 # The share of rows that were trained on from which a score is no longer to be trusted.
 _FLATTERING = 0.01
 # The share of repeated rows from which an interval may be a twentieth too narrow.
-_REPEATED = 0.05
+REPEATED = 0.05
 # The scope keeps 98% of held-out rows. Under this share, labelled rows are not like those.
 _LEAST_IN_SCOPE = 0.9
 # A gain in the confident share for which labels are worth checking.
@@ -113,7 +113,7 @@ def _is_flattered(figures: Figures, shared: Figures | None) -> bool:
 
 
 def _repeats(figures: Figures) -> Iterator[Finding]:
-    if (repeated := figures.get("repeated", 0)) > _REPEATED * figures["eval_examples"]:
+    if (repeated := figures.get("repeated", 0)) > REPEATED * figures["eval_examples"]:
         text = (
             f"Of these {wording.rows(figures)}, {repeated:,} repeat an earlier one. Unless real "
             "texts repeat so, remove them: they make intervals too narrow and gaps too sure."
@@ -263,6 +263,8 @@ def comparison(figures: Figures) -> Iterator[Finding]:
         text = _against(
             figures, name, other | other.get("tests", {}).get(figures["main_score"], {})
         )
+        if other["p_value"] < SIGNIFICANT and text.endswith("could be chance."):
+            text = text.removesuffix(".") + ", as several metrics are tested."
     mended, broken = wording.rows(figures, len(other["mended"])), len(other["broken"])
     text += f" It does better on {mended}, and worse on {broken:,}."
     if "confident" in other and bool(other["confident"]) != bool(figures["confident"]):

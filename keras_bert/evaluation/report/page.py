@@ -159,7 +159,10 @@ def _coverage(figures: Figures) -> Section | None:
     )
     if confident.get("is_on_curve") and confident["rows"]:
         dots = [Dot(confident["coverage"], confident["accuracy"], 6)]
-        explanation += " The dot shows where this model draws the line."
+        explanation += (
+            " The dot shows the answers that it marks as confident. It may lie off the curve, as "
+            "those must be in scope, and in cross-validation other rows set each one's threshold."
+        )
     if confident.get("is_on_curve") and (target := confident["target"]):
         dashed = [(0.0, target), (1.0, target)]
         explanation += " The dashed line is the target."

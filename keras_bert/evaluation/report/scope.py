@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from keras_bert.evaluation.report import wording
 from keras_bert.evaluation.report.comparison import SIGNIFICANT
-from keras_bert.evaluation.report.findings import NEAR_THE_TOPIC, Finding, scope
+from keras_bert.evaluation.report.findings import NEAR_THE_TOPIC, REPEATED, Finding, scope
 from keras_bert.evaluation.report.listings import label_name, paragraphs, plain_rows, times
 from keras_bert.evaluation.report.markup import Content, Html, Section, table, tag
 from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
@@ -51,6 +51,13 @@ def traffic_findings(figures: Figures) -> Iterator[Finding]:
     if seen := figures["trained_on"]:
         text = f"The model was trained on {seen:,} of them, which flatters these shares."
         yield Finding("Seen before", text, seen > 0.01 * figures["examples"])
+    if (repeated := figures["repeated"]) > REPEATED * figures["examples"]:
+        text = f"{repeated:,} of them repeat an earlier one. Each copy counts, so a few texts may"
+        yield Finding(
+            "Repeated texts",
+            f"{text} move these shares. With --labels, train counts a text once.",
+            True,
+        )
     is_compared = not figures["out_of_scope_label"]
     for name, word in _WORDS.items():
         if share := figures[name]:
