@@ -13,6 +13,7 @@ import tempfile
 from typing import Any, Literal, Self
 
 import numpy as np
+from absl import logging
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
@@ -111,7 +112,14 @@ class TextClassifier(ClassifierMixin, _Trained):
             )
         self.classes_, ids = np.unique(column_or_1d(y), return_inverse=True)
         self._names = [_label_name(x) or f"#{i}" for i, x in enumerate(self.classes_.tolist())]
-        return self._fit(X, [self._names[index] for index in ids], "single_label")
+        self._fit(X, [self._names[index] for index in ids], "single_label")
+        if others := len(self.pipeline_.labels) - len(self._names):
+            logging.warning(
+                "The starting model has %d labels that y lacks. predict and predict_proba choose "
+                "among y's classes alone, and only pipeline_ answers the others.",
+                others,
+            )
+        return self
 
     @property
     def _is_multi_label(self) -> bool:

@@ -5,7 +5,12 @@ import dataclasses
 from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.heads import for_head, in_stored_order, matched_labels
+from keras_bert.checkpoints.heads import (
+    for_head,
+    in_stored_order,
+    matched_labels,
+    warn_of_other_scale,
+)
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.table import listing
 from keras_bert.pipelines.embedding import EmbeddingPipeline
@@ -51,6 +56,7 @@ def for_retraining(stored: Checkpoint, data: Dataset) -> tuple[Checkpoint, Datas
     data = dataclasses.replace(data, settings=settings)
     start = for_head(stored, stored.task, settings.labels)
     settings = stored.settings.uncalibrated().replace(task=stored.task, **data.decided)
+    warn_of_other_scale(stored, settings)
     if (threshold := stored.settings.null_threshold) not in (None, settings.null_threshold):
         change = "becomes 0, as it was chosen for the old weights"
         if settings.null_threshold is None:

@@ -50,6 +50,19 @@ def in_stored_order(stored: Sequence[str], labels: Sequence[str]) -> tuple[str, 
     return tuple(dict.fromkeys([*known, *labels]))
 
 
+def warn_of_other_scale(start: Checkpoint, trained: Settings) -> None:
+    """A cross-encoder's one output may gain or lose its sigmoid, and a client's cut-off with it."""
+    old = start.settings
+    if (
+        len(old.labels) == len(trained.labels) == 1
+        and old.score_activation != trained.score_activation
+    ):
+        change = "gains a sigmoid, so its scores will lie between 0 and 1"
+        if old.score_activation:
+            change = "loses its sigmoid, and learns the labels' own scale. run_reranker keeps it"
+        logging.warning("The output of %s %s.", start.source, change)
+
+
 def for_head(checkpoint: Checkpoint, task: str, labels: tuple[str, ...]) -> Checkpoint:
     """Keeps the stored row of each of `labels` that the head knows. A new label gets their mean.
 

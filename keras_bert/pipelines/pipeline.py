@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -18,6 +19,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.engines.batching import in_sorted_batches
 from keras_bert.engines.engine import DistributedEngine, Engine, KerasEngine
 from keras_bert.errors import InputError
+from keras_bert.io import files
 from keras_bert.io.gpus import fastest_precision, visible_gpus
 from keras_bert.io.quiet import import_quietly
 from keras_bert.lite.model import UNREADABLE
@@ -128,7 +130,9 @@ class Pipeline(Predictor):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the weights, so that it opens on another machine. A SavedModel goes by path."""
         if self.model is None:
-            return self._reopened, (self.source, self.settings, self.engine.batch_size)
+            path = str(self.source)
+            path = path if files.is_remote(path) else os.path.abspath(path)
+            return self._reopened, (path, self.settings, self.engine.batch_size)
         checkpoint = self.model.to_checkpoint().replace(settings=self.settings, vocabulary=None)
         precision: Any = getattr(self.engine, "precision", "float32")
         options = EngineOptions(precision=precision, batch_size=self.engine.batch_size)
@@ -138,11 +142,11 @@ class Pipeline(Predictor):
     def _rebuilt(
         cls,
         checkpoint: Checkpoint,
-        files: dict[str, bytes],
+        stored: dict[str, bytes],
         source: str | None,
         options: EngineOptions,
     ) -> Self:
-        whole = checkpoint.replace(vocabulary=Vocabulary.from_files(files))
+        whole = checkpoint.replace(vocabulary=Vocabulary.from_files(stored))
         return cls.of_checkpoint(whole, source, options)
 
     @classmethod

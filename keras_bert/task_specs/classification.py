@@ -102,10 +102,9 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
     )
     examples, off_topic = _without_off_topic(examples, source, hints.out_of_scope_label)
     problem_type = texts.problem_type_of(examples)
-    is_open = hints.detects_problem_type and not hints.problem_type
     # New rows for a multi-label model may happen to have one label each.
     known = hints.start.labels if hints.start.problem_type == "multi_label" else ()
-    if is_open and any(example.label in known for example in examples):
+    if not hints.problem_type and any(example.label in known for example in examples):
         examples = [dataclasses.replace(x, label=labels_of(x)) for x in examples]
         problem_type = "multi_label"
     if problem_type == "regression":

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_bert import task_specs
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.heads import warn_of_other_scale
 from keras_bert.data.batches import Batch, Examples, concatenate
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.errors import InputError
@@ -53,6 +54,7 @@ class TrainingJob:
         uncalibrated = start.replace(settings=start.settings.uncalibrated())
         model = trainer.new_model(pipeline_class.model_class, uncalibrated, **arguments)
         model.settings = model.settings.replace(**settings)
+        warn_of_other_scale(start, model.settings)
         model.encoder.embeddings.trainable = not freeze_embeddings
         for block in model.encoder.blocks[:freeze_layers]:
             block.trainable = False

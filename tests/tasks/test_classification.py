@@ -9,6 +9,7 @@ import keras_bert
 from keras_bert import InputError
 from keras_bert.tasks.classification import run
 from tests import support
+from tests.promises.samples import SAMPLES
 from tests.support import reviews, weights_of, write_csv
 
 LEARN = {"num_train_steps": 80, "learning_rate": 1e-2}
@@ -179,3 +180,20 @@ def test_a_new_head_has_the_class_n_at_output_n(folders, tmp_path):
     options = {"init_checkpoint": folders(), "num_train_steps": 1}
     keras_bert.tasks.classification.run(train_file=rows, output_dir=tmp_path, **options)
     assert keras_bert.load(tmp_path).labels == [str(n) for n in range(12)]
+
+
+def test_a_multi_label_model_stays_one_and_a_lost_sigmoid_is_named(tmp_path, caplog):
+    def trained_further(name, rows, **flags):
+        flags |= {"init_checkpoint": SAMPLES[name].save(tmp_path / name), "num_train_steps": 1}
+        keras_bert.tasks.classification.run(
+            train_file=rows, output_dir=tmp_path / f"{name}2", **flags
+        )
+        return keras_bert.load(tmp_path / f"{name}2").settings
+
+    assert (
+        trained_further("multi_label", SAMPLES["single_label"].rows(12)).problem_type
+        == "multi_label"
+    )
+    assert "sigmoid" not in caplog.text
+    trained_further("regression", SAMPLES["regression"].rows(12), problem_type="regression")
+    assert "loses its sigmoid" in caplog.text

@@ -332,12 +332,12 @@ def _classes(figures: Figures) -> Iterator[Finding]:
 
 
 def learning(figures: Figures) -> Iterator[Finding]:
-    if len(curve := figures["learning_curve"]) < 2:
+    metric, curve = wording.main_metric(figures), figures["learning_curve"]
+    if len(curve) < 2 or figures[figures["main_score"]] == metric.whole:
         return
-    metric, (before, last) = wording.main_metric(figures), curve[-2:]
+    before, last = curve[-2:]
     gain = wording.gain(figures, last["score"] - before["score"])
-    is_perfect = bool(metric.whole) and figures[figures["main_score"]] == metric.whole
-    helps = gain >= 0.005 * (metric.whole or 1) and not is_perfect
+    helps = gain >= 0.005 * (metric.whole or 1)
     yield Finding(
         "More examples",
         f"More labelled rows {'would probably help' if helps else 'may not help much'}: going "
