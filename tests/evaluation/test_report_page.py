@@ -127,7 +127,7 @@ def test_a_dot_is_drawn_where_its_figures_say(visit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("accuracy", [0.9, 0])
+@pytest.mark.parametrize("accuracy", [pytest.param(0.9, marks=pytest.mark.exhaustive), 0])
 def test_150_classes_and_50_000_rows_stay_quick(visit, accuracy):
     rng = np.random.default_rng(0)
     gold, *guesses = rng.integers(150, size=(3, 50_000))

@@ -62,7 +62,7 @@ FORMS = ("saved_model", "int8", "float32", "fixed_length")
 
 
 def in_form(form):
-    """The slow tests take every fourth crossing, so that each family and variant meets two forms.
+    """The slow tests take every eighth crossing, so that each family and each variant has one.
 
     The other combinations are exhaustive.
     """
@@ -70,8 +70,8 @@ def in_form(form):
     for (row, family), (column, variant) in itertools.product(
         *map(enumerate, (FAMILIES, VARIANTS))
     ):
-        turn, skipped = divmod(row + column, 4)
-        has_its_turn = not skipped and FORMS[(turn + row % 4) % len(FORMS)] == form
+        turn, skipped = divmod(row + column, 8)
+        has_its_turn = not skipped and FORMS[(turn + row) % len(FORMS)] == form
         mark = pytest.mark.slow if has_its_turn else pytest.mark.exhaustive
         marks = () if (family, variant, form) in USUAL else mark
         cases.append(pytest.param((family, variant), id=f"{family}-{variant}", marks=marks))

@@ -87,7 +87,7 @@ def test_int8_bears_a_few_inputs_that_dwarf_the_rest(tmp_path):
     assert 0 < errors[1] < 1.5 * errors[0]
 
 
-@pytest.mark.parametrize("length", [None, 16])
+@pytest.mark.parametrize("length", [None, pytest.param(16, marks=pytest.mark.exhaustive)])
 @pytest.mark.slow
 def test_the_check_runs_the_file_in_float16_and_names_an_overflow(tmp_path, caplog, length):
     model, tokenizer = support.tiny_model("tagging"), keras_bert.BertTokenizer(support.TOKENS)

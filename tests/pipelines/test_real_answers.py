@@ -6,6 +6,7 @@ import pytest
 import keras_bert
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.readers.squad import read_questions
+from keras_bert.engines.engine import Engine
 from keras_bert.evaluation.squad import as_row
 from keras_bert.pipelines.question_answering import QuestionAnsweringPipeline
 from keras_bert.task_specs.question_answering import answer_positions
@@ -23,7 +24,9 @@ def test_gold_spans_come_back_from_their_windows(real_data, name):
     """Training labels are turned into logits, and those are decoded."""
     model = "google-bert/bert-base-" + ("multilingual-cased" if "xquad" in name else "uncased")
     vocabulary = keras_bert.BertTokenizer.from_pretrained(model).vocabulary
-    pipeline = QuestionAnsweringPipeline(vocabulary, Settings(max_answer_length=200), engine=None)
+    pipeline = QuestionAnsweringPipeline(
+        vocabulary, Settings(max_answer_length=200), engine=Engine()
+    )
     questions, counts = read_questions(real_data / name, training=True), collections.Counter()
     for rows, texts, prepared in pipeline.prepared_chunks(
         pipeline.tensors_of([*map(as_row, questions)])

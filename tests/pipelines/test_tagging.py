@@ -11,6 +11,7 @@ import keras_bert
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tags import Sentence, entities, labels_of
+from keras_bert.engines.engine import Engine
 from keras_bert.pipelines.tagging import TaggingPipeline
 from keras_bert.task_specs.spec import Dataset, LabelHints
 from keras_bert.task_specs.tagging import TAGGING, tag
@@ -52,7 +53,7 @@ def test_a_model_that_learnt_its_targets_serves_the_gold_entities(kind, unit, tm
     ]
     labels = labels_of(sentences)
     settings = Settings(task="tagging", labels=labels, max_seq_length=16, tag_unit=unit)
-    pipeline = TaggingPipeline(vocabulary, settings, None)
+    pipeline = TaggingPipeline(vocabulary, settings, Engine())
     [(inputs, targets)] = TAGGING.training_chunks(pipeline, sentences, None)
 
     def by_heart(served):

@@ -26,6 +26,8 @@ from absl import logging
 from keras_bert import InputError
 from keras_bert.__main__ import COMMANDS
 from keras_bert.engines.engine import DistributedEngine, KerasEngine
+from keras_bert.evaluation import reasons
+from keras_bert.export import comparison
 from keras_bert.training import devices, optimizer
 from keras_bert.training.loop import Loop
 from keras_bert.training.step import Outcome
@@ -450,6 +452,9 @@ def watching(seen, to_the_end):
         (Loop, "run_steps", run_steps),
         (Loop, "train", run_loop),
         (optimizer, "_fused_update", update),
+        # The report's explanations and the export's timings are no evidence, and take long.
+        (reasons, "with_reasons", lambda confusions, *_: confusions),
+        (comparison, "_TIMED_ROWS", 1),
         # A tiny model runs in less time than it takes to trace.
         *(
             (module, "traced_once", lambda function: function)

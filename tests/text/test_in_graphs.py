@@ -35,8 +35,8 @@ def everything(tokenizer, texts):
     [
         ("markers", False),
         pytest.param("markers", True, marks=pytest.mark.slow),
-        # The export crossings serve each family's own tokenizer.
-        *(pytest.param(x, True, marks=pytest.mark.slow) for x in ("unigram, added", "mmbert")),
+        pytest.param("mmbert", True, marks=pytest.mark.slow),
+        pytest.param("unigram, added", True, marks=pytest.mark.exhaustive),
         *(
             pytest.param(name, False, marks=pytest.mark.exhaustive)
             for name in ("modernbert", "bpe, added", "unigram, added", "albert", "mmbert")
