@@ -203,3 +203,12 @@ def test_predictions_under_many_labelled_rows_are_not_labels():
     assert len(labelled(true)) == 600
     with pytest.raises(InputError, match="predict"):
         labelled(true + predicted)
+
+
+def test_a_teachers_scores_are_labels_in_python_but_not_in_a_file(tmp_path, caplog):
+    rows = [{"text": text, "score": 0.4321000874042511 / 2**n} for n, text in enumerate(TEXTS)]
+    assert [label for _, label in labelled(rows, "regression")] == [row["score"] for row in rows]
+    assert "agreement with that model" in caplog.text
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(InputError, match="holds a model's predictions"):
+        labelled(path, "regression")

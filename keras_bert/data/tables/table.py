@@ -206,6 +206,11 @@ class Table:
             return column
         matches = list(dict.fromkeys(filter(None, map(self.find, usual))))
         columns = [column for column in matches if column not in self.predicted]
+        # A program's own float32 numbers, such as a teacher's, look the same as a regressor's.
+        if matches == ["score"] == [*self.predicted] and isinstance(self.path, InMemory):
+            message = "%s: 'score' holds a model's numbers, so this is agreement with that model."
+            logging.warning(message, self.path)
+            return "score"
         if matches and not columns:
             raise NoLabelsError(
                 f"{self.path}: {matches[0]!r} holds a model's predictions, so a score on it would "
