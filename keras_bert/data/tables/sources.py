@@ -17,6 +17,7 @@ class InMemory:
 
     name: str
     rows: list[dict[str, Any]]
+    is_list: bool = False  # Of dicts that a program built, and not a DataFrame or the like.
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self.rows)
@@ -39,7 +40,9 @@ def as_source(source: Source, name: str = "the table") -> str | InMemory | Sever
     if isinstance(source, list | tuple) and source and all(map(_is_whole_table, source)):
         each = (as_source(one, f"{name}[{index}]") for index, one in enumerate(source))
         return Several(part for one in each for part in parts(one))
-    return InMemory(name, [plain_value(row) for row in _rows(source, name)])
+    return InMemory(
+        name, [plain_value(row) for row in _rows(source, name)], isinstance(source, list)
+    )
 
 
 def parts(source: Source) -> list[str | InMemory]:

@@ -207,7 +207,8 @@ class Table:
         matches = list(dict.fromkeys(filter(None, map(self.find, usual))))
         columns = [column for column in matches if column not in self.predicted]
         # A program's own float32 numbers, such as a teacher's, look the same as a regressor's.
-        if matches == ["score"] == [*self.predicted] and isinstance(self.path, InMemory):
+        is_list = isinstance(self.path, InMemory) and self.path.is_list
+        if is_list and matches == ["score"] == [*self.predicted]:
             message = "%s: 'score' holds a model's numbers, so this is agreement with that model."
             logging.warning(message, self.path)
             return "score"
