@@ -107,7 +107,7 @@ def test_an_export_carries_the_record_or_says_that_it_has_none(format, memoriser
         assert report["shared"]["rows"] == len(OLD)
     else:
         assert UNCHECKED in report.summary
-    if format in ("huggingface", "google"):  # One that has the record, and one that hasn't.
+    if format not in ("saved_model", "tflite"):  # Training can start from the others.
         report = assert_retraining_is_honest(saved)
         assert (UNCHECKED in report.summary) == (format != "huggingface")
         assert ("Nothing that it was tested on" in report.html) == (format == "huggingface")
