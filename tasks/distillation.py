@@ -304,10 +304,9 @@ class _Command:
             choices=self.choices,
             explain=explainer(student),
         )
-        for finding in findings.about_the_rows(report):
-            logging.warning("%s", finding.text)
         self.cache.write_report(report, self.source)
-        for finding in [*findings.automation(report), *findings.redaction(report)]:
+        finders = findings.about_the_rows, findings.automation, findings.redaction
+        for finding in (x for find in finders for x in find(report)):
             logging.log(logging.WARNING if finding.is_warning else logging.INFO, "%s", finding.text)
 
 

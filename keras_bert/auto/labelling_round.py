@@ -146,15 +146,16 @@ class LabellingRound(ModelSelection):
 
         As members of a class, they would bring the rows that the user has ruled out back in.
         """
-        probe = self.probe
-        nearest_class, nearest_other = (
-            np.max(probe.pool @ vectors.T, axis=1, initial=-1)
-            for vectors in (
+        probe, is_junk = self.probe, np.zeros(len(is_off_topic), bool)
+        if is_off_topic.any():
+            is_unlabelled = np.array([text.label is None for text in self.pool.texts])
+            texts, classes = (
+                probe.pool[is_unlabelled],
                 np.vstack([probe.vectors, probe.label_vectors]),
-                probe.pool[is_off_topic],
             )
-        )
-        return (nearest_other > nearest_class) & [text.label is None for text in self.pool.texts]
+            nearest_other = np.max(texts @ probe.pool[is_off_topic].T, axis=1)
+            is_junk[is_unlabelled] = nearest_other > np.max(texts @ classes.T, axis=1, initial=-1)
+        return is_junk
 
     def _pseudo_labelled(
         self, rows: np.ndarray, model: Checkpoint

@@ -98,10 +98,8 @@ class Scheduler:
                 kept, flop = [*kept, place], flop + cost * texts
         seconds += budget.seconds(flop, len(kept)) + budget.seconds_to_finish(a_row)
         if fine_tunes and (schedule := self.by_arithmetic(a_row)):
-            whole, is_optional = (
-                self.seconds(schedule, a_row),
-                self.has_probe and not self.keeps_epochs,
-            )
+            is_optional = self.has_probe and not self.keeps_epochs
+            whole = self.seconds(schedule, a_row)
             first_fold = whole / len(self._sizes(schedule))
             budget.say(seconds + whole, seconds + first_fold if is_optional else None)
         else:
