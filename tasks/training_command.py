@@ -155,16 +155,18 @@ class TrainingCommand:
         """Returns the examples, and the fields of `Settings` that they and the flags decide."""
         options, read = self.options, task_specs.records_of(self.task)[0].read_training
         assert read is not None
+        # A run that has begun keeps its kind of head and its order, whichever release chose them.
+        begun = {} if options.overwrite else self.trainer.folder.record().get("identity", {})
         problem_type = getattr(options, "problem_type", None)
+        if self.start.settings.problem_type == "multi_label":
+            problem_type = problem_type or begun.get("problem_type")
         hints = LabelHints(problem_type=problem_type, start=self.start.settings)
         data = read(options.train_file, options, hints)
         labels = data.settings.labels
         if labels and self.start.task == self.task:
             labels = in_stored_order(hints.start.labels, labels)
-        # A run that has begun keeps its order, whichever release chose that.
-        begun = self.trainer.folder.record().get("identity", {}).get("labels", ())
-        if set(begun) == set(labels) and not options.overwrite:
-            labels = tuple(begun)
+        if set(begun.get("labels", ())) == set(labels):
+            labels = tuple(begun.get("labels", ()))
         data = dataclasses.replace(data, settings=data.settings.replace(labels=labels))
         return data, data.decided
 

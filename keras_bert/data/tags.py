@@ -130,10 +130,12 @@ def tags_of_parts(tag: str, count: int, labels: Collection[str]) -> list[str]:
 
 def labels_of(sentences: Sequence[Sentence]) -> tuple[str, ...]:
     """Returns the sentences' tags, and those that the later parts of their words need."""
+    from keras_bert.checkpoints.heads import in_usual_order  # `predict` needn't wait for it.
+
     pairs = {pair for s in sentences for pair in zip(s.words, s.tags or (), strict=True)}
     tags = {tag for _, tag in pairs}
     cut = {tag for word, tag in pairs if not is_one_part(word)}
-    return tuple(sorted(tags.union(*(tags_of_parts(tag, 3, tags) for tag in cut))))
+    return in_usual_order(tags.union(*(tags_of_parts(tag, 3, tags) for tag in cut)))
 
 
 class Parts(NamedTuple):

@@ -175,3 +175,8 @@ def test_a_suspect_mends_only_the_rows_with_its_text_and_its_label(tmp_path, cap
     examples = read_labelled(list(paths), TableOptions(), problem_type="single_label")
     assert [x.label for x in examples] == [*"xxxz"]
     assert "1 further rows" in caplog.text
+
+
+def test_numbered_categories_are_in_the_order_of_their_values():
+    rows = [{"label": x, "description": y} for x, y in [(10, "bills"), (2, "bugs"), (1, "mail")]]
+    assert [x.name for x in read_categories(rows, TableOptions())] == ["1", "2", "10"]

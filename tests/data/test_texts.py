@@ -124,6 +124,12 @@ def test_a_number_that_is_stored_as_one_has_no_separator():
     assert labels([{"text": "a", "score": x} for x in (950, 1.005)], "regression") == [950, 1.005]
 
 
+def test_a_text_cell_among_stored_amounts_may_have_a_thousands_separator():
+    with pytest.raises(InputError, match=r"'12\.500' may have .* thousands separator"):
+        labels([{"text": "a", "score": x} for x in (9500, 14000.0, "12.500")], "regression")
+    assert labels([{"text": "a", "score": x} for x in (2, "1.500")], "regression") == [2, 1.5]
+
+
 @pytest.mark.parametrize("cells", ["5 2.125", "950 1.005 0.125", "950 1.005 1200", "950.0 1.005"])
 def test_three_decimals_are_read_unless_the_column_looks_grouped(save, cells):
     path = save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()))

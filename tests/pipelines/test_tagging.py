@@ -39,6 +39,10 @@ def test_a_word_of_several_parts_adds_the_labels_that_they_need(tags, added):
     assert set(labels_of([sentence("paid. 520", tags)])) <= {*tags.split(), "##N"}
 
 
+def test_numbered_tags_are_in_the_order_of_their_values():
+    assert labels_of([sentence("a b c", "10 2 0")]) == ("0", "2", "10")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["wordpiece", *small_tokenizers.KINDS])
 @pytest.mark.parametrize("unit", ["part", "word"])

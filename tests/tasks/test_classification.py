@@ -182,6 +182,21 @@ def test_a_new_head_has_the_class_n_at_output_n(folders, tmp_path):
     assert keras_bert.load(tmp_path).labels == [str(n) for n in range(12)]
 
 
+def test_a_run_that_began_as_single_label_stays_so_from_a_multi_label_model(tmp_path):
+    class Stop(Exception):
+        pass
+
+    def stop(event):
+        raise Stop
+
+    flags = {"train_file": SAMPLES["single_label"].rows(12), "output_dir": tmp_path / "out"}
+    flags |= {"init_checkpoint": SAMPLES["multi_label"].save(tmp_path / "start")}
+    with pytest.raises(Stop):  # Release 1.1 chose this type with no flag.
+        run(problem_type="single_label", callback=stop, num_train_steps=1, **flags)
+    run(num_train_steps=1, **flags)
+    assert keras_bert.load(tmp_path / "out").settings.problem_type == "single_label"
+
+
 def test_a_multi_label_model_stays_one_and_a_lost_sigmoid_is_named(tmp_path, caplog):
     def trained_further(name, rows, **flags):
         flags |= {"init_checkpoint": SAMPLES[name].save(tmp_path / name), "num_train_steps": 1}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from absl import logging
 
+from keras_bert.checkpoints.heads import in_usual_order
 from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.readers import reviews, texts
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example
@@ -42,7 +43,7 @@ class Category:
 
 
 def read_categories(source: Source, options: TableOptions) -> list[Category]:
-    """Reads a table of `label` and `description`, or a name a line. Sorts them by name."""
+    """Reads a table of `label` and `description`, or a name a line. Sorts them as a head does."""
     if is_table(source):
         try:  # --encoding is meant for the texts, and need not be this file's.
             places = _from_table(source, TableOptions())
@@ -59,7 +60,8 @@ def read_categories(source: Source, options: TableOptions) -> list[Category]:
                     f"{place}: the categories {first.name!r} and {category.name!r} mean the same. "
                     "Keep one, or give them names or descriptions that tell them apart."
                 )
-    return sorted((category for category, _ in places), key=lambda category: category.name)
+    by_name = {category.name: category for category, _ in places}
+    return [by_name[name] for name in in_usual_order(by_name)]
 
 
 def _from_table(source: Source, layout: TableOptions) -> list[tuple[Category, str]]:

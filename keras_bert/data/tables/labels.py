@@ -238,13 +238,17 @@ def _read_indicators(
     return [tuple(names[column] for column in labels) for labels in sets]
 
 
-def _check_separators(cells: Sequence[tuple[Row, str]]) -> None:
+def _check_separators(cells: Sequence[tuple[Row, str]], column: str) -> None:
     """Whether `1,234` or `1.234` is a fraction must be told by the other numbers."""
-    texts = [cell for _, cell in cells]
+    written = [(row, cell) for row, cell in cells if isinstance(row.value(column), str)]
+    texts = [cell for _, cell in written]
+    # A spreadsheet may have stored most cells as numbers, and left a text that it couldn't read.
+    stored = [x for row, _ in cells if isinstance(x := row.value(column), int | float)]
+    amounts = all(x % 1 == 0 for x in stored) and any(abs(x) >= 100 for x in stored)
     commas = any(_DECIMAL_COMMA.fullmatch(x) and not _THOUSANDS.fullmatch(x) for x in texts)
-    has_hundreds = any(re.fullmatch(r"[+-]?\d{3}", x) for x in texts)
+    has_hundreds = amounts or any(re.fullmatch(r"[+-]?\d{3}", x) for x in texts)
     points_group = has_hundreds and all(map(_GROUPED_BY_POINTS.fullmatch, texts))  # 950 and 1.005
-    for row, cell in cells:
+    for row, cell in written:
         if "." in cell if commas or points_group else _THOUSANDS.fullmatch(cell):
             raise InputError(
                 f"{row.place}: {cell[:40]!r} may have a decimal mark or a thousands separator. "
@@ -255,10 +259,9 @@ def _check_separators(cells: Sequence[tuple[Row, str]]) -> None:
 def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
     """One file's decimal mark proves nothing about another's, so each must also be clear alone."""
     cells = [(row, read_label(row, column).translate(_ASCII_SIGNS)) for row in rows]
-    written = [(row, cell) for row, cell in cells if isinstance(row.value(column), str)]
-    for _, of_one_file in itertools.groupby(written, lambda pair: pair[0].path):
-        _check_separators(list(of_one_file))
-    _check_separators(written)
+    for _, of_one_file in itertools.groupby(cells, lambda pair: pair[0].path):
+        _check_separators(list(of_one_file), column)
+    _check_separators(cells, column)
     numbers = []
     for row, cell in cells:
         try:
