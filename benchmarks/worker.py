@@ -34,7 +34,7 @@ def count_cpu_time():
     os.environ.update(BENCHMARK_CPU_TIME="1", OMP_NUM_THREADS="1")
 
 
-def _start(contender):
+def start(contender):
     arguments = [contender.function, json.dumps(contender.keywords), str(time.time())]
     return subprocess.Popen(
         [*contender.python, "-m", "benchmarks.worker", *arguments],
@@ -54,7 +54,7 @@ def take_turns(contenders, rounds):
                 if name in processes:
                     print(file=processes[name].stdin, flush=True)
                 else:
-                    processes[name] = _start(contender)
+                    processes[name] = start(contender)
                 line = processes[name].stdout.readline()
                 if not line:
                     raise SystemExit(f"{name} failed; its error is above.")

@@ -31,7 +31,7 @@ def stored(folder, work):
     ],
 )
 def test_three_training_steps_have_tensorflows_losses_and_gradient_norms(tmp_path, work):
-    figures = run.measure(stored(tmp_path, work), "ours", rounds=1)
+    _, figures = run.our_round(run.Work(stored(tmp_path, work)))
     assert figures["error"] < 1e-5
 
 

@@ -3,23 +3,27 @@
     python -m benchmarks.stablehlo.run out/stablehlo --output=figures.jsonl
 
 It needs JAX, whose client compiles and runs our programs, PyTorch and transformers. It imports
-neither TensorFlow nor keras_bert. Each figure comes from a process of its own, and is printed and
-appended to --output at once. Compiling PyTorch takes longest, so it comes last. Both sides get the
-same batches ready-made, and train in the stored precision with float32 weights, clipping and AdamW.
+neither TensorFlow nor keras_bert. Each contender has a process of its own. All compile at once,
+and then take turns. A work's figures are printed and appended to --output as soon as it ends. Both
+sides get the same batches ready-made, and train in the stored precision with float32 weights,
+clipping and AdamW.
 """
 
 import argparse
 import json
 import os
+import select
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
-CONTENDERS = ("ours", "transformers", "torch.compile")
+from benchmarks import worker
+
+# The last two are transformers under torch.compile, without and with CUDA graphs.
+CONTENDERS = ("ours", "transformers", "torch.compile", "cuda_graphs")
 # The largest relative difference from TensorFlow's results that rounding explains.
 BOUNDS = {"float32": 1e-3, "bfloat16": 0.05}
 
@@ -73,7 +77,8 @@ def our_round(work):
         # A loss and a gradient's norm each have their own scale, and a batch's logits share one.
         scale = np.abs(expected) if expected.ndim == 1 else np.abs(expected).max()
         errors.append(np.max(np.abs(np.asarray(step(calls)) - expected) / scale))
-    if not (error := float(np.max(errors))) <= (bound := BOUNDS[work.facts["precision"]]):
+    error, bound = float(np.max(errors)) if errors else None, BOUNDS[work.facts["precision"]]
+    if error is not None and not error <= bound:
         raise SystemExit(f"The results are {error:.2g} off TensorFlow's, and the bound is {bound}.")
 
     def run():
@@ -82,7 +87,7 @@ def our_round(work):
     return run, {"device": device.device_kind, "error": error}
 
 
-def peer_round(work, is_compiled):
+def peer_round(work, contender):
     import torch
     import transformers
 
@@ -103,14 +108,15 @@ def peer_round(work, is_compiled):
     if in_half and not trains:
         model.bfloat16()
 
-    def tensors(batch):
-        longest = (
-            batch["padding_mask"].shape[1] if is_masked else batch["padding_mask"].sum(1).max()
-        )
+    lengths = [int(batch["padding_mask"].sum(1).max()) for batch in batches]
+    if is_masked or contender == "cuda_graphs":  # A graph has one shape.
+        lengths = [8 * -(-max(lengths) // 8)] * len(batches)
+
+    def tensors(batch, longest):
         found = {"input_ids": batch["token_ids"], "attention_mask": batch["padding_mask"]}
         found = {name: x[:, :longest] for name, x in found.items()}
         if is_masked:
-            found["labels"] = np.full(batch["token_ids"].shape, -100)
+            found["labels"] = np.full(found["input_ids"].shape, -100)
             np.put_along_axis(found["labels"], batch["mask_positions"], batch["masked_ids"], 1)
             if keys["model_type"] == "bert":
                 found["next_sentence_label"] = batch["next_sentence_labels"]
@@ -118,13 +124,15 @@ def peer_round(work, is_compiled):
             found["labels"] = batch["labels"]
         return {name: torch.tensor(x).long().to(DEVICE) for name, x in found.items()}
 
-    batches = list(map(tensors, batches))
-    varies = len({batch["input_ids"].shape for batch in batches}) > 1
-    forward = torch.compile(model, dynamic=varies) if is_compiled else model
+    batches, forward = list(map(tensors, batches, lengths)), model
+    if contender != "transformers":
+        graphs = "reduce-overhead" if contender == "cuda_graphs" else None
+        forward = torch.compile(model, dynamic=len(set(lengths)) > 1, mode=graphs)
 
     def run():
         for batch in batches:
             mode = torch.autocast(DEVICE, torch.bfloat16, in_half) if trains else torch.no_grad()
+            torch.compiler.cudagraph_mark_step_begin()
             with mode:
                 result = forward(**batch)[0]
             if trains:
@@ -134,55 +142,71 @@ def peer_round(work, is_compiled):
     return run, {"device": torch.cuda.get_device_name() if DEVICE == "cuda" else "cpu"}
 
 
-def measure(folder, contender, rounds):
-    work, start = Work(folder), time.perf_counter()
-    is_ours = contender == "ours"
-    run, facts = our_round(work) if is_ours else peer_round(work, contender == "torch.compile")
-    ends = []
-    for _ in range(1 + rounds):  # The first one warms up.
+def contend(tick, folder, contender):
+    work = Work(Path(folder))
+    run, facts = our_round(work) if contender == "ours" else peer_round(work, contender)
+    run()  # With the first round, this warms up.
+    while True:
         run()
-        ends.append(time.perf_counter())
-    each = (1000 * np.diff(ends) / len(work.steps)).round(3).tolist()
-    times = {"ms_a_step": statistics.median(each), "rounds": each}
-    return times | {"start_seconds": round(ends[0] - start, 1)} | facts
+        tick(len(work.steps), **facts)
+
+
+def measure(processes, starts, rounds):
+    """Lets one work's contenders take turns, and yields each one's name and figures."""
+    times = {name: [] for name in processes if "failed" not in starts[name]}
+    for _ in range(rounds):
+        for name, each in times.items():
+            print(file=processes[name].stdin, flush=True)
+            record = json.loads(processes[name].stdout.readline())
+            each.append(round(1000 * record["seconds"] / record["count"], 3))
+    for name, start in starts.items():
+        facts = {key: start[key] for key in ("device", "error", "failed") if key in start}
+        if each := times.get(name):
+            facts |= {"ms_a_step": statistics.median(each), "rounds": each}
+            facts |= {"start_seconds": round(start["seconds"], 1)}
+        yield name, facts
+
+
+def first_round(process, deadline):
+    if not select.select([process.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
+        process.kill()
+        return {"failed": "out of time"}
+    return json.loads(process.stdout.readline() or '{"failed": "see standard error"}')
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--output", type=Path, help="A file to which each figure is appended.")
-    parser.add_argument("--seconds", type=int, default=560, help="For all figures together.")
+    parser.add_argument("--seconds", type=int, default=420, help="The limit on compiling.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--works", nargs="+", help="The default is all in the folder.")
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
-    parser.add_argument("--only", nargs=2, help=argparse.SUPPRESS)
     flags = parser.parse_args()
-    if flags.only:
-        work, contender = flags.only
-        print(json.dumps(measure(flags.folder / work, contender, flags.rounds)))
-        return 0
     works = flags.works or sorted(x.parent.name for x in flags.folder.glob("*/work.json"))
     if not works:
         parser.error(f"{flags.folder} holds no work. Run benchmarks.stablehlo.store first.")
-    pairs = [(work, contender) for work in works for contender in flags.contenders]
-    pairs.sort(key=lambda pair: pair[1] == "torch.compile")
     deadline, failures = time.monotonic() + flags.seconds, 0
-    for pair in pairs:
-        share = 1 if pair is pairs[-1] else 0.5  # Of the time left, so that no figure takes it all.
-        command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--only", *pair]
-        try:
-            seconds = share * max(deadline - time.monotonic(), 0)
-            done = subprocess.run(command, stdout=subprocess.PIPE, timeout=seconds, check=True)
-            figures = json.loads(done.stdout.splitlines()[-1])
-        except subprocess.TimeoutExpired:
-            figures = {"failed": "out of time"}
-        except subprocess.CalledProcessError:
-            figures = {"failed": "see standard error"}
-        failures += "failed" in figures
-        print(line := json.dumps({"work": pair[0], "contender": pair[1]} | figures), flush=True)
-        if flags.output:
-            with flags.output.open("a") as file:
-                print(line, file=file)
+
+    def started(work, contender):
+        keywords = {"folder": str(flags.folder / work), "contender": contender}
+        return worker.start(
+            worker.Contender([sys.executable], f"{__spec__.name}.contend", keywords)
+        )
+
+    processes = {work: {name: started(work, name) for name in flags.contenders} for work in works}
+    starts = {
+        work: {name: first_round(process, deadline) for name, process in own.items()}
+        for work, own in processes.items()
+    }
+    for work, own in processes.items():
+        for name, figures in measure(own, starts[work], flags.rounds):
+            failures += "failed" in figures
+            print(line := json.dumps({"work": work, "contender": name} | figures), flush=True)
+            if flags.output:
+                with flags.output.open("a") as file:
+                    print(line, file=file)
+            own[name].communicate()  # A contender ends when its input does.
     return min(failures, 1)
 
 

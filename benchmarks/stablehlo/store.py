@@ -188,10 +188,9 @@ def main():
     parser.add_argument("--precision", choices=("bfloat16", "float32"), default="bfloat16")
     parser.add_argument("--batch_size", type=int)
     parser.add_argument("--steps", type=int, default=20, help="In a round.")
-    parser.add_argument("--checked_steps", type=int, default=2, help="TensorFlow runs these here.")
+    checked = "TensorFlow runs these here. 0 suits a batch that this machine can't hold."
+    parser.add_argument("--checked_steps", type=int, default=2, help=checked)
     flags = parser.parse_args()
-    if flags.checked_steps < 1:
-        parser.error("--checked_steps must be at least 1.")
     for work in flags.works:
         family = WORKS[work][0]
         changes = {"vocab_size": 30522} | (NO_DROPOUT if family == "modernbert" else {})
