@@ -51,7 +51,7 @@ class _Command(SearchCommand):
         if not all(width.isdecimal() and int(width) for width in widths):
             raise InputError(f"--nested_dims={options.nested_dims} must list widths, as in 192,96.")
         self._prefixes = sorted(set(map(int, widths)), reverse=True)
-        super().__init__(options, 2 + options.hard_negatives)
+        super().__init__(options)
 
     def read_training_data(self) -> tuple[Pairs, dict[str, Any]]:
         pairs, options = self.read_training_pairs(), self.options

@@ -49,9 +49,10 @@ def run(options: RerankerOptions) -> dict[str, float]:
 
 class _Command(SearchCommand):
     pipeline_class = ClassificationPipeline
+    tokens_on_a_cpu = 4096  # Unlike an embedder's, its micro-batches need no second pass.
 
     def __init__(self, options: RerankerOptions) -> None:
-        super().__init__(options, 1 + options.hard_negatives)
+        super().__init__(options)
         retriever = options.retriever
         self._vectors = Vectors(load(retriever, task="embedding")) if retriever else None
 

@@ -5,13 +5,14 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from absl import logging
 
 from keras_bert.auto.cross_validation import deal_folds
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
+from keras_bert.data.batches import BatchSource
 from keras_bert.data.collection import Collection
 from keras_bert.data.learnt_rows import Key, key_of
 from keras_bert.data.readers.pairs import Pairs, find_split, read_pairs
@@ -22,21 +23,21 @@ from keras_bert.evaluation.retrieval import Search, Vectors
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import embedding
 from keras_bert.task_specs.spec import Dataset
-from keras_bert.training.devices import find_devices
 from keras_bert.training.hard_negatives import mine
 from keras_bert.training.loop import Plan
 
 from .options.training import SearchOptions
 from .training_command import Evaluation, TrainingCommand, predictions_file
 
-_TEXTS_A_MICRO_BATCH = 64  # On one replica.
+_TEXTS_A_MICRO_BATCH, _TOKENS_A_MICRO_BATCH = 64, 16_384  # At most, on one replica.
 _MOST_VALIDATION_QUERIES = 500
 
 
 class SearchCommand(TrainingCommand):
     metric = ""  # It follows the data.
+    tokens_on_a_cpu: ClassVar[int] = _TOKENS_A_MICRO_BATCH
 
-    def __init__(self, options: SearchOptions, texts_an_example: int) -> None:
+    def __init__(self, options: SearchOptions) -> None:
         changes: dict[str, Any] = {}
         if folder := options.data_dir:
             if options.train_file:
@@ -51,9 +52,6 @@ class SearchCommand(TrainingCommand):
         has_dev = options.eval_file or not folder or find_split(folder, "dev")
         self._holds_out_queries = bool(options.eval_steps and not has_dev)
         self._validation: Dataset | None = None
-        if options.gradient_accumulation_steps is None:
-            texts = options.train_batch_size * texts_an_example / find_devices(options).replicas
-            changes["gradient_accumulation_steps"] = math.ceil(texts / _TEXTS_A_MICRO_BATCH)
         super().__init__(dataclasses.replace(options, **changes))
 
     def missing_flags(self) -> dict[str, str | None]:
@@ -104,7 +102,21 @@ class SearchCommand(TrainingCommand):
         return embedding.dataset_of(pairs)
 
     def plan(self, pipeline: Pipeline, examples: Pairs, dev: Dataset | None) -> Plan:
-        return super().plan(pipeline, examples, self._validation or dev)
+        plan, trainer = super().plan(pipeline, examples, self._validation or dev), self.trainer
+        if self.options.gradient_accumulation_steps is None:
+            count = self._micro_batches(plan.data)
+            trainer.options = dataclasses.replace(
+                trainer.options, gradient_accumulation_steps=count
+            )
+        return plan
+
+    def _micro_batches(self, data: BatchSource) -> int:
+        """Judges by a first batch how many it takes to bound the memory."""
+        size, devices = self.options.train_batch_size, self.trainer.devices
+        mask = next(data.batches(size, seed=self.options.random_seed))[0]["padding_mask"]
+        tokens = self.tokens_on_a_cpu if devices.kind == "CPU" else _TOKENS_A_MICRO_BATCH
+        count = max(mask[..., 0].size / _TEXTS_A_MICRO_BATCH, mask.sum() / tokens)
+        return math.ceil(min(count, size) / devices.replicas)
 
     def final_score(self, pipeline: Pipeline, dev: Dataset) -> Evaluation:
         self.warn_of_flattery(pipeline, dev, picks_model=self._validation is None)

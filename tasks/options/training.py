@@ -136,7 +136,7 @@ class SearchOptions(TableOptions, FineTuningOptions):
         None, "The most tokens in a sequence. The default is the model's own, or 256.", low=5
     )
     gradient_accumulation_steps: int | None = option(  # type: ignore[assignment]
-        None, "Micro-batches in a step. The default gives each about 64 texts.", low=1
+        None, "Micro-batches in a step. The default follows the texts' lengths.", low=1
     )
 
     def check_flags(self) -> None:

@@ -9,7 +9,10 @@ import tensorflow as tf
 
 import keras_bert
 from keras_bert import InputError
+from keras_bert.data.batches import Examples
 from keras_bert.evaluation import retrieval as search
+from keras_bert.tasks import reranking
+from keras_bert.tasks.options.training import RerankerOptions
 from tests import support
 from tests.released.write_samples import stopping_at
 
@@ -111,6 +114,16 @@ def gradients_in(folder):
     reader = tf.train.load_checkpoint(f"{folder}/checkpoints/step-1")
     names = sorted(x for x in reader.get_variable_to_shape_map() if x.endswith("/adam_m"))
     return 10 * np.concatenate([reader.get_tensor(name).ravel() for name in names])
+
+
+def test_long_texts_get_more_micro_batches_than_short_ones(options):
+    command = reranking._Command(RerankerOptions(**options | {"train_batch_size": 8}))
+
+    def micro_batches(length):
+        tokens = np.ones((8, 5, length), np.int32)
+        return command._micro_batches(Examples({"token_ids": tokens, "padding_mask": tokens}))
+
+    assert [micro_batches(length) for length in (64, 512, 8192)] == [1, 5, 8]
 
 
 @pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.slow)])
