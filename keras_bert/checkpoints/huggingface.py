@@ -69,8 +69,32 @@ def read(weights: TensorFile, source: Source) -> Checkpoint:
         tensors=_in_our_spelling(tensors, config.family),
         settings=Settings(),
     )
+    if weights is not tf_h5.WEIGHTS and "keras_bert" not in stored:
+        _check_same_as_h5(weights, source, checkpoint)
     checkpoint = checkpoint.replace(settings=_read_settings(stored, checkpoint, path))
     return sentence_transformers.apply_modules(source.folder, checkpoint)
+
+
+def _check_same_as_h5(weights: TensorFile, source: Source, checkpoint: Checkpoint) -> None:
+    """Saving into a clone of a hub model renews the file of one framework, and leaves the other."""
+    try:
+        small = (
+            tf_h5.BIASES_AND_NORMS.read(source.folder) if recognises(tf_h5.WEIGHTS, source) else {}
+        )
+    except InputError:  # Such as a pointer of Git LFS.
+        return
+    ours, config = checkpoint.tensors, checkpoint.config
+    theirs = _in_our_spelling(tf_h5.as_in_pytorch(small, config)[0], config.family)
+    pairs = ((ours[k], x.astype(ours[k].dtype)) for k, x in theirs.items() if k in ours)
+    if all(a.shape == b.shape and np.allclose(a, b, atol=1e-6) for a, b in pairs):
+        return
+    message = (
+        f"{source.folder} holds two different models, {weights.name} and {tf_h5.WEIGHTS.name}. "
+        "Name the file that you mean in place of the folder."
+    )
+    if weights is not SAFETENSORS:
+        raise InputError(message)
+    logging.warning("%s The first is read, as transformers does in either framework.", message)
 
 
 def _refuse_unfollowed(folder: str, stored: Mapping[str, Any]) -> None:

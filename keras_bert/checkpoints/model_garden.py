@@ -7,7 +7,7 @@ object graph also has each variable's name, which doesn't, so the tensors are fo
 import dataclasses
 import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from absl import logging
@@ -53,6 +53,11 @@ _UNNAMED_HEAD = r"classification_head(?:_\d+)?"
 CLASSIFIER = f"(?:sentence_prediction|{_UNNAMED_HEAD})/logits"
 
 
+class _Experiment(NamedTuple):
+    activation: str
+    mlm_activation: str
+
+
 def recognises(source: Source) -> bool:
     return google.recognises(source) and bool(_variable_names(google.newest_prefix(source)))
 
@@ -64,13 +69,28 @@ def read(source: Source) -> Checkpoint:
     config = source.config
     if config is None and files.exists(config_path):
         config = BertConfig.from_json_file(config_path)
+        if experiment and _named(config.hidden_act) != experiment.activation:
+            raise InputError(
+                f"{config_path} has the activation {config.hidden_act}, and params.yaml another. "
+                "Move away the one that doesn't describe the checkpoint."
+            )
     if experiment is None:
         _warn_of_assumptions(checkpoint, knows_activation=config is not None)
-    activation = (experiment or {}).get("hidden_activation", "gelu")
-    config = config or dataclasses.replace(checkpoint.config, hidden_act=activation)
-    if config.hidden_act == "gelu":  # Model Garden means the tanh form by that.
-        config = dataclasses.replace(config, hidden_act="gelu_new")
+    activation = config.hidden_act if config else experiment.activation if experiment else "gelu"
+    config = dataclasses.replace(config or checkpoint.config, hidden_act=_named(activation))
+    has_mlm = checkpoint.count_outputs("fill_mask")
+    if has_mlm and experiment and experiment.mlm_activation != config.hidden_act:
+        head = tuple(FAMILY.heads["fill_mask"].scopes.values())
+        checkpoint = checkpoint.replace(
+            tensors={k: x for k, x in checkpoint.tensors.items() if not k.startswith(head)},
+            unread_head="has another mlm_activation than its encoder's, which BERT's head can't",
+        )
     return with_config(checkpoint, config)
+
+
+def _named(activation: str) -> str:
+    """Model Garden means the tanh form by "gelu"."""
+    return "gelu_new" if activation == "gelu" else activation
 
 
 def with_config(checkpoint: Checkpoint, config: BertConfig) -> Checkpoint:
@@ -178,8 +198,8 @@ def _config_of(tensors: Tensors, shown: str) -> BertConfig:
     )
 
 
-def _experiment(folder: str) -> dict[str, str] | None:
-    """Returns the encoder's settings in the trainer's `params.yaml`, if there is one.
+def _experiment(folder: str) -> _Experiment | None:
+    """Returns the activations in the trainer's `params.yaml`, if there is one.
 
     The trainer keeps its best checkpoint in a subfolder. A file above may also be another tool's.
     """
@@ -204,7 +224,11 @@ def _experiment(folder: str) -> dict[str, str] | None:
         raise InputError(f"{path} doesn't describe task.model.encoder. Mend or move it.") from None
     if stated.get("norm_first", "false").lower() == "true":
         raise InputError(f"{path} sets norm_first, which BERT doesn't have. Choose another model.")
-    return stated
+    activation = stated.get("hidden_activation", stated.get("inner_activation"))
+    if activation is None and encoders.get("type") == "any":  # The user's own code built it.
+        return None
+    of_head = task["model"].get("mlm_activation", "gelu")
+    return _Experiment(_named(activation or "gelu"), _named(of_head))
 
 
 def _warn_of_assumptions(checkpoint: Checkpoint, knows_activation: bool) -> None:

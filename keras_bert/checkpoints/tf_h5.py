@@ -1,6 +1,7 @@
 """What the TensorFlow classes of `transformers` 4 stored: `tf_model.h5`, or safetensors like it."""
 
 import dataclasses
+import functools
 import os
 import re
 from typing import Any
@@ -39,7 +40,7 @@ def _our_name(variable: str) -> str:
     return re.sub(r"\.(kernel|embeddings)$", ".weight", name)
 
 
-def read_tensors(path: str) -> Tensors:
+def read_tensors(path: str, most_axes: int | None = None) -> Tensors:
     import h5py
 
     with open(path, "rb") as stream:
@@ -61,9 +62,11 @@ def read_tensors(path: str) -> Tensors:
             is_elsewhere = any(x.external or x.is_virtual for x in datasets.values())
             if is_elsewhere or sum(x.nbytes for x in datasets.values()) > os.path.getsize(path):
                 raise UnreadableError(f"has tensors that are compressed or lie elsewhere. {_FIX}")
-            return {name: np.asarray(dataset) for name, dataset in datasets.items()}
+            wanted = (x for x in datasets.items() if x[1].ndim <= (most_axes or x[1].ndim))
+            return {name: np.asarray(dataset) for name, dataset in wanted}
     except (KeyError, OSError, RuntimeError, ValueError) as error:
         raise UnreadableError.damaged(error) from None
 
 
 WEIGHTS = TensorFile("tf_model.h5", read_tensors)
+BIASES_AND_NORMS = TensorFile(WEIGHTS.name, functools.partial(read_tensors, most_axes=1))

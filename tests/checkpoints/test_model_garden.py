@@ -41,6 +41,34 @@ def test_a_config_that_the_tensors_do_not_fit_is_refused(folder, key):
         read_checkpoint(folder)
 
 
+def test_a_masked_lm_with_an_activation_of_its_own_is_not_answered_from(samples, tmp_path):
+    folder = shutil.copytree(samples / "garden-pretrainer", tmp_path / "copy")
+    stated = "task: {model: {%s encoder: {bert: {hidden_activation: relu}}}}"
+    (folder / "params.yaml").write_text(stated % "mlm_activation: relu,")
+    assert keras_bert.load(folder).task == "fill_mask"
+    (folder / "params.yaml").write_text(stated % "")
+    with pytest.raises(InputError, match="mlm_activation"):
+        keras_bert.load(folder)
+    assert not read_checkpoint(folder).count_outputs("fill_mask")
+    assert keras_bert.load(folder, task="embedding").embed(["the ferry"]).any()
+
+
+def test_an_encoder_of_the_users_own_has_its_stated_activation_or_a_warning(folder, caplog):
+    stated = "task: {model: {encoder: {type: any, any: {%s}}}}"
+    (folder / "params.yaml").write_text(stated % "inner_activation: relu")
+    assert (read_checkpoint(folder).config.hidden_act, "assumed" in caplog.text) == ("relu", False)
+    (folder / "params.yaml").write_text(stated % "")
+    read_checkpoint(folder)
+    assert "the activation is GELU" in caplog.text
+
+
+def test_two_files_that_disagree_on_the_activation_are_refused(samples, tmp_path):
+    folder = shutil.copytree(samples / "garden-relu", tmp_path / "copy")
+    (folder / "bert_config.json").write_text(json.dumps(SIZES | {"hidden_act": "gelu"}))
+    with pytest.raises(InputError, match=r"activation gelu, and params\.yaml another"):
+        read_checkpoint(folder)
+
+
 def test_normalising_first_is_refused(folder):
     (folder / "params.yaml").write_text("task: {model: {encoder: {bert: {norm_first: true}}}}")
     with pytest.raises(InputError, match=r"params\.yaml sets norm_first"):

@@ -83,3 +83,23 @@ def test_nothing_is_read_from_outside_the_file_or_allocated_beyond_its_size(weig
         file.create_dataset("a/b/c:0", [4 if kind == "external" else 2**40], "f", **storage)
     with pytest.raises(InputError, match="compressed or lie elsewhere"):
         read_checkpoint(weights.parent)
+
+
+def test_a_folder_whose_two_files_are_different_models_is_not_read_in_silence(
+    weights, samples, caplog
+):
+    folder = weights.parent
+    tensors = {k: np.ascontiguousarray(x) for k, x in read_checkpoint(weights).tensors.items()}
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    read_checkpoint(folder)
+    assert "two different models" not in caplog.text
+    tensors["classifier.bias"] = tensors["classifier.bias"] + 1e-3
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    read_checkpoint(folder)
+    assert "two different models" in caplog.text
+
+    (folder / "model.safetensors").unlink()
+    shutil.copy(next(samples.glob("*/pytorch_model.bin")), folder)
+    with pytest.raises(InputError, match=r"different models, pytorch_model\.bin and tf_model\.h5"):
+        read_checkpoint(folder)
+    assert read_checkpoint(weights).tensors.keys() == tensors.keys()
