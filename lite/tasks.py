@@ -150,7 +150,7 @@ class Embedder(Model):
     ) -> list[Result]:
         """Returns the `document`, `start`, `end` and `embedding` of each passage that it cuts."""
         check_vector_type(vector_type)
-        if prompt is None and self._settings.get("prompt") is None:
+        if prompt is None and self._settings.get("prompt") in (None, "query"):
             prompt = "document"
         words = self._prompt_text(prompt)
         cutter = Cutter.of_model(self._tokenizer, self._max_length, passage_length, words)

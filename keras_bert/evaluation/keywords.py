@@ -16,7 +16,9 @@ _UNSPACED = "".join(
     rf"\p{{scx={script}}}"
     for script in ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar")
 )
-_RUNS = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w&&\P{{ASCII}}]+)|([\w--[{_UNSPACED}]]+)")
+_RUNS = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w&&\P{{ASCII}}]+)|([\w--[_{_UNSPACED}]]+)")
+# Soft hyphens, joiners and marks of direction lie inside words. A zero-width space parts them.
+_INVISIBLE = regex.compile(r"(?V1)[\p{Cf}--\u200b]")
 
 
 @functools.cache
@@ -38,9 +40,11 @@ def terms(text: str) -> list[str]:
 
     >>> terms("Parties in 北京市")
     ['parti', 'in', '北', '京', '市', '北京', '京市']
+    >>> terms("Ver\\xadtrag_2024")
+    ['vertrag', '2024']
     """
-    words = []
-    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):
+    words, folded = [], unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+    for unspaced, word in _RUNS.findall(folded):
         words += [word] if word else [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]
     return _stemmer().stemWords(words)
 

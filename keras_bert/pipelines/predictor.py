@@ -161,7 +161,7 @@ class Predictor:
 
         A result's `embedding` is that of `documents[document][start:end]`. `passage_length` is the
         most tokens that the model reads of one: 128, unless the model's own length is less. With
-        no prompt chosen here or in the model, the one for documents applies.
+        no prompt chosen here, the one for documents stands in for none or for that of queries.
         """
         with lite_errors():
             numbered = enumerate(as_texts(documents))
@@ -176,7 +176,7 @@ class Predictor:
     ) -> Iterator[Result]:
         """Yields the results of `embed_passages`. Each document comes after its name."""
         if prompt is None:
-            prompt = "document" if self.settings.prompt is None else self.settings.prompt
+            prompt = "document" if self.settings.prompt in (None, "query") else self.settings.prompt
         embed = functools.partial(self.embed, prompt=prompt, vector_type=vector_type)
         embed([])  # Another kind of model, or a wrong keyword, is refused at once.
         return embed_passages(documents, self.cutter(passage_length, prompt), embed)

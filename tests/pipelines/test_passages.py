@@ -51,8 +51,10 @@ def test_all_but_white_space_lies_in_one_passage_that_fits(embedder, pieces, len
         assert max(embedder.tokenizer.encode(passages).row_lengths()) <= length - 2
 
 
-def test_each_vector_is_that_of_its_characters_after_the_prompt(embedder, caplog):
-    settings = embedder.settings.replace(prompts={"passage": "where is "})
+@pytest.mark.parametrize("default", [None, "query"])
+def test_each_vector_is_that_of_its_characters_after_the_prompt(embedder, caplog, default):
+    prompts = {"passage": "where is ", "query": "good "}
+    settings = embedder.settings.replace(prompts=prompts, prompt=default)
     prompted = type(embedder)(embedder.vocabulary, settings, embedder.engine)
     found = prompted.embed_passages(DOCUMENTS)
     # Of 32 tokens, two are special and two the prompt's, which leaves room for four sentences.
