@@ -36,6 +36,7 @@ from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts,
 from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import Report, make_report
+from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.progress import Countdown
 from keras_bert.pipelines.opening import load
@@ -226,7 +227,7 @@ class AutomaticCommand:
     def _unlabelled_texts(self, data: Dataset) -> list[str]:
         if not (source := self.options.unlabelled_file):
             return []
-        options = with_text_columns(self.options, data.settings.text_columns, source)
+        options = with_text_columns(self.options, data.settings, source)
         rows = iter_texts(source, options, pair=False)
         if not (texts := list(dict.fromkeys(row.text for row in rows if row.text.strip()))):
             raise InputError(f"{source} has no texts. Name a file that has.")
@@ -381,8 +382,10 @@ class AutomaticCommand:
                 f"nor on a duplicate. The saved model {saved}."
             )
         method += " A row's recipe and thresholds were chosen on other rows."
-        method += " The starting model's own rows are not among them." * bool(self.learnt.digests)
         assert trained.results is not None
+        if (share := _share_under_saved_threshold(trained.results, model.settings)) is not None:
+            method += f" The threshold that is saved marks {share:.1%} of them as confident."
+        method += " The starting model's own rows are not among them." * bool(self.learnt.digests)
         return report(
             trained.results,
             source=str(options.train_file),
@@ -390,3 +393,13 @@ class AutomaticCommand:
             training=data.subset(np.setdiff1d(np.arange(len(data)), trained.held_out)).rows,
             folds=self.validation.split.folds[trained.held_out] % FOLDS,
         )
+
+
+def _share_under_saved_threshold(results: EvaluationResults, settings: Settings) -> float | None:
+    """With few rows, it can lie far from the share under the folds' own thresholds."""
+    confidences = [x.confidence for x in results.decisions]
+    if settings.confidence_threshold is None or results.in_scope is None:
+        return None
+    return float(
+        np.mean(results.in_scope & (np.array(confidences) >= settings.confidence_threshold))
+    )

@@ -53,7 +53,7 @@ class _OnTables(TrainingCommand):
 
     def read_test_data(self, settings: Settings) -> list[Example]:
         source = self.options.predict_file
-        options = with_text_columns(self.options, settings.text_columns, source)
+        options = with_text_columns(self.options, settings, source)
         return list(iter_texts(source, options, pair=settings.pairs))
 
     def stored_settings(self, settings: Settings) -> Settings:

@@ -11,7 +11,7 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.readers.inputs import read_inputs
-from keras_bert.data.readers.texts import Example
+from keras_bert.data.readers.texts import Example, has_column, with_text_columns
 from keras_bert.data.tables.table import is_table, listing
 from keras_bert.errors import InputError
 from keras_bert.evaluation import traffic
@@ -154,23 +154,30 @@ def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report
 
 def _as_read_by(baseline: Predictor, options: EvaluateOptions, data: Dataset) -> Dataset:
     """Returns the same rows, with the texts of the columns that the baseline was trained on."""
-    columns, flag = baseline.settings.text_columns, options.text_column
-    if columns == data.settings.text_columns or not is_table(options.eval_file):
+    names = ("text_columns", "trained_column")
+    ours, stored = ({x: getattr(y.settings, x) for x in names} for y in (data, baseline))
+    if ours == stored or not is_table(options.eval_file):
         return data
-    keeps_flag = not (columns or data.rows[0].text_columns)
+    columns = stored["text_columns"]
+    # The flag may name this file's column for both models, unless the baseline's own is there.
+    own_column = stored["trained_column"] or "text"
+    has_own = columns or has_column(options.eval_file, options, own_column)
+    keeps_flag = not (has_own or data.rows[0].text_columns)
+    flag = with_text_columns(options, data.settings, options.eval_file).text_column
     own = dataclasses.replace(options, text_column=flag if keeps_flag else None)
     try:
         with first_look():
-            theirs = Dataset.read(
-                options.eval_file, own, data.settings.replace(text_columns=columns)
-            )
+            theirs = Dataset.read(options.eval_file, own, data.settings.replace(**stored))
     except InputError:
         read = f"the columns {listing(columns)}" if columns else "one column"
         raise InputError(
             f"--baseline={options.baseline} reads {read}, and --model reads others. Give "
             f"{options.eval_file} both models' columns, and call a single one `text`."
         ) from None
-    logging.info("--baseline reads its own text: %s.", listing(columns) or "a single column")
+    if has_own and any(stored.values()):
+        logging.info("--baseline reads its own text: %s.", listing(columns or [own_column]))
+    elif has_own:
+        logging.warning("--baseline stores no column's name, so it reads 'text'.")
     return theirs
 
 

@@ -25,7 +25,8 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.readers.categories import Category, read_categories, read_partly_labelled
 from keras_bert.data.readers.reviews import PICKED, RANDOM
-from keras_bert.data.readers.texts import Example
+from keras_bert.data.readers.texts import Example, trained_column
+from keras_bert.data.tables import spellings
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import listing
 from keras_bert.errors import InputError
@@ -60,6 +61,7 @@ class Pool:
     texts: Sequence[Example]
     out_of_scope_label: str | None
     folders: Sequence[str]  # Of the files, where an earlier round may have left its vectors.
+    trained_column: str | None
     learnt: LearntRows = dataclasses.field(default_factory=LearntRows)  # By the starting model.
 
     @classmethod
@@ -71,7 +73,10 @@ class Pool:
         out_of_scope_label: str | None,
         seed: int,
     ) -> Self:
-        categories = [x for x in read_categories(labels, options) if x.name != out_of_scope_label]
+        other = out_of_scope_label and spellings.look(out_of_scope_label)
+        categories = [
+            x for x in read_categories(labels, options) if spellings.look(x.name) != other
+        ]
         if len(names := [category.name for category in categories]) < 2:
             raise InputError(
                 f"--labels needs two categories or more, and has {listing(names) or 'none'}. Give "
@@ -86,7 +91,7 @@ class Pool:
             logging.warning(message, len(kept), len(texts), unused)
         paths = [part for part in parts(source)[::-1] if isinstance(part, str)]
         folders = list(dict.fromkeys(os.path.dirname(path) or "." for path in paths))
-        pool = cls(categories, kept, out_of_scope_label, folders)
+        pool = cls(categories, kept, out_of_scope_label, folders, trained_column(options, kept[0]))
         if unknown := [x.name for x in categories if not (x.text or pool.counts[x.name])]:
             raise InputError(
                 f"--labels: {listing(unknown)} say nothing about their texts, and no row has them. "
@@ -112,6 +117,7 @@ class Pool:
             labels=tuple(category.name for category in self.categories),
             out_of_scope_label=self.out_of_scope_label,
             text_columns=self.texts[0].text_columns,
+            trained_column=self.trained_column,
         )
         return Dataset(settings, [x for x in self.texts if x.label is not None]).set_apart()
 
@@ -210,9 +216,11 @@ class Pool:
         need += " that the starting model wasn't trained on" * bool(self.learnt.digests)
         if len(self.candidates()[0]) < wanted - fair:  # The reserve is a fifth of the texts.
             return f"{need}. Add more texts"
+        drawn = [x.label for x in self.texts if picked_as(x) == RANDOM and x.label is not None]
+        on_topic = 1 - sum(x == self.out_of_scope_label for x in drawn) / (len(drawn) + 1)
         labels, rounds = len(self.data), 0
         while fair < wanted:
-            fair += active_learning.random_rows_wanted(labels, fair)
+            fair += math.ceil(on_topic * active_learning.random_rows_wanted(labels, fair))
             labels, rounds = labels + ROWS_A_ROUND, rounds + 1
         times = "once" if rounds == 1 else f"for {rounds} more rounds"
         return f"{need}. Fill in label_next.csv {times}, which is {rounds * ROWS_A_ROUND:,} labels"

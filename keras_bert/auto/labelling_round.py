@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 from absl import logging
@@ -13,7 +14,7 @@ from keras_bert.auto.cross_validation import FOLDS, Selection, deal_folds
 from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.label_propagation import PropagatingProbe
 from keras_bert.auto.labelling import Pool, picked_as
-from keras_bert.auto.linear_probe import LinearProbe
+from keras_bert.auto.linear_probe import LinearProbe, stored_head
 from keras_bert.auto.model_selection import ModelSelection, Trained
 from keras_bert.auto.stored_vectors import embedder_identity, vectors_of
 from keras_bert.auto.trials import Trial
@@ -21,6 +22,8 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.readers import reviews
 from keras_bert.evaluation.report import Report, unscored_report
 from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.io.quiet import first_look
+from keras_bert.pipelines.loading import pipeline_of
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.spec import Dataset
 
@@ -38,12 +41,8 @@ class LabellingRound(ModelSelection):
     def run(self) -> Trained:
         """Wrong labels are looked for among all rows, though only the fair ones give the score."""
         trained, data = super().run(), self.pool.data
-        if (results := trained.results) is None:
+        if trained.results is None:
             return trained
-        if results.in_scope is not None:  # The texts are a sample of the traffic, off topic or not.
-            trained = trained._replace(
-                model=scope.with_shares(trained.model, results, results.off_topic)
-            )
         folds = deal_folds(data.keys, data.spec.strata(data.examples), FOLDS, seed=0)
         return trained._replace(on_most_rows=self.probe.predict(folds, range(FOLDS)).results())
 
@@ -108,11 +107,12 @@ class LabellingRound(ModelSelection):
     def _with_scope(self, trained: Trained, estimator: LinearProbe | FineTuning) -> Trained:
         """A few labels don't show how far a class reaches, so all texts count, by pseudo-label."""
         if isinstance(estimator, FineTuning):
-            return super()._with_scope(trained, estimator)
+            trained = super()._with_scope(trained, estimator)
+            return self._with_traffic(trained, functools.partial(self._answered, trained.model))
         pool, labels = self.pool, self.start.settings.labels
         is_kept = np.array([text.label in (None, *labels) for text in pool.texts])
-        is_junk = self._like_off_topic(~is_kept)
-        if len(kept := np.flatnonzero(is_kept & ~is_junk)) < _LEAST_FOR_A_SCOPE:
+        is_kept &= ~self._like_off_topic(~is_kept)
+        if len(kept := np.flatnonzero(is_kept)) < _LEAST_FOR_A_SCOPE:
             logging.warning("There are too few texts to tell what is in scope. Add more.")
             return trained
         fitting, answered = self._pseudo_labelled(kept, trained.model)
@@ -122,24 +122,47 @@ class LabellingRound(ModelSelection):
             lambda fold: fitting,
             self.tested_off_topic | (trained.results is None),
         )
-        if trained.results is None:
-            of_junk = None
-            if len(junk := np.flatnonzero(is_junk)):
-                fitting, answered = self._pseudo_labelled(junk, trained.model)
-                of_junk = fitting.marked(model, np.arange(len(junk)), answered)
-            return trained._replace(
-                model=scope.with_shares(model, of_pool, of_pool.off_topic, of_junk)
-            )
-        assert of_pool.in_scope is not None
-        in_scope = of_pool.in_scope[np.searchsorted(kept, pool.labelled[trained.held_out])]
-        confident = trained.results.confident
-        results = dataclasses.replace(
-            trained.results,
-            in_scope=in_scope,
-            confident=None if confident is None else confident & in_scope,
-            off_topic=of_pool.off_topic,
-        )
-        return trained._replace(model=model, results=results)
+        # The scope was fitted on these texts, so their folds say whether such texts are in it.
+        by_folds = {
+            row.text: is_in
+            for part in filter(None, (of_pool, of_pool.off_topic))
+            for row, is_in in zip(part.rows, np.array(part.in_scope), strict=True)
+        }
+
+        def with_scope(results: EvaluationResults, by_model: np.ndarray) -> EvaluationResults:
+            texts = (row.text for row in results.rows)
+            return scope.marked_as(results, np.array(list(map(by_folds.get, texts, by_model))))
+
+        def answer(rows: np.ndarray) -> EvaluationResults:
+            fitting, results = self._pseudo_labelled(rows, model)
+            by_model = fitting.marked(model, np.arange(len(rows)), results).in_scope
+            return with_scope(results, np.array(by_model))
+
+        if results := trained.results:
+            results = with_scope(results, np.ones(len(results.rows), bool))
+            results = dataclasses.replace(results, off_topic=of_pool.off_topic)
+        return self._with_traffic(trained._replace(model=model, results=results), answer)
+
+    def _with_traffic(
+        self, trained: Trained, answer: Callable[[np.ndarray], EvaluationResults]
+    ) -> Trained:
+        """Stores the shares of all the texts, as the labelled ones may be no sample of them.
+
+        Held-out rows stand for the fair ones, and the other texts are sampled at the same rate.
+        """
+        pool, others = self.pool, np.arange(len(self.pool.texts))
+        if trained.results:
+            others = np.setdiff1d(others, pool.labelled[pool.is_fair])
+            others = others[: round(len(others) * len(trained.held_out) / pool.fair_rows)]
+        parts = trained.results, answer(others) if len(others) else None
+        return trained._replace(model=scope.with_shares(trained.model, *parts))
+
+    @first_look()
+    def _answered(self, model: Checkpoint, rows: np.ndarray) -> EvaluationResults:
+        """Any label serves, as only the answers count."""
+        label = model.settings.labels[0]
+        examples = [dataclasses.replace(self.pool.texts[row], label=label) for row in rows]
+        return Dataset(model.settings, examples).evaluate(pipeline_of(model))
 
     def _like_off_topic(self, is_off_topic: np.ndarray) -> np.ndarray:
         """Marks the unlabelled texts whose nearest labelled text or name is out of scope.
@@ -160,11 +183,13 @@ class LabellingRound(ModelSelection):
     def _pseudo_labelled(
         self, rows: np.ndarray, model: Checkpoint
     ) -> tuple[scope.ScopeFitting, EvaluationResults]:
-        """Returns some of the texts, with the probe's answer wherever they have no label."""
-        answers = Calibration(self.probe.link).results(self._logits[rows], model.settings.labels)
+        """Returns some of the texts, with a frozen model's answer wherever they have no class."""
+        labels, head = model.settings.labels, stored_head(model)
+        assert head is not None
+        answers = Calibration(self.probe.link).results(head.logits(self.probe.pool[rows]), labels)
         texts = (self.pool.texts[row] for row in rows)
         examples = [
-            dataclasses.replace(text, label=text.label or answer["label"])
+            text if text.label in labels else dataclasses.replace(text, label=answer["label"])
             for text, answer in zip(texts, answers, strict=True)
         ]
         data = dataclasses.replace(self.pool.data, examples=examples)

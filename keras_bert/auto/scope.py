@@ -209,7 +209,7 @@ class ScopeFitting:
     ) -> EvaluationResults:
         """Returns the `results` of some rows, with what the model's scope says of them."""
         scores = Scope.stored_in(model).scores(self.encode(self.data.subset(rows).rows))
-        return _marked(results, scores >= model.settings.scope_threshold)
+        return marked_as(results, scores >= model.settings.scope_threshold)
 
     def cross_validated(
         self,
@@ -242,11 +242,11 @@ class ScopeFitting:
                 tried += off_topic
                 tried_scores += scope.scores(fitting.encode(off_topic)).tolist()
         cut = threshold(scores)
-        results = _marked(results, scores >= cut)
+        results = marked_as(results, scores >= cut)
         model = with_shares(self.scope(rows, data.off_topic).applied_to(model, cut), results)
         if tried:  # The head never learnt from them, so the saved model can answer them.
             answered = Dataset(model.settings, tried).evaluate(_without_scope(model))
-            off_topic_results = _marked(answered, np.array(tried_scores) >= cut)
+            off_topic_results = marked_as(answered, np.array(tried_scores) >= cut)
             results = dataclasses.replace(results, off_topic=off_topic_results)
         return model, results
 
@@ -255,7 +255,7 @@ def _without_scope(model: Checkpoint) -> Pipeline:
     return pipeline_of(model.replace(settings=model.settings.replace(scope_threshold=None)))
 
 
-def _marked(results: EvaluationResults, in_scope: np.ndarray) -> EvaluationResults:
+def marked_as(results: EvaluationResults, in_scope: np.ndarray) -> EvaluationResults:
     confident = None if results.confident is None else results.confident & in_scope
     return dataclasses.replace(results, in_scope=in_scope, confident=confident)
 

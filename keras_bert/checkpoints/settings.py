@@ -23,7 +23,7 @@ _VERSION_1_FIELDS = {
 _VERSION_3_FIELDS = {
     *("scope_threshold", "out_of_scope_label", "held_out_shares", "bag_of_words", "text_columns"),
     *("tag_unit", "tag_decoding", "entity_cost", "recall_bias", "target_recall"),
-    "score_calibration",
+    *("score_calibration", "trained_column"),
 }
 
 Task = Literal[
@@ -57,6 +57,7 @@ class Settings:
     problem_type: ProblemType = "single_label"
     pairs: bool | None = None  # None: single texts and pairs are both taken.
     text_columns: tuple[str, ...] = ()  # If the text is several, each on a line of its own.
+    trained_column: str | None = None  # The one that --text_column named, to read where it is.
     score_activation: Literal["sigmoid"] | None = None  # What a lone output goes through.
     head_reads_embedding: bool = False  # As `pooling` and `normalize` make it, in place of [CLS].
     bag_of_words: bool = False  # Whether each token adds logits of its own to that head's.

@@ -103,6 +103,15 @@ def ours(folder: files.Path) -> list[str]:
     return _matching(folder, (x for x in patterns if not os.path.isabs(x) and ".." not in x))
 
 
+def is_same_model(first: str, second: str) -> bool:
+    """Whether two of our model folders have the same config, settings and weights."""
+    ours, theirs = (json_object(x, "config.json") | {_FILE_LIST: None} for x in (first, second))
+    weights = [files.join(x, "model.safetensors") for x in (first, second)]
+    if ours != theirs or not all(map(files.exists, weights)):
+        return False
+    return files.read_bytes(weights[0]) == files.read_bytes(weights[1])
+
+
 def anybodys(folder: files.Path) -> list[str]:
     """Returns the files that make up the model in `folder`, whoever wrote them."""
     return list(dict.fromkeys(_matching(folder, _READ_WITH_A_MODEL) + ours(folder)))

@@ -29,6 +29,7 @@ PRIVATE = (
     *("/*label_next*", "/*suspects*"),  # People fill these in, and save them under other names.
     *("/run.json", f"/{VECTORS}", "/keras_bert_work/", "/checkpoints/step-*", ".*.partial/"),
 )
+_REPORTS = ("README.md", "report.html", "report.json", "eval_results.txt")
 _PRIVATE_HEADING = "# keras-bert: these files are private to you, and the model works without them."
 
 
@@ -190,6 +191,7 @@ def publishing(folder: files.Path) -> Iterator[str]:
         model_files.record(new, names)
         for name in names:
             atomic.finish(files.join(new, name), files.join(path, name))
+        _retire_reports(path, new)
         if LEARNT_ROWS in names:
             ignore_private_files(path if is_remote or os.path.exists(path) else new)
         if is_remote:
@@ -199,6 +201,25 @@ def publishing(folder: files.Path) -> Iterator[str]:
             _swap(path, new, names, old, foreign)
         else:
             files.rename(new, path)  # A server that watches for a new version finds it whole.
+
+
+def _retire_reports(folder: str, new: str) -> None:
+    """Numbers a finished run's reports if another model comes, of which they wouldn't be true."""
+    record = model_files.json_object(folder, "run.json")
+    reports = [x for x in _REPORTS if x in record.get("results", ()) and record.get("finished")]
+    if not (reports := [x for x in reports if files.is_plain_file(files.join(folder, x))]):
+        return
+    if model_files.is_same_model(folder, new):
+        return
+    for path in (files.join(folder, name) for name in reports):
+        files.rename(path, kept := next(itertools.filterfalse(files.exists, numbered(path))))
+        logging.warning("%s was about the model that is replaced, and is now %s.", path, kept)
+
+
+def numbered(path: str) -> Iterator[str]:
+    """Yields the names under which earlier results are kept: `report.1.html`, and so on."""
+    stem, extension = os.path.splitext(path)
+    return (f"{stem}.{number}{extension}" for number in itertools.count(1))
 
 
 def _in_the_way(folder: str, new: str, names: list[str], old: list[str]) -> list[str]:
@@ -223,8 +244,8 @@ def _in_the_way(folder: str, new: str, names: list[str], old: list[str]) -> list
 def _swap(folder: str, source: str, new: list[str], old: list[str], foreign: list[str]) -> None:
     """The marker leaves first and arrives last, so that no library opens a mix of two models."""
     journal = files.join(folder, model_files.JOURNAL)
-    numbered = (files.join(folder, f"replaced-{number}") for number in itertools.count(1))
-    aside = next(path for path in numbered if not files.exists(path))
+    places = (files.join(folder, f"replaced-{number}") for number in itertools.count(1))
+    aside = next(path for path in places if not files.exists(path))
 
     write_json(journal, {"files": old})
     for name in sorted(old + foreign, key=lambda name: name not in model_files.MARKERS):

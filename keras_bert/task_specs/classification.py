@@ -66,7 +66,7 @@ def _read(
     labels += (settings.out_of_scope_label,) if settings.out_of_scope_label else ()
     return texts.read_labelled(
         source,
-        texts.with_text_columns(options, settings.text_columns, source),
+        texts.with_text_columns(options, settings, source),
         problem_type=kind,
         pair=pair,
         model_labels=labels,
@@ -94,9 +94,10 @@ def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bo
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Example]:
+    options = texts.with_text_columns(options, hints.start, source)
     examples = texts.read_labelled(
         hints.table or source,
-        texts.with_text_columns(options, hints.start.text_columns, source),
+        options,
         problem_type=hints.problem_type or ("auto" if hints.detects_problem_type else None),
         start_labels=(*hints.start.labels, *filter(None, [hints.out_of_scope_label])),
     )
@@ -122,6 +123,7 @@ def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> 
     pairs = examples[0].text_pair is not None
     settings = Settings(task="classification", problem_type=problem_type, pairs=pairs)
     settings = settings.replace(labels=tuple(labels), out_of_scope_label=hints.out_of_scope_label)
+    settings = settings.replace(trained_column=texts.trained_column(options, examples[0]))
     return Dataset(settings.replace(text_columns=examples[0].text_columns), examples, off_topic)
 
 
@@ -272,7 +274,7 @@ SINGLE_LABEL = TaskSpec[Example](
     read_training=_read_training,
     data_settings=(
         *("labels", "problem_type", "pairs", "score_activation"),
-        *("out_of_scope_label", "text_columns"),
+        *("out_of_scope_label", "text_columns", "trained_column"),
     ),
     training_chunks=_training_chunks,
     checkpoints=_checkpoints,

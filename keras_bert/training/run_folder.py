@@ -182,9 +182,7 @@ class RunFolder:
             is_empty = not files.exists(path) or atomic.is_stream(path)
             return is_empty or (files.is_file(path) and files.read_bytes(path) == content)
 
-        stem, extension = os.path.splitext(path)
-        numbered = (f"{stem}.{number}{extension}" for number in itertools.count(1))
-        is_own = self._is_own_result(name, record)
+        numbered, is_own = outputs.numbered(path), self._is_own_result(name, record)
         if not (is_free(path) or (is_own and self._overwrite)):
             is_linked = os.path.islink(path) and not self._overwrite
             is_page = name in _PAGES and not is_own

@@ -167,6 +167,14 @@ def test_a_later_sheet_replaces_an_earlier_ones_label_and_says_so(texts, tmp_pat
     assert caplog.text.count("1 filled rows give way") == 2
 
 
+def test_a_mend_that_gives_way_leaves_its_row_unreviewed(tmp_path):
+    rows = save(tmp_path / "rows.csv", [{"text": "a", "label": "x"}, {"text": "b", "label": "y"}])
+    mend = save(tmp_path / "suspects.csv", sheet({"a": "y"}, current_label="x"))
+    for paths, label in [([mend, rows], "x"), ([rows, mend], "y")]:
+        row = read_labelled(paths, TableOptions(), problem_type="single_label")[0]
+        assert (row.label, reviews.CURRENT in row.cells) == (label, label == "y")
+
+
 def test_a_suspect_mends_only_the_rows_with_its_text_and_its_label(tmp_path, caplog):
     rows = [{"text": "see the report", "label": x} for x in "xyyz"]
     key = f"{reviews.row_key('see the report')}-{reviews.label_key(rows[1], ['label'])}"

@@ -188,7 +188,7 @@ def test_swapped_labels_are_blamed_for_a_high_threshold():
     report = make_report(
         dataclasses.replace(results, target_precision=0.95), model="m", calibrated_on=results
     )
-    assert "reach the target from 0% to 100%" in report.summary
+    assert "about 100% more of all answers reach the target" in report.summary
 
 
 def test_rows_that_a_model_picked_or_disputed_are_named():

@@ -134,7 +134,7 @@ def test_what_cannot_work_is_refused_before_any_work(rounds, flags, tmp_path, ch
     assert not (tmp_path / "out").exists()
 
 
-def test_only_random_rows_that_are_off_topic_count_and_they_count_in_the_traffic(flags, tmp_path):
+def test_only_random_rows_that_are_off_topic_count_in_the_score(flags, tmp_path):
     rows = [{"text": x, "label": y, "picked_as": "random"} for x, y in list(TRUTH.items())[:45]]
     rows += [
         {
@@ -153,11 +153,27 @@ def test_only_random_rows_that_are_off_topic_count_and_they_count_in_the_traffic
     model = keras_bert.train([texts, sheet], tmp_path / "out", out_of_scope_label="none", **flags)
     assert (model.report["eval_examples"], model.report["scope"]["off_topic_count"]) == (45, 5)
     assert model.report["scope"]["missed_count"]
-    shares = model.settings.held_out_shares
-    assert shares["rows"] == 50
-    assert shares["in_scope"] == pytest.approx(
-        (45 * model.report["scope"]["in_scope"] + model.report["scope"]["missed_count"]) / 50
+    assert model.settings.held_out_shares["rows"] == len(TRUTH) + 20
+
+
+@pytest.mark.parametrize("epochs", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_the_shares_at_training_time_are_those_of_all_texts_whichever_have_labels(
+    flags, tmp_path, epochs
+):
+    rng = random.Random(0)
+    junk = {" ".join(rng.choices(["where", "new", "x", "b"], k=8)) for _ in range(75)}
+    rows = [{"text": x, "label": None if n % 5 else y} for n, (x, y) in enumerate(TRUTH.items())]
+    rows += [{"text": x, "label": "none"} for x in sorted(junk)]
+    flags = flags | {"labels": DESCRIPTIONS | {"None": ""}, "num_train_epochs": epochs}
+    model = keras_bert.train(
+        rows, tmp_path, out_of_scope_label="none", target_precision=0.9, **flags
     )
+    assert set(model.settings.labels) == set(TOPICS)
+    results = model.predict([row["text"] for row in rows])
+    for name in ("in_scope", "confident"):
+        share = sum(x[name] for x in results) / len(results)
+        assert model.settings.held_out_shares[name] == pytest.approx(share, abs=0.05)
+        assert 0.3 < share < 0.9
 
 
 def test_unlabelled_junk_does_not_bring_rows_that_were_ruled_out_back_in(flags, tmp_path):

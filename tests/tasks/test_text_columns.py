@@ -2,6 +2,7 @@
 
 import csv
 import random
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -101,3 +102,34 @@ def test_both_exports_take_each_column_by_name(trained, tmp_path):
 def test_a_name_that_no_signature_can_have_is_numbered():
     assert TextColumns(["Ticket Subject", "body"]).names == ["ticket_subject", "body"]
     assert TextColumns(["제목", "body"]).names == ["text_1", "text_2"]
+
+
+def test_a_single_column_is_remembered_by_a_model_and_by_its_baseline(folders, tmp_path):
+    rng = random.Random(0)
+    rows = [
+        {"text": rng.choice(support.CITIES), "Body": f"{rng.choice(words)} {n}", "label": label}
+        for n, (label, words) in enumerate([("praise", support.GOOD), ("blame", support.BAD)] * 40)
+    ]
+    options = {"init_checkpoint": folders(hidden_size=64), "effort": "quick"}
+    body = keras_bert.train(rows[:60], tmp_path / "body", text_column="Body", **options)
+    keras_bert.train(rows[:60], tmp_path / "text", **options)
+    renamed = [{"text": row["Body"], "label": row["label"]} for row in rows[60:]]
+    right = body.evaluate(renamed)["eval_accuracy"]
+    assert body.evaluate(rows[60:])["eval_accuracy"] == right > 0.8
+    flags = {"eval_file": rows[60:], "text_column": "text", "output": tmp_path / "report.html"}
+    report = keras_bert.tasks.evaluation.run(
+        model=tmp_path / "text", baseline=tmp_path / "body", **flags
+    )
+    gain = len(report["comparison"]["broken"]) - len(report["comparison"]["mended"])
+    assert gain == round(20 * (right - report["eval_accuracy"])) > 0
+
+
+def test_a_report_does_not_outlive_the_model_that_it_describes(trained, folders, tmp_path):
+    folder = shutil.copytree(trained[0], tmp_path / "copy")
+    flags = {"output": folder, "format": "huggingface", "overwrite": True}
+    keras_bert.export.run(model=trained[0], **flags)
+    assert keras_bert.load(folder).report["eval_accuracy"] == trained[1].report["eval_accuracy"]
+    keras_bert.export.run(model=folders(hidden_size=64), **flags)
+    assert keras_bert.load(folder).report is None
+    assert not (folder / "README.md").exists()
+    assert (folder / "report.1.json").read_text() == (trained[0] / "report.json").read_text()

@@ -85,7 +85,7 @@ def read_inputs(path: Source, options: TableOptions, model: "Predictor") -> Iter
     if "endings" in names:
         return map(Choice.as_input, read_choices(path, options, labelled=False))
     if "context" not in names:
-        options = with_text_columns(options, model.settings.text_columns, path)
+        options = with_text_columns(options, model.settings, path)
         return iter_texts(path, options, pair=model.pairs)
     if extension(path) != ".json" or options.text_column:
         return iter_texts(path, options, pair=True, names=("question", "context"))

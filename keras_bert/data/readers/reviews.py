@@ -154,6 +154,8 @@ def reviewed(
                 wins = is_filled and not stands
                 if is_filled and _differs(old, new) and (stands or old.path in earlier):
                     overruled.append(row if stands else old)
+                if CURRENT in ours and stands and _differs(old, new):
+                    continue  # A mend that gives way settles nothing.
                 merged = {**marks, **old.cells, **(new if wins else {})}
                 rows[index] = dataclasses.replace(row if wins else old, cells=merged)
             filled += is_filled

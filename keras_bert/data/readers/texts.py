@@ -5,7 +5,7 @@ import functools
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import logging
 
@@ -22,10 +22,15 @@ from keras_bert.data.tables.header import (
 )
 from keras_bert.data.tables.labelling_tools import read_annotated, unannotated
 from keras_bert.data.tables.labels import Label, RequestedType, is_blank, label_columns, read_labels
-from keras_bert.data.tables.sources import Several, Source, TableOptions, as_source, parts
+from keras_bert.data.tables.sources import InMemory, Several, Source, TableOptions, as_source, parts
 from keras_bert.data.tables.table import Joined, Row, Table, is_table, listing, place_of, read_table
 from keras_bert.errors import InputError
+from keras_bert.io import atomic
+from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import read_lines
+
+if TYPE_CHECKING:
+    from keras_bert.checkpoints.settings import Settings
 
 # A line that has one of these may be the header.
 FIRST_TEXT_NAMES = (*TEXT_NAMES, *(first for first, _ in PAIR_NAMES))
@@ -146,13 +151,34 @@ def _text_column(
     )
 
 
-def with_text_columns(
-    options: TableOptions, columns: Sequence[str], source: Source
-) -> TableOptions:
-    """Without a flag, a table is read by the columns that a model joined in training."""
-    if not columns or options.text_column or not is_table(source):
+def with_text_columns(options: TableOptions, settings: "Settings", source: Source) -> TableOptions:
+    """Without a flag, a table is read by the columns that a model was trained on."""
+    if options.text_column or not is_table(source):
         return options
-    return dataclasses.replace(options, text_column=",".join(columns))
+    if settings.text_columns:
+        return dataclasses.replace(options, text_column=",".join(settings.text_columns))
+    if (name := settings.trained_column) and has_column(source, options, name):
+        return dataclasses.replace(options, text_column=name)
+    return options
+
+
+@first_look()
+def has_column(source: Source, options: TableOptions, name: str) -> bool:
+    """Whether each of the tables has it. A pipe can be read only once, so it isn't looked at."""
+    try:
+        return all(
+            (isinstance(part, InMemory) or not atomic.is_stream(part))
+            and read_table(part, options, (name, *FIRST_TEXT_NAMES)).find(name, is_given=True)
+            for part in parts(source)
+        )
+    except InputError:  # The reading proper says what is wrong.
+        return False
+
+
+def trained_column(options: TableOptions, example: Example) -> str | None:
+    """Returns the column that a model of single texts remembers, if a flag had to name it."""
+    is_single = example.text_pair is None and not example.text_columns
+    return options.text_column if is_single else None
 
 
 def find_columns(

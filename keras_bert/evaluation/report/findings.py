@@ -165,8 +165,8 @@ def _label_noise(figures: Figures) -> Iterator[Finding]:
             "Wrong labels",
             f"The model strongly disputes {counted(noise['suspects'], 'training label')}. Those "
             "count as its mistakes, which raises the threshold. If it is right about them, "
-            "mending them takes the share of held-out answers that reach the target from "
-            f"{percent(noise['coverage'], 0)} to {percent(noise['if_mended'], 0)}.",
+            f"mending them lets about {percent(noise['if_mended'] - noise['coverage'], 0)} more of "
+            "all answers reach the target.",
         )
 
 
