@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import gc
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -101,6 +102,8 @@ class ModelSelection:
         if calibration := validation.fixed or (validation.calibrates and predictions.calibration):
             model = calibration.applied_to(model)
         source = estimator.start.source
+        if probe:
+            self._note_start(estimator.start, probe.estimator.start)
         if predictions is None:
             trained = Trained(model, rows, rows[:0], None, None, (), source)
             return self._with_scope(trained, estimator)
@@ -132,6 +135,13 @@ class ModelSelection:
             is_thorough=self.choices.effort == "thorough",
             pretrains=bool(self.unlabelled),
         )
+
+    def _note_start(self, used: Checkpoint, of_trials: Checkpoint) -> None:
+        why = "the winner of the trials would take too long to fine-tune"
+        if used.source != of_trials.source:
+            self.choices.revise("--init_checkpoint", used.source, why)
+        if used.settings.long_text != of_trials.settings.long_text:
+            self.choices.revise("--long_text", used.settings.long_text, why)
 
     def _with_words(
         self, model: Checkpoint, words: BagOfWords, predictions: OutOfFold, rows: np.ndarray
@@ -308,7 +318,7 @@ class ModelSelection:
     def _best(
         self, data: Dataset, start: Checkpoint, probes: Sequence[Selection[LinearProbe]]
     ) -> tuple[Selection[Any], Any]:
-        """Returns the estimator that wins on the first fold, and its out-of-fold predictions."""
+        """Returns the estimator that wins on held-out rows, and its out-of-fold predictions."""
         tested, probe = self.validation.split.tested, probes[-1] if probes else None
         plain, folds = self._fine_tuning(data, start, [x.estimator for x in probes]) or (None, 0)
         pretrains = bool(self.unlabelled and plain and folds and plain.start.source == start.source)
@@ -329,13 +339,23 @@ class ModelSelection:
                 what = "Continued pre-training on --unlabelled_file"
                 best = self._better(what, [best, Selection(other)], _on_first_fold)
             if probe and not self.must_fine_tune:
-                deciding = range(min(folds, self.deciding_folds))
-                best = self._better("Fine-tuning", [probe, best], lambda x: x.out_of_fold(deciding))
+                best = self._tuned_or_frozen(best, probe, folds)
             if isinstance(best.estimator, FineTuning):
                 return best, best.estimator.out_of_fold(range(folds))
             probe = best
         assert probe is not None
         return probe, probe.estimator.on_all_rows if tested else None
+
+    def _tuned_or_frozen(
+        self, tuned: Selection[Any], probe: Selection[LinearProbe], folds: int
+    ) -> Selection[Any]:
+        """Fine-tuning ends if it loses on the first folds. Otherwise it must win on all of them."""
+        for count in sorted({min(folds, self.deciding_folds), folds}):
+            predict = operator.methodcaller("out_of_fold", range(count))
+            best = self._better("Fine-tuning", [probe, tuned], predict)
+            if best.estimator is probe.estimator:
+                break
+        return best
 
     @property
     def _fine_tuning_class(self) -> type[FineTuning]:
@@ -400,9 +420,8 @@ class ModelSelection:
         predictions = [predict(candidate.estimator) for candidate in candidates]
         best, (old, *new) = select(candidates, predictions), [x.score.value for x in predictions]
         verdict = "left out" if best.estimator is candidates[0].estimator else "kept"
-        self.choices.note(
-            what, verdict, f"the held-out score goes from {old:.3f} to {max(new):.3f}"
-        )
+        why = f"the held-out score goes from {old:.3f} to {max(new):.3f}"
+        self.choices.revise(what, verdict, why)
         return best
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.auto import defaults
+from keras_bert.auto import defaults, model_selection
 from keras_bert.auto.budget import Budget, flop_a_row
 from keras_bert.auto.cross_validation import Split
 from keras_bert.auto.fine_tuning import FineTuning
@@ -93,6 +93,24 @@ def test_a_checkpoint_that_wins_its_trial_is_used_and_named(folders, monkeypatch
     assert model.model.config.hidden_size == 64
     named = [x["value"] for x in model.report["choices"] if x["what"] == "--init_checkpoint"]
     assert named == [Path(wide).name]
+
+
+@pytest.mark.slow
+def test_a_winner_that_is_too_slow_to_fine_tune_is_not_named(folders, monkeypatch, tmp_path):
+    narrow, wide = folders(hidden_size=2, num_attention_heads=1), folders(hidden_size=64)
+    monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [wide])
+    monkeypatch.setattr(model_selection, "_OUT_OF_REACH", np.inf)
+    monkeypatch.setattr(
+        model_selection.ModelSelection,
+        "_schedule",
+        lambda _, tuning: Schedule(1, 0.3) if tuning.start.source == str(narrow) else None,
+    )
+    model = keras_bert.train(rows(60), tmp_path, num_train_epochs=0.3, bag_of_words=False)
+    assert model.model.config.hidden_size == 2
+    [named] = [x for x in model.report["choices"] if x["what"] == "--init_checkpoint"]
+    assert named["value"] == Path(narrow).name
+    assert "the winner of the trials" in named["why"]
 
 
 @pytest.mark.slow
