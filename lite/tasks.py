@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from . import prompts
 from .entities import Decoder, rated
 from .errors import InputError
 from .explanation import Explainer
@@ -19,7 +20,6 @@ from .tags import UNSPACED_PATTERN, WORD_PATTERN, match_numbers
 from .tokenizer import Sequence, Tokenizer, best_places
 
 _IMPOSSIBLE = np.float32(-1e9)
-_PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
 
 
 def _mean(outputs: list[Outputs], name: str) -> np.ndarray:
@@ -124,8 +124,8 @@ class Embedder(Model):
         """Returns an array with a row for each text. `prompt` names one of the model's prompts."""
         check_vector_type(vector_type)
         texts, words = as_texts(texts), self._prompt_text(prompt)
-        names = [name for name, text in (self._settings.get("prompts") or {}).items() if text]
-        if names and prompt is None and self._settings.get("prompt") is None:
+        chosen = self._settings.get("prompt") if prompt is None else prompt
+        if names := prompts.left_out(self._settings.get("prompts"), chosen):
             message = "The model has prompts (%s), and none is used. Choose one, as in prompt=%r."
             logging.getLogger(__name__).warning(message, ", ".join(names), names[0])
         is_pooled = not words or self._settings.get("include_prompt", True)
@@ -158,14 +158,8 @@ class Embedder(Model):
         return list(embed_passages(enumerate(as_texts(documents)), cutter, embed))
 
     def _prompt_text(self, name: str | None) -> str:
-        prompts = self._settings.get("prompts") or {}
         name = self._settings.get("prompt") if name is None else name  # An empty one asks for none.
-        if name and name not in prompts | _PROMPT_NAMES:
-            raise InputError(
-                f"The model has no prompt named {name!r}. Choose one of "
-                f"{', '.join(prompts | _PROMPT_NAMES)}, or put your own words before each text."
-            )
-        return next(filter(None, map(prompts.get, _PROMPT_NAMES.get(name or "", (name,)))), "")
+        return prompts.text_of(self._settings.get("prompts"), name)
 
     def _vector(self, windows: list[Outputs]) -> np.ndarray:
         vector = _mean(windows, "embedding")

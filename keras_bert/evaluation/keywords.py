@@ -19,6 +19,8 @@ _UNSPACED = "".join(
 _RUNS = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w&&\P{{ASCII}}]+)|([\w--[_{_UNSPACED}]]+)")
 # Soft hyphens, joiners and marks of direction lie inside words. A zero-width space parts them.
 _INVISIBLE = regex.compile(r"(?V1)[\p{Cf}--\u200b]")
+# NFKC would make letters and digits of these, and so join ™ or a footnote's mark to its word.
+_MARKS = regex.compile(r"\p{So}|(?<=\p{L}{3})[⁰¹²³⁴-⁹]+")
 
 
 @functools.cache
@@ -42,9 +44,11 @@ def terms(text: str) -> list[str]:
     ['parti', 'in', '北', '京', '市', '北京', '京市']
     >>> terms("Ver\\xadtrag_2024")
     ['vertrag', '2024']
+    >>> terms("Zorvex™ pump¹ №5 m²")
+    ['zorvex', 'tm', 'pump', '1', 'no', '5', 'm2']
     """
-    words, folded = [], unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
-    for unspaced, word in _RUNS.findall(folded):
+    words, text = [], _MARKS.sub(r" \g<0> ", _INVISIBLE.sub("", text))
+    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):
         words += [word] if word else [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]
     return _stemmer().stemWords(words)
 

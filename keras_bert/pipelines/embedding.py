@@ -12,6 +12,7 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.engines.engine import Engine
 from keras_bert.io.progress import progress_bar
 from keras_bert.lite.passages import VectorType, check_vector_type, quantized
+from keras_bert.lite.prompts import left_out
 from keras_bert.models.embedder import BertEmbedder
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result, Texts, lite_errors, prompt_text
@@ -28,8 +29,7 @@ class EmbeddingPipeline(Pipeline):
     ) -> None:
         super().__init__(vocabulary, settings, engine, source)
         self._prompt = prompt_text(settings, settings.prompt)
-        stored = (settings.prompts or {}) if settings.prompt is None else {}
-        self._unused_prompts = [name for name, words in stored.items() if words]
+        self._has_warned = False
         self._prompted: dict[str, Self] = {}
         self._prompt_end = 0
         if self._prompt and not settings.include_prompt:
@@ -39,7 +39,7 @@ class EmbeddingPipeline(Pipeline):
     def predict(
         self, texts: Texts, text_pairs: Texts | None = None, *, top_k: int | None = None
     ) -> list[Result]:
-        self._warn_of_unused_prompts()
+        self._warn_of_unused_prompts(None)
         return super().predict(texts, text_pairs, top_k=top_k)
 
     def embed(
@@ -47,8 +47,7 @@ class EmbeddingPipeline(Pipeline):
     ) -> np.ndarray:
         with lite_errors():
             check_vector_type(vector_type)
-        if prompt is None:
-            self._warn_of_unused_prompts()
+        self._warn_of_unused_prompts(prompt)
         pipeline, tensors = self.with_prompt(prompt), self.to_tensors(texts, None)
         count, done = len(tensors["text"]), 0
         if not count:
@@ -63,14 +62,16 @@ class EmbeddingPipeline(Pipeline):
                 advance(len(part))
         return vectors
 
-    def _warn_of_unused_prompts(self) -> None:
-        if self._unused_prompts:
+    def _warn_of_unused_prompts(self, name: str | None) -> None:
+        chosen = self.settings.prompt if name is None else name
+        if (names := left_out(self.settings.prompts, chosen)) and not self._has_warned:
             logging.warning(
                 "The model was trained with a prompt before each text, and none is chosen. Pass "
-                "--prompt (in Python, prompt=) with one of: %s. An empty one asks for none.",
-                ", ".join(self._unused_prompts),
+                "--prompt (in Python, prompt=) with one of: %s. An empty one asks for none. For a "
+                "search, rename two of them query and document.",
+                ", ".join(names),
             )
-            self._unused_prompts = []
+            self._has_warned = True
 
     def with_prompt(self, name: str | None) -> Self:
         """Returns a pipeline on the same engine that puts this prompt before each text."""
@@ -115,6 +116,7 @@ class EmbeddingPipeline(Pipeline):
 
     def token_sequences(self, texts: Sequence[str], prompt: str | None) -> Iterator[np.ndarray]:
         """Yields the token ids and segment ids of each text, or of its first window."""
+        self._warn_of_unused_prompts(prompt or "")
         for _, _, prepared in self.with_prompt(prompt).prepared_chunks(
             self.to_tensors(texts, None)
         ):

@@ -17,6 +17,7 @@ from keras_bert.io import files
 from keras_bert.io.quiet import import_quietly
 from keras_bert.io.text_files import read_json
 from keras_bert.lite import InputError as LiteError
+from keras_bert.lite import prompts
 from keras_bert.lite.model import as_texts
 from keras_bert.lite.passages import Cutter, VectorType, embed_passages
 from keras_bert.lite.tokenizer import Tokenizer
@@ -33,17 +34,11 @@ TableT = TypeVar("TableT", bound=Iterable[Any])
 
 # Every embedder answers to these two names. Each stands for the first of its list that the model
 # has, or else for no prompt.
-_ROLES = {"query": ("query",), "document": ("document", "passage", "corpus")}
 
 
 def prompt_text(settings: Settings, name: str | None) -> str:
-    prompts = settings.prompts or {}
-    if name and name not in prompts and name not in _ROLES:
-        raise InputError(
-            f"The model has no prompt named {name!r}. Choose one of "
-            f"{', '.join(prompts | _ROLES)}, or put your own words before each text."
-        )
-    return next(filter(None, map(prompts.get, _ROLES.get(name, (name,)))), "") if name else ""
+    with lite_errors():
+        return prompts.text_of(settings.prompts, name)
 
 
 @contextlib.contextmanager

@@ -145,3 +145,16 @@ def test_joined_columns_each_keep_their_share_of_a_passage(folders, tmp_path):
         (x["title"], x["body"]) for x in csv.DictReader(output.read_text("utf-8-sig").splitlines())
     ]
     assert found == [("a film", ""), ("", "it is good."), ("", "it was very dull.")]
+
+
+def test_prompts_that_no_role_finds_are_named(embedder, caplog):
+    def passages(prompts):
+        settings = embedder.settings.replace(prompts=prompts)
+        return type(embedder)(embedder.vocabulary, settings, embedder.engine).embed_passages(
+            ["good"]
+        )
+
+    assert passages({"search_document": "where "}) == passages({"document": "where "})
+    assert "none is chosen" not in caplog.text
+    assert passages({"index": "where "}) == passages(None)
+    assert "one of: index" in caplog.text
