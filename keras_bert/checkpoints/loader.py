@@ -85,14 +85,14 @@ class LoadReport:
     unused: tuple[str, ...]
 
     def __str__(self) -> str:
-        new, unused = _layers_of(self.new), _layers_of(self.unused)
+        new, unused = layers_of(self.new), layers_of(self.unused)
         return f"{len(self.loaded)} tensors loaded; new: {new}; unused: {unused}"
 
     def log(self, source: str) -> None:
         logging.log(logging.WARNING if self.new else logging.INFO, "%s: %s.", source, self)
 
 
-def _layers_of(names: Sequence[str]) -> str:
+def layers_of(names: Sequence[str]) -> str:
     """Groups names by their first two parts: `cls.predictions.bias` is in `cls.predictions`."""
     stems = (re.sub(r"\.(weight|bias)\b", "", name) for name in names)
     return ", ".join(dict.fromkeys(".".join(stem.split(".")[:2]) for stem in stems)) or "none"

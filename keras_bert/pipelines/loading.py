@@ -10,6 +10,7 @@ from absl import logging
 from keras_bert import task_specs
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.checkpoints.loader import layers_of
 from keras_bert.engines.engine import Engine, LiteEngine, SavedModelEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
@@ -55,7 +56,7 @@ def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint
         is_used = checkpoint.config.family.is_in_encoder
         if head := [x for x in checkpoint.tensors if not (is_used(x) or x.startswith("dense."))]:
             message = "%s has a head (%s) that is not applied, so it answers with embeddings."
-            logging.warning(message, checkpoint.source, min(head))
+            logging.warning(message, checkpoint.source, layers_of(sorted(head)))
     if stored.task not in (None, task):
         if not task_specs.pipeline_class(task).takes_any_model:
             raise InputError(

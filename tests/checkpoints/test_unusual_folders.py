@@ -53,7 +53,7 @@ def test_a_head_that_is_not_applied_is_named(folders, tmp_path, caplog):
     head = {"cls.seq_relationship.bias": np.zeros(2, "f")}
     safetensors.numpy.save_file(tensors | head, folder / "model.safetensors")
     keras_bert.load(folder)
-    assert "has a head (cls.seq_relationship.bias) that is not applied" in caplog.text
+    assert "has a head (cls.seq_relationship) that is not applied" in caplog.text
 
 
 def test_outputs_that_a_signature_lacks_are_named(folder, caplog):

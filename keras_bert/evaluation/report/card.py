@@ -26,7 +26,8 @@ _UNSCORED = (
 def model_card(figures: Figures, *, folder: files.Path, base_model: str | None = None) -> str:
     """Returns the card of the model in `folder`."""
     spec, name = wording.spec(figures), _public_name(figures["model"])
-    other = figures["comparison"] and figures["comparison"] | {"model": "the baseline"}
+    # Only a student's card has a comparison, and the teacher's name may be a path.
+    other = figures["comparison"] and figures["comparison"] | {"model": "teacher"}
     figures = {**figures, "model": name, "source": "", "comparison": other}
     base = _HUB_NAME.fullmatch(base_model) if base_model and not files.exists(base_model) else None
     has_modules = files.exists(files.join(folder, "modules.json"))
