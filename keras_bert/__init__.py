@@ -12,6 +12,7 @@ from keras_bert.keras_compat.registry import announce_classes
 
 if TYPE_CHECKING:
     import keras_bert.export as export  # noqa: F401
+    import keras_bert.lite as lite  # noqa: F401
     import keras_bert.tasks as tasks  # noqa: F401
     from keras_bert import layers
     from keras_bert import sklearn as sklearn
@@ -81,10 +82,10 @@ announce_classes([name for name, home in _HOMES.items() if home.startswith("mode
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_quietly(f"{__name__}.{_HOMES[name]}"), name)
-    if name in ("layers", "tasks", "export", "sklearn"):
+    if name in ("layers", "tasks", "export", "lite", "sklearn"):
         return import_quietly(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "export", "sklearn", "tasks"]
+    return [*__all__, "export", "lite", "sklearn", "tasks"]

@@ -39,7 +39,8 @@ _BREAKS = [
     re.compile(r"\S(?=\s)"),
 ]
 # The number of a clause or of an item in a list, such as `2.` or `4.1.`, goes with what follows it.
-_ITEM_NUMBER = re.compile(r"(?m)(?:^[ \t]{0,16}|[.;:] )\d{1,3}(?:\.\d{1,3}){0,4}\.(?=[ \t])")
+_NUMBER = r"\d{1,3}(?:\.\d{1,3}){0,4}\."
+_ITEM_NUMBER = re.compile(rf"(?m)^[ \t#]{{0,16}}{_NUMBER}(?=\s)|[.;:] {_NUMBER}(?=[ \t])")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,11 +16,12 @@ _UNSPACED = "".join(
     rf"\p{{scx={script}}}"
     for script in ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar")
 )
-_RUNS = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w&&\P{{ASCII}}]+)|([\w--[_{_UNSPACED}]]+)")
-# Soft hyphens, joiners and marks of direction lie inside words. A zero-width space parts them.
-_INVISIBLE = regex.compile(r"(?V1)[\p{Cf}--\u200b]")
-# NFKC would make letters and digits of these, and so join ™ or a footnote's mark to its word.
-_MARKS = regex.compile(r"\p{So}|(?<=\p{L}{3})[⁰¹²³⁴-⁹]+")
+_LETTER = rf"[\w--[_\p{{Me}}{_UNSPACED}]]"
+_RUNS = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w&&\P{{ASCII}}]+)|((?!\p{{M}}){_LETTER}+)")
+# Soft hyphens, joiners, variation selectors and marks of direction. A zero-width space parts words.
+_INVISIBLE = regex.compile(r"(?V1)[[\p{Cf}\p{Variation_Selector}]--\u200b]")
+# NFKC would make letters and digits of these, and so join ™, ① or a footnote's mark to its word.
+_MARKS = regex.compile(r"\p{So}|\p{dt=circle}|(?<=\p{L}{3})[⁰¹²³⁴-⁹]+")
 
 
 @functools.cache
@@ -46,6 +47,8 @@ def terms(text: str) -> list[str]:
     ['vertrag', '2024']
     >>> terms("Zorvex™ pump¹ №5 m²")
     ['zorvex', 'tm', 'pump', '1', 'no', '5', 'm2']
+    >>> terms("⚠\\ufe0fFire ❤\\ufe0f 1\\ufe0f\\u20e3step ①exit don´t")
+    ['fire', '1', 'step', '1', 'exit', 'don', 't']
     """
     words, text = [], _MARKS.sub(r" \g<0> ", _INVISIBLE.sub("", text))
     for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):

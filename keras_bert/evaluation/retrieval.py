@@ -145,9 +145,11 @@ class Search:
         return self._nearest(self._texts, None, depth, width, vector_type)
 
     def by_passages(self, depth: int = DEPTH) -> list[Hits]:
-        """A document scores as its best passage does."""
+        """A document scores as its best passage does. An empty one has none, and isn't found."""
         texts = list(itertools.chain.from_iterable(self._passages))
-        return self._nearest(texts, list(map(len, self._passages)), depth)
+        empty = {x for x, text in self.collection.documents.items() if not text.strip()}
+        found = self._nearest(texts, list(map(len, self._passages)), depth + len(empty))
+        return [dict([x for x in hits.items() if x[0] not in empty][:depth]) for hits in found]
 
     def candidates(self, depth: int, *, reads_to_the_end: bool) -> list[Hits]:
         """Finds `depth` documents with the embedder or, if there is none, by keywords."""

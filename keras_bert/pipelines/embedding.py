@@ -66,10 +66,11 @@ class EmbeddingPipeline(Pipeline):
         chosen = self.settings.prompt if name is None else name
         if (names := left_out(self.settings.prompts, chosen)) and not self._has_warned:
             logging.warning(
-                "The model was trained with a prompt before each text, and none is chosen. Pass "
-                "--prompt (in Python, prompt=) with one of: %s. An empty one asks for none. For a "
-                "search, rename two of them query and document.",
+                "The model was trained with a prompt before each text, and none is chosen. To "
+                "predict, pass --prompt (in Python, prompt=) with one of: %s. An empty one asks "
+                "for none.%s",
                 ", ".join(names),
+                " For a search, rename two of them query and document." * (chosen is not None),
             )
             self._has_warned = True
 

@@ -105,8 +105,9 @@ def test_the_last_file_wins_whether_it_is_a_sheet_or_a_table(texts, tmp_path, ca
         ((old, fix), "card_arrival"),
         ((fix, old), "refund"),
     ]:
+        caplog.clear()
         assert [x.label for x in read(texts, *paths) if x.text == TEXTS[0]] == [label]
-    assert caplog.text.count("give way") >= 3
+        assert "give way" in caplog.text
 
 
 def test_rows_that_lost_their_mark_are_not_taken_for_random(texts, tmp_path):
@@ -188,3 +189,35 @@ def test_a_suspect_mends_only_the_rows_with_its_text_and_its_label(tmp_path, cap
 def test_numbered_categories_are_in_the_order_of_their_values():
     rows = [{"label": x, "description": y} for x, y in [(10, "bills"), (2, "bugs"), (1, "mail")]]
     assert [x.name for x in read_categories(rows, TableOptions())] == ["1", "2", "10"]
+
+
+def mend_of(tmp_path, was, label, name="suspects.csv"):
+    [mend] = sheet({"a": label}, current_label=was)
+    key = f"{reviews.row_key('a')}-{reviews.label_key({'label': was}, ['label'])}"
+    return save(tmp_path / name, [mend | {"row_key": key}])
+
+
+@pytest.mark.parametrize(("edited", "is_stale"), [("z", True), ("y", False)])
+def test_an_old_mend_leaves_a_label_that_was_changed_since(edited, is_stale, tmp_path, caplog):
+    rows = save(tmp_path / "rows.csv", [{"text": "a", "label": edited}])
+    paths = [rows, mend_of(tmp_path, "x", "y")]
+    [row] = read_labelled(paths, TableOptions(), problem_type="single_label")
+    assert (row.label, "1 mends are not used" in caplog.text) == (edited, is_stale)
+
+
+def test_the_later_of_two_mends_wins_and_says_so(tmp_path, caplog):
+    rows = save(tmp_path / "rows.csv", [{"text": "a", "label": "x"}])
+    paths = [rows, *(mend_of(tmp_path, "x", label, f"{label}.csv") for label in "yz")]
+    assert read_labelled(paths, TableOptions(), problem_type="single_label")[0].label == "z"
+    assert "1 filled rows give way" in caplog.text
+
+
+def test_a_mend_reaches_each_spelling_of_its_label(tmp_path):
+    rows = [{"text": "a", "label": x} for x in ("card_arrival", "Card Arrival")]
+    [row] = read(save(tmp_path / "rows.csv", rows), mend_of(tmp_path, "card_arrival", "refund"))
+    assert row.label == "refund"
+
+
+def test_a_sheet_that_lost_our_columns_still_finds_its_guarded_texts(texts, tmp_path):
+    bare = save(tmp_path / "mine.csv", [{"text": f"'{TEXTS[0]}", "label": "refund"}])
+    assert [x.label for x in read(texts, bare)] == ["refund", *[None] * 4]

@@ -99,3 +99,19 @@ def test_the_column_flags_name_a_questions_parts():
         [{"n": 7, "q": "Who?", "c": "By Ada", "a": "Ada"}], flags, training=True
     )
     assert (question.id, question.question, question.answers) == ("7", "Who?", (Answer("Ada", 3),))
+
+
+@pytest.mark.parametrize("cell", [["b", None, "c"], ["b", float("nan"), "c"], {"b", "c"}])
+def test_a_printed_list_may_have_gaps_or_be_a_set(cell, tmp_path):
+    pd.DataFrame([{"query": "a", "positive": cell}]).to_csv(tmp_path / "a.csv")
+    assert sorted(read_pairs(tmp_path / "a.csv", FLAGS).documents) == ["b", "c"]
+
+
+def test_a_positive_may_be_several_columns():
+    rows = [{"query": "a", "title": "b", "body": "c"}]
+    assert read_pairs(rows, TableOptions(text_pair_column="title,body")).rows == [("a", "b\nc")]
+
+
+def test_a_beir_folder_is_no_labelled_table(beir):
+    with pytest.raises(InputError, match="--reranker=RERANKER"):
+        read_labelled(beir, FLAGS, problem_type="regression")

@@ -200,3 +200,9 @@ def test_equal_vectors_tie_wherever_they_lie(count):
     indices, scores = nearest(vectors, np.vstack([vectors, vectors]), 2, "cosine")
     assert indices.tolist() == [[row, count + row] for row in range(count)]
     np.testing.assert_array_equal(scores[:, 0], scores[:, 1])
+
+
+def test_an_empty_document_has_no_passage_to_be_found_by(model):
+    documents = {"a": support.GOOD[0], "b": " ", "c": support.BAD[0]}
+    [hits] = Search(collection_of({"a": "It is."}, documents), Vectors(model)).by_passages(2)
+    assert set(hits) == {"a", "c"}

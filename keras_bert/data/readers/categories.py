@@ -140,7 +140,7 @@ def _distinct(examples: Sequence[Example]) -> list[Example]:
     """Keeps one row of each text: the last that has a label, or else the first."""
     kept, overruled = dict[object, Example](), []
     for example in examples:
-        earlier = kept.setdefault(key := key_of(example.text), example)
+        earlier = kept.setdefault(key := reviews.row_key(example.text), example)
         if example.label not in (None, earlier.label):
             overruled += [earlier] * (earlier.label is not None)
             kept[key] = example

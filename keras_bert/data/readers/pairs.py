@@ -16,7 +16,7 @@ from keras_bert.data.collection import Collection
 from keras_bert.data.readers.texts import Example, read_labelled
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES, PAIR_NAMES, fold
 from keras_bert.data.tables.sources import Source, TableOptions
-from keras_bert.data.tables.table import Row, Table, as_text, parse_list, read_table
+from keras_bert.data.tables.table import Joined, Row, Table, as_text, parse_list, read_table
 from keras_bert.errors import InputError
 from keras_bert.io import files
 
@@ -73,9 +73,13 @@ def _check_not_classes(pairs: Sequence[Example], column: str, is_nli: bool) -> N
 def _text_columns(table: Table, options: TableOptions) -> tuple[str, str]:
     pairs = (names for names in PAIR_NAMES if all(map(table.find, names)))
     first, second = next(pairs, (None, None))
+
+    def column(flag: str, name: str | None, usual: Sequence[str]) -> str:
+        return table.text_column(name, flag) if name else table.require(flag, None, usual)
+
     return (
-        table.require("text_column", options.text_column, [first] if first else _QUERY_NAMES),
-        table.require(
+        column("text_column", options.text_column, [first] if first else _QUERY_NAMES),
+        column(
             "text_pair_column", options.text_pair_column, [second] if second else _POSITIVE_NAMES
         ),
     )
@@ -85,9 +89,10 @@ def _texts(row: Row, *columns: str) -> list[str]:
     """A cell holds a text or a list of texts. Blank ones are left out."""
     texts = []
     for column in columns:
-        cell = row.value(column)
-        printed = parse_list(cell) if isinstance(cell, str) else None
-        if printed is not None and all(isinstance(item, str) for item in printed):
+        cell = row.text(column) if isinstance(column, Joined) else row.value(column)
+        printed = parse_list(cell, ordered=cell[:1] != "{") if isinstance(cell, str) else None
+        # A text may look like a list of numbers or of objects, as `[12]` does.
+        if printed == [] or any(isinstance(item, str | None) for item in printed or ()):
             cell = printed
         items = cell if isinstance(cell, list) else [cell]
         texts += [as_text(item, row.place, repr(column)) for item in items]

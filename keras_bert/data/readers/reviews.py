@@ -17,6 +17,7 @@ from typing import Any
 from absl import logging
 
 from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.tables import spellings
 from keras_bert.data.tables.labels import is_blank
 from keras_bert.data.tables.sources import InMemory, Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, as_text, columns_in, read_table
@@ -45,7 +46,7 @@ def row_key(*texts: str | None) -> str:
 
 def label_key(cells: Cells, labels: Sequence[str]) -> str:
     """Follows a suspect's `row_key` after a hyphen, as one text may have several labels."""
-    return row_key(*(str(cells.get(column)) for column in labels))[:7]
+    return row_key(*(spellings.value(str(cells.get(column))) for column in labels))[:7]
 
 
 def count_reviewed(rows: Iterable[Cells | None]) -> dict[str, int]:
@@ -115,13 +116,11 @@ def reviewed(
     positions: dict[str, list[int]] = {}
     for index, row in enumerate(rows):
         positions.setdefault(row_key(*map(row.text, texts)), []).append(index)
-    has_input, added, overruled, spread = bool(rows), [], [], list[Row]()
-    for number, sheet in enumerate(sheets):
+    has_input, added, overruled, spread, stale = bool(rows), [], [], list[Row](), []
+    for sheet in sheets:
         columns = [sheet.text_column(x) for x in texts]
         theirs, entries, filled = label_columns(sheet), list(sheet.rows), 0
         ours = {name: column for name in OUR_COLUMNS if (column := sheet.find(name))}
-        # Mending an earlier label is what a sheet of suspects is for.
-        earlier = [x.path for x in sheets[:number] if CURRENT not in ours] + [sheet.path]
         keys = _keys(entries, columns, ours.get(ROW_KEY), positions)
         before = [label_key(row.cells, labels) for row in rows] if CURRENT in ours else []
         for row, key in zip(entries, keys, strict=True):
@@ -141,10 +140,14 @@ def reviewed(
                 marks[PICKED] = RANDOM if is_random and is_asked else INFORMATIVE
             new = {x: row.cells.get(y) for x, y in zip(labels, theirs, strict=True)}
             disputed = _cell(row, ours.get(ROW_KEY)).partition("-")[2]
-            same_text = positions.get(key, [])
-            copies = [
-                x for x in same_text if x < len(before) and before[x] == disputed
-            ] or same_text
+            copies = positions.get(key, [])
+            if matches := [x for x in copies if x < len(before) and before[x] == disputed]:
+                copies = matches
+            elif disputed and is_filled:  # Its label has been changed since, by a mend or by hand.
+                copies = [
+                    x for x in copies if CURRENT in rows[x].cells or not _differs(rows[x], new)
+                ]
+                stale += [row] * (not copies)
             if is_filled and (count := sum(_differs(rows[x], new) for x in copies)) > 1:
                 spread += [row] * (count - 1)
             for index in copies:
@@ -152,7 +155,8 @@ def reviewed(
                 is_later = order.get(old.path, -1) > order.get(sheet.path, len(order))
                 stands = is_later and not all(is_blank(old, column) for column in labels)
                 wins = is_filled and not stands
-                if is_filled and _differs(old, new) and (stands or old.path in earlier):
+                is_first_mend = CURRENT in ours and CURRENT not in old.cells
+                if is_filled and _differs(old, new) and (stands or not is_first_mend):
                     overruled.append(row if stands else old)
                 if CURRENT in ours and stands and _differs(old, new):
                     continue  # A mend that gives way settles nothing.
@@ -170,6 +174,9 @@ def reviewed(
             "%d further rows have a filled row's text, and take its label too. The first is %s."
         )
         logging.warning(message, len(spread), spread[0].place)
+    if stale:
+        message = "%d mends are not used, as their rows' labels have changed. The first is %s."
+        logging.warning(message, len(stale), stale[0].place)
     _warn_of_overruled(overruled)
     return rows
 
@@ -188,7 +195,7 @@ def latest(rows: Sequence[Row], texts: Sequence[str], labels: Sequence[str]) -> 
 
 def _differs(old: Row, labels: Cells) -> bool:
     is_labelled = not all(is_blank(old, column) for column in labels)
-    return is_labelled and any(old.cells.get(x) != y for x, y in labels.items())
+    return is_labelled and label_key(old.cells, list(labels)) != label_key(labels, list(labels))
 
 
 def _warn_of_overruled(rows: Sequence[Row]) -> None:

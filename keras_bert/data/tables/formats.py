@@ -263,6 +263,11 @@ def read_class_folders(folder: str, encoding: str) -> Iterator[tuple[str, dict[s
     """Yields each `LABEL/NAME.txt` and its cells, like Keras's `text_dataset_from_directory`."""
     names = {path: path.removeprefix(files.join(folder, "")) for path in files.walk(folder)}
     texts = [path for path, name in names.items() if "/" in name and extension(name) == ".txt"]
+    if not texts and any(name.startswith("qrels/") for name in names.values()):
+        raise InputError(
+            f"{folder} is a BEIR folder, which is for run_embedder, run_reranker and evaluating an "
+            "embedder. To score a reranker on it, pass --model=EMBEDDER --reranker=RERANKER."
+        )
     if not texts:
         raise InputError(
             f"{folder} is a folder. Name a file in it, or give it a folder of .txt files for each "

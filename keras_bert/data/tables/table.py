@@ -38,7 +38,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _COPY_NUMBER = re.compile(r"\.\d+$")
 
 # A list in a cell, as JSON, Python, NumPy and R print it.
-_VALUE = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?+|True|False"""
+_VALUE = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?+|True|False|None|nan"""
 _ITEM = re.compile(rf"(?:np\.\w++\()?+({_VALUE})(?:\))?")  # NumPy 2 prints np.str_('a').
 _ITEMS = rf"(?:\s*+(?:np\.\w++\((?:{_VALUE})\)|{_VALUE})\s*+,?+)*+\s*+"  # Arrays have no commas.
 _SEQUENCE = re.compile(rf"\[{_ITEMS}\]|\({_ITEMS}\)")
@@ -69,9 +69,9 @@ def parse_list(cell: str, *, ordered: bool = True) -> list[Any] | None:
     if call := _CALL.fullmatch(cell):
         cell = call[1] if call[1].startswith(("[", "{")) else f"[{call[1]}]"
     is_set = not ordered and cell.startswith(("{", "'", '"')) and _SET.fullmatch(cell)
-    if is_set or _SEQUENCE.fullmatch(cell):
+    if (is_set or _SEQUENCE.fullmatch(cell)) and cell != "(None)":  # That is a category's name.
         with contextlib.suppress(ValueError, SyntaxError):
-            return [ast.literal_eval(item) for item in _ITEM.findall(cell)]
+            return [None if x == "nan" else ast.literal_eval(x) for x in _ITEM.findall(cell)]
     return None
 
 
@@ -227,14 +227,14 @@ class Table:
             raise self.missing(f"column {usual[0]!r}", f"Name the one to use with --{flag}.")
         return column
 
-    def text_column(self, name: str) -> str:
-        """Returns what --text_column names. Commas join several, unless one is so named."""
+    def text_column(self, name: str, flag: str = "text_column") -> str:
+        """Returns what the flag names. Commas join several, unless one is so named."""
         if "," not in name or self.find(name, is_given=True):
-            return self.require("text_column", name, [name])
+            return self.require(flag, name, [name])
         names = [part.strip() for part in name.split(",")]
         if "" in names or len(set(map(fold, names))) < len(names):
-            raise InputError(f"--text_column={name} must name each column once, with commas.")
-        return Joined(*(self.require("text_column", part, [part]) for part in names))
+            raise InputError(f"--{flag}={name} must name each column once, with commas.")
+        return Joined(*(self.require(flag, part, [part]) for part in names))
 
     def missing(self, what: str, fix: str) -> InputError:
         if self.has_header:
