@@ -23,7 +23,7 @@ from .check import Report, Written
 from .formats import ExportFormat, format_of
 from .options import CommonOptions, ExportOptions, SavedModelOptions, TFLiteOptions
 from .own_model import OwnModel
-from .signatures import warn_of_missing_outputs
+from .signatures import expected_task, warn_of_missing_outputs
 
 # The flags that apply to a user's own Keras model.
 _OWN_FLAGS = {
@@ -101,6 +101,8 @@ def _export(
     named = _read(model, tokenizer, options.model)
     if options.signature:
         warn_of_missing_outputs(named.source, options.signature)
+        task = options.task or expected_task(named.task, options.signature)
+        options = dataclasses.replace(options, task=task)
     checkpoint = _with_changes(named, chosen, options)
     original = _source_settings(named, checkpoint.settings, options)
     is_altered = bool(options.trim_vocabulary_to) or original != checkpoint.settings

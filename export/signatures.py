@@ -22,6 +22,8 @@ class Convention:
     outputs: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     always_takes_segments: bool = True  # Even for a family that has none, such as DistilBERT.
     int64_signature: str | None = None  # A SavedModel's second signature, for int64 ids.
+    # From a model's task to the one that such clients expect of it, where they differ.
+    tasks: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 CONVENTIONS = {
@@ -41,8 +43,17 @@ CONVENTIONS = {
             "segment_ids": "input_type_ids",
         },
         {"last_hidden_state": ("sequence_output",), "pooler_output": ("pooled_output", "default")},
+        tasks={"fill_mask": "embedding"},  # An encoder that keeps its MLM head is still called so.
     ),
 }
+
+
+def expected_task(task: str, library: str) -> str | None:
+    """Returns the task to export for that library's clients, if it isn't the model's own."""
+    if expected := CONVENTIONS[library].tasks.get(task):
+        message = "The export gives the encoder's outputs. For the head's instead, pass --task=%s."
+        logging.warning(message, task)
+    return expected
 
 
 def warn_of_missing_outputs(folder: str, library: str) -> None:

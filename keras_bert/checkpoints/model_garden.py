@@ -56,6 +56,7 @@ CLASSIFIER = f"(?:sentence_prediction|{_UNNAMED_HEAD})/logits"
 class _Experiment(NamedTuple):
     activation: str
     mlm_activation: str
+    has_other_pooler: bool  # In its next-sentence head.
 
 
 def recognises(source: Source) -> bool:
@@ -78,14 +79,20 @@ def read(source: Source) -> Checkpoint:
         _warn_of_assumptions(checkpoint, knows_activation=config is not None)
     activation = config.hidden_act if config else experiment.activation if experiment else "gelu"
     config = dataclasses.replace(config or checkpoint.config, hidden_act=_named(activation))
+    head = tuple(FAMILY.heads["fill_mask"].scopes.values())
     has_mlm = checkpoint.count_outputs("fill_mask")
-    if has_mlm and experiment and experiment.mlm_activation != config.hidden_act:
-        head = tuple(FAMILY.heads["fill_mask"].scopes.values())
-        checkpoint = checkpoint.replace(
-            tensors={k: x for k, x in checkpoint.tensors.items() if not k.startswith(head)},
-            unread_head="has another mlm_activation than its encoder's, which BERT's head can't",
-        )
+    if experiment and experiment.has_other_pooler:
+        why = "has a next-sentence head that is not a tanh pooler on the first token"
+        checkpoint = _without(checkpoint, (*head, *FAMILY.encoder_scopes("pooler")), why)
+    elif has_mlm and experiment and experiment.mlm_activation != config.hidden_act:
+        why = "has another mlm_activation than its encoder's, which BERT's head can't"
+        checkpoint = _without(checkpoint, head, why)
     return with_config(checkpoint, config)
+
+
+def _without(checkpoint: Checkpoint, scopes: tuple[str, ...], why: str) -> Checkpoint:
+    tensors = {name: x for name, x in checkpoint.tensors.items() if not name.startswith(scopes)}
+    return checkpoint.replace(tensors=tensors, unread_head=why)
 
 
 def _named(activation: str) -> str:
@@ -218,6 +225,7 @@ def _experiment(folder: str) -> _Experiment | None:
             return None
         encoders = task["model"]["encoder"]
         stated = dict(encoders[encoders.get("type", "bert")])
+        heads = [x for x in task["model"].get("cls_heads", ()) if x.get("name") == "next_sentence"]
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         if path != own:
             return None
@@ -228,7 +236,10 @@ def _experiment(folder: str) -> _Experiment | None:
     if activation is None and encoders.get("type") == "any":  # The user's own code built it.
         return None
     of_head = task["model"].get("mlm_activation", "gelu")
-    return _Experiment(_named(activation or "gelu"), _named(of_head))
+    poolers = {(x.get("activation", "tanh"), x.get("cls_token_idx", "0")) for x in heads}
+    return _Experiment(
+        _named(activation or "gelu"), _named(of_head), bool(poolers - {("tanh", "0")})
+    )
 
 
 def _warn_of_assumptions(checkpoint: Checkpoint, knows_activation: bool) -> None:

@@ -288,6 +288,7 @@ class StoredWithHead(PretrainedModel):
         checkpoint = for_head(checkpoint, cls.task, labels)
         stored = checkpoint.settings
         if "labels" in cls.stored_arguments and not (labels or stored.labels):
+            checkpoint.require_whole_model()
             raise InputError(
                 f"{checkpoint.source} has no trained head for this task. Fine-tune it first; to "
                 "start a new head, pass labels=[...]."

@@ -43,6 +43,9 @@ def read(source: Source) -> Checkpoint:
     functions = _functions(graph, path)
     activation = _activation(functions, path)
     config = dataclasses.replace(source.config or checkpoint.config, hidden_act=activation)
+    config = dataclasses.replace(
+        config, layer_norm_eps=_epsilon(functions, path) or config.layer_norm_eps
+    )
     checkpoint = model_garden.with_config(checkpoint, config)
     if checkpoint.count_outputs("classification"):
         return _with_checked_head(checkpoint, functions)
@@ -73,6 +76,24 @@ def _activation(functions: Sequence[Any], path: str) -> str:
             "if it was saved without traces, name its checkpoint."
         )
     return activations.pop()
+
+
+def _epsilon(functions: Sequence[Any], path: str) -> float | None:
+    """Keras adds a small epsilon as a constant, and gives a larger one to a fused operation."""
+    from tensorflow import make_ndarray
+
+    values = set()
+    for node in (node for function in functions for node in function.node_def):
+        if re.search("transformer/layer_|embeddings/layer_norm/", node.name):
+            if node.op == "Const" and node.name.endswith("batchnorm/add/y"):
+                values.add(float(make_ndarray(node.attr["value"].tensor)))
+            elif node.op == "FusedBatchNormV3":
+                values.add(node.attr["epsilon"].f)
+    if len(values) > 1:
+        raise InputError(
+            f"{path} has several LayerNorm epsilons, and BERT one. Choose another model."
+        )
+    return float(f"{values.pop():.6g}") if values else None
 
 
 def _with_checked_head(checkpoint: Checkpoint, functions: Sequence[Any]) -> Checkpoint:

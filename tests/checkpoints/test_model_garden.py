@@ -53,6 +53,19 @@ def test_a_masked_lm_with_an_activation_of_its_own_is_not_answered_from(samples,
     assert keras_bert.load(folder, task="embedding").embed(["the ferry"]).any()
 
 
+@pytest.mark.parametrize("change", ["activation: relu", "cls_token_idx: 1"])
+def test_a_next_sentence_head_of_another_form_is_not_answered_from(samples, tmp_path, change):
+    folder = shutil.copytree(samples / "garden-pretrainer", tmp_path / "copy")
+    stated = "task: {model: {cls_heads: [{name: next_sentence, %s}], encoder: {bert: {}}}}"
+    (folder / "params.yaml").write_text(stated % "activation: tanh")
+    assert read_checkpoint(folder).count_outputs("fill_mask", "next_sentence") == 2
+    (folder / "params.yaml").write_text(stated % change)
+    checkpoint = read_checkpoint(folder)
+    assert not (checkpoint.has_pooler)
+    assert not (checkpoint.count_outputs("fill_mask", "next_sentence"))
+    assert "next-sentence" in checkpoint.unread_head
+
+
 def test_an_encoder_of_the_users_own_has_its_stated_activation_or_a_warning(folder, caplog):
     stated = "task: {model: {encoder: {type: any, any: {%s}}}}"
     (folder / "params.yaml").write_text(stated % "inner_activation: relu")

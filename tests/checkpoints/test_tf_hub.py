@@ -1,6 +1,7 @@
 """TF Hub's BERT SavedModels compute here what their graphs do."""
 
 import shutil
+import struct
 
 import pytest
 import tensorflow as tf
@@ -43,6 +44,21 @@ def test_normalising_first_is_refused(folder):
     metadata.write_bytes(metadata.read_bytes().replace(b'm_first": false', b'm_first": true '))
     with pytest.raises(InputError, match="norm_first"):
         read_checkpoint(folder)
+
+
+def test_layer_norms_epsilon_is_that_of_the_graph(folder):
+    graph, (usual, other) = folder / "saved_model.pb", map(struct.Struct("<f").pack, (1e-12, 1e-6))
+    assert read_checkpoint(folder).config.layer_norm_eps == 1e-12
+    graph.write_bytes(graph.read_bytes().replace(usual, other))
+    assert read_checkpoint(folder).config.layer_norm_eps == 1e-6
+
+
+def test_an_encoder_that_kept_its_mlm_head_serves_the_encoders_outputs(samples, tmp_path):
+    keras_bert.export.to_saved_model(
+        samples / "tf_hub-masked_lm", tmp_path / "1", signature="tf_hub"
+    )
+    outputs = tf.saved_model.load(tmp_path / "1").signatures["serving_default"].structured_outputs
+    assert outputs.keys() == {"sequence_output", "pooled_output", "default"}
 
 
 def test_a_truncated_graph_is_named(folder):
