@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
+from keras_bert.checkpoints.settings import Task
 from keras_bert.errors import InputError
 from keras_bert.io import model_files
 from keras_bert.pipelines.pipeline import Pipeline
@@ -23,7 +24,7 @@ class Convention:
     always_takes_segments: bool = True  # Even for a family that has none, such as DistilBERT.
     int64_signature: str | None = None  # A SavedModel's second signature, for int64 ids.
     # From a model's task to the one that such clients expect of it, where they differ.
-    tasks: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    tasks: Mapping[str, Task] = dataclasses.field(default_factory=dict)
 
 
 CONVENTIONS = {
@@ -48,7 +49,7 @@ CONVENTIONS = {
 }
 
 
-def expected_task(task: str, library: str) -> str | None:
+def expected_task(task: str, library: str) -> Task | None:
     """Returns the task to export for that library's clients, if it isn't the model's own."""
     if expected := CONVENTIONS[library].tasks.get(task):
         message = "The export gives the encoder's outputs. For the head's instead, pass --task=%s."

@@ -9,7 +9,8 @@ import hashlib
 import itertools
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,8 @@ from keras_bert.io.text_files import read_json
 
 FORMAT_VERSION = 1
 _PART = "\0part"  # Ends the key of some of a row's columns.
+_BLANK = "\0blank"  # Stands for an empty column.
+_TELLING_LENGTH = 30  # In characters. Two rows seldom share so long a text by chance.
 
 # What identifies a row: its one or two normalised texts, then any columns that the first joins.
 Key = tuple[str, ...]
@@ -52,7 +55,8 @@ class LearntRows:
         return LearntRows(self.digests | other.digests, self.is_complete and other.is_complete)
 
     def with_rows(self, keys: Iterable[Key]) -> "LearntRows":
-        stored = (x for key in keys for x in _stored_forms(key))
+        distinct = set(keys)
+        stored = itertools.chain(*map(_stored_forms, distinct), _telling_columns(distinct))
         return self | LearntRows(frozenset(itertools.chain.from_iterable(map(_digests, stored))))
 
     def holds(self, keys: Iterable[Key]) -> np.ndarray:
@@ -89,7 +93,24 @@ def _stored_forms(key: Key) -> list[Key]:
 def _sought_forms(key: Key) -> list[Key]:
     whole, parts = _readings(key)
     whole, parts = ([*forms, *(x[::-1] for x in forms)] for forms in (whole, parts))
-    return [*whole, *parts, *((*x, _PART) for x in whole)]
+    blanks = range(1, key[2:].count("") + 1)
+    lone = (_with_blanks(column, count) for column in key[2:] if column for count in blanks)
+    return [*whole, *parts, *lone, *((*x, _PART) for x in whole)]
+
+
+def _with_blanks(column: str, count: int) -> Key:
+    return column, *[_BLANK] * count
+
+
+def _telling_columns(keys: Collection[Key]) -> Iterator[Key]:
+    """A text that no other row has stands for its row, if it is long or the row has no other."""
+    counts = Counter(column for key in keys for column in key[2:])
+    for key in keys:
+        for column in (x for x in key[2:] if x and counts[x] == 1):
+            if len(column) >= _TELLING_LENGTH:
+                yield column, ""
+            elif column == key[0] and "" in key[2:]:
+                yield _with_blanks(column, key[2:].count(""))
 
 
 def _digests(key: Key) -> set[str]:

@@ -24,7 +24,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES
 from keras_bert.data.tables.labelling_tools import annotated
 from keras_bert.data.tables.labels import MOST_FRACTIONAL_CLASSES, is_blank
-from keras_bert.data.tables.sources import Source, TableOptions, parts
+from keras_bert.data.tables.sources import Several, Source, TableOptions, parts
 from keras_bert.data.tables.table import is_table, listing, read_table
 from keras_bert.errors import InputError
 from keras_bert.evaluation import baselines, classification, intervals
@@ -91,6 +91,20 @@ def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bo
         if any(shows_labels(part, _SAMPLE_ROWS) for part in tables):
             return True
     return any(shows_labels(part, None) for part in tables)
+
+
+@first_look()
+def _with_label_column(source: Source, options: TableOptions) -> Source:
+    """Of several files, leaves out those that lack --label_column, unless all do."""
+    if not (options.label_column and parts(source)[1:]):
+        return source
+    names = (options.label_column, *options.label_column.split(","))
+
+    def has_it(part: Source) -> bool:
+        table = read_table(part, options, texts.FIRST_TEXT_NAMES)
+        return any(map(annotated(table, options.label_column).find, names))
+
+    return Several(x for x in parts(source) if is_table(x) and has_it(x)) or source
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Example]:
@@ -220,7 +234,9 @@ class _RegressionTeacher(Teacher):
         self, source: Source, options: TableOptions
     ) -> tuple[Dataset | None, list[Example]]:
         """A row whose label is empty is unlabelled, but in multi-label data it has no labels."""
-        examples = _read(source, options, self.settings, skips_blanks=True)
+        examples = _read(
+            _with_label_column(source, options), options, self.settings, skips_blanks=True
+        )
         data = Dataset(self.settings, examples).set_apart()
         if not data:
             raise AllOutOfScopeError(source, data.off_topic)

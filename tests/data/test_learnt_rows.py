@@ -6,3 +6,20 @@ def test_a_pair_is_known_in_either_order_and_in_any_case_or_spacing():
     rows = [("late  PARCEL", "it 's late ."), ("It's late.", "Late parcel"), ("hi", None)]
     others = [("Late parcel", "Hi"), ("Late parcel", None)]
     assert learnt.holds(key_of(*row) for row in rows + others).tolist() == [True] * 3 + [False] * 2
+
+
+def row(*columns):
+    return key_of("\n".join(columns), None, *columns)
+
+
+def test_a_row_with_an_empty_column_is_known_when_a_column_is_added():
+    learnt = LearntRows().with_rows([row("", "It's late."), row("Refund", "")])
+    same = [row("", "It's late.", "Lamp"), row("Refund", "", "Lamp")]
+    assert learnt.holds(same).all()
+    assert not learnt.holds([row("Refund", "Please."), row("Refund", "Please.", "Lamp")]).any()
+
+
+def test_a_long_column_tells_its_row_unless_training_rows_share_it():
+    body, footer = "The lamp came with a cracked shade.", "Sent from the form on our help page."
+    learnt = LearntRows().with_rows([row("Lamp", body, footer), row("Desk", "It's late.", footer)])
+    assert learnt.holds([row(body, "Shop"), row(footer, "Shop")]).tolist() == [True, False]

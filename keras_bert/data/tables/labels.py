@@ -425,6 +425,8 @@ def _check_known(places: Mapping[str, str], known: Collection[str]) -> None:
             fix = "Mend the label, or train on examples of it."
             if twin := spellings.twin_among(label, known):
                 fix = f"If it means {twin!r}, spell it so."
+            elif set(places) <= {"0", "1"}:
+                fix += " If each label has a 0/1 column, give --label_column all of them."
             raise InputError(
                 f"{place}: the model has no label {label[:40]!r}, only {listing([*known])}. {fix}"
             )
