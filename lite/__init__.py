@@ -70,4 +70,6 @@ def open_model(
     gives_spans = settings["task"] in ("tagging", "question_answering")
     if settings.get("confidence_threshold") is not None and not (gives_labels or gives_spans):
         raise InputError("confidence_threshold is for labels, entities or answers. Leave it out.")
-    return TASKS[settings["task"]](settings, Tokenizer(files), Interpreter(content, path, threads))
+    model = TASKS[settings["task"]](settings, Tokenizer(files), Interpreter(content, path, threads))
+    model._opened_by = open_model, (content, files, settings, path, threads)
+    return model

@@ -4,7 +4,7 @@ import itertools
 import logging
 import numbers
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Model:
 
     text_inputs: tuple[str, ...] = ("text",)
     pairs: bool | None = False  # Whether a classifier reads pairs. None: it takes either.
+    _opened_by: tuple[Callable[..., "Model"], tuple[Any, ...]]
 
     def __init__(self, settings: dict[str, Any], tokenizer: Tokenizer, run: Interpreter) -> None:
         self.task: str = settings["task"]
@@ -39,6 +40,10 @@ class Model:
         self.text_columns: list[str] = settings.get("text_columns", [])
         self._settings, self._tokenizer, self._interpreter = settings, tokenizer, run
         self._max_length: int = settings["max_seq_length"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the file, as an interpreter can't be pickled."""
+        return self._opened_by
 
     def predict(
         self, texts: Any, text_pairs: Any = None, *, top_k: int | None = None

@@ -15,9 +15,9 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.batches import BatchSource
 from keras_bert.data.collection import Collection
 from keras_bert.data.learnt_rows import Key, key_of
-from keras_bert.data.readers.pairs import Pairs, find_split, read_pairs
+from keras_bert.data.readers.pairs import Pairs, find_split, read_corpus, read_pairs
 from keras_bert.data.readers.texts import Example, iter_texts
-from keras_bert.data.tables.sources import Source, TableOptions
+from keras_bert.data.tables.sources import Source
 from keras_bert.errors import InputError
 from keras_bert.evaluation.retrieval import Search, Vectors
 from keras_bert.pipelines.pipeline import Pipeline
@@ -60,12 +60,8 @@ class SearchCommand(TrainingCommand):
 
     @functools.cached_property
     def _corpus(self) -> list[str]:
-        path, options = self.options.corpus_file, TableOptions(encoding=self.options.encoding)
-        try:
-            return [row.text for row in iter_texts(path, options, pair=False)] if path else []
-        except InputError as error:
-            note = "The flags for columns don't apply to --corpus_file: call its column `text`."
-            raise InputError(f"{error} {note}" if "_column" in str(error) else error) from None
+        path = self.options.corpus_file
+        return read_corpus(path, self.options) if path else []
 
     def _read(self, source: Source, split: str) -> Pairs:
         options = self.options

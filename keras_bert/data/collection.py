@@ -1,8 +1,14 @@
 """Queries, the documents to search, and which of them answer which."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Self
+
+
+def as_printed(text: str) -> str:
+    """Is equal for the copies of a text, which may differ in spacing and in composed accents."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +26,9 @@ class Collection:
         return len(self.queries)
 
     def with_documents(self, texts: Iterable[str]) -> Self:
-        known = set(self.documents.values())
-        more = {text: text for text in texts if text.strip() and text not in known}
+        known = set(map(as_printed, self.documents.values()))
+        new = {as_printed(text): text for text in texts if text.strip()}
+        more = {text: text for printed, text in new.items() if printed not in known}
         return dataclasses.replace(self, documents=more | dict(self.documents))
 
     def of_queries(self, ids: Iterable[str]) -> Self:

@@ -21,7 +21,8 @@ _RUNS = regex.compile(rf"(?V1)([[{_UNSPACED}]&&\w&&\P{{ASCII}}]+)|((?!\p{{M}}){_
 # Soft hyphens, joiners, variation selectors and marks of direction. A zero-width space parts words.
 _INVISIBLE = regex.compile(r"(?V1)[[\p{Cf}\p{Variation_Selector}]--\u200b]")
 # NFKC would make letters and digits of these, and so join ™, ① or a footnote's mark to its word.
-_MARKS = regex.compile(r"\p{So}|\p{dt=circle}|(?<=\p{L}{3})[⁰¹²³⁴-⁹]+")
+# Persian's half-space parts a stem from its affixes, as in Lucene.
+_MARKS = regex.compile(r"\p{So}|\p{dt=circle}|(?<=\p{L}{3})[⁰¹²³⁴-⁹]+|(?<=\p{Arabic})\u200c")
 
 
 @functools.cache
@@ -49,9 +50,12 @@ def terms(text: str) -> list[str]:
     ['zorvex', 'tm', 'pump', '1', 'no', '5', 'm2']
     >>> terms("⚠\\ufe0fFire ❤\\ufe0f 1\\ufe0f\\u20e3step ①exit don´t")
     ['fire', '1', 'step', '1', 'exit', 'don', 't']
+    >>> terms("İzmir کتاب\\u200cها") == terms("izmir کتاب ها")
+    True
     """
-    words, text = [], _MARKS.sub(r" \g<0> ", _INVISIBLE.sub("", text))
-    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):
+    words, text = [], _INVISIBLE.sub("", _MARKS.sub(r" \g<0> ", text))
+    folded = unicodedata.normalize("NFKC", text).replace("İ", "i").casefold()
+    for unspaced, word in _RUNS.findall(folded):
         words += [word] if word else [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]
     return _stemmer().stemWords(words)
 

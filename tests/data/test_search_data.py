@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from keras_bert.data.readers.inputs import detect_task, iter_all_texts
-from keras_bert.data.readers.pairs import read_pairs
+from keras_bert.data.readers.pairs import read_corpus, read_pairs
 from keras_bert.data.readers.squad import Answer, read_questions
 from keras_bert.data.readers.texts import read_labelled
-from keras_bert.data.tables.sources import TableOptions
+from keras_bert.data.tables.sources import TableOptions, as_source
 from keras_bert.errors import InputError
 from keras_bert.io import files
 
@@ -115,3 +115,22 @@ def test_a_positive_may_be_several_columns():
 def test_a_beir_folder_is_no_labelled_table(beir):
     with pytest.raises(InputError, match="--reranker=RERANKER"):
         read_labelled(beir, FLAGS, problem_type="regression")
+
+
+def test_copies_that_differ_in_spacing_are_one_document_or_query():
+    rows = [
+        {"query": "a", "title": "", "body": "b", "negative": "c  d"},
+        {"query": "a ", "title": "c", "body": "d", "negative": "b"},
+    ]
+    pairs = read_pairs(rows, TableOptions(text_pair_column="title,body"))
+    pairs = pairs.with_documents(["b", "c d", "e"])
+    assert pairs.grades == {"a": {"\nb": 1, "c  d": 1}}
+    assert pairs.documents.keys() == {"\nb", "c  d", "e"}
+
+
+def test_a_corpus_is_read_by_the_positives_columns_or_beirs(beir):
+    flags = TableOptions(text_pair_column="head,body")
+    assert read_corpus(as_source([{"head": "a", "body": "b"}]), flags) == ["a\nb"]
+    assert read_corpus(f"{beir}/corpus.jsonl", flags) == ["b\na", "\nc"]
+    with pytest.raises(InputError, match=r"only 'x', 'y'. Call the documents' column `text`"):
+        read_corpus(as_source([{"x": "a", "y": "b"}]), flags)

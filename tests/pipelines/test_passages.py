@@ -1,5 +1,6 @@
 import csv
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -94,7 +95,7 @@ def test_a_tflite_file_gives_the_same_passages(embedder, folders, tmp_path):
     keras_bert.export.to_tflite(folders(), path := tmp_path / "model.tflite")
     for keywords in ({}, {"passage_length": 9, "vector_type": "binary"}):
         expected = embedder.embed_passages(DOCUMENTS, **keywords)
-        for model in (lite.load(path), keras_bert.load(path)):
+        for model in (pickle.loads(pickle.dumps(lite.load(path))), keras_bert.load(path)):
             support.assert_same_results(model.embed_passages(DOCUMENTS, **keywords), expected)
 
 

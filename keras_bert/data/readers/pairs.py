@@ -12,11 +12,19 @@ from collections.abc import Iterator, Sequence
 
 from absl import logging
 
-from keras_bert.data.collection import Collection
-from keras_bert.data.readers.texts import Example, read_labelled
+from keras_bert.data.collection import Collection, as_printed
+from keras_bert.data.readers.texts import Example, has_column, iter_texts, read_labelled
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES, PAIR_NAMES, fold
 from keras_bert.data.tables.sources import Source, TableOptions
-from keras_bert.data.tables.table import Joined, Row, Table, as_text, parse_list, read_table
+from keras_bert.data.tables.table import (
+    Joined,
+    Row,
+    Table,
+    as_text,
+    is_table,
+    parse_list,
+    read_table,
+)
 from keras_bert.errors import InputError
 from keras_bert.io import files
 
@@ -103,18 +111,22 @@ def _collection(table: Table, query: str, positive: str, negatives: list[str]) -
     """Each text is its own id, so a query shares an id only with a document of the same text."""
     rows: list[tuple[str, ...]] = []
     grades: dict[str, dict[str, float]] = {}
-    blank = []
+    blank, firsts = [], dict[str, str]()
+
+    def first_copies(texts: list[str]) -> list[str]:
+        return [firsts.setdefault(as_printed(text), text) for text in texts]
+
     fix = (
         f"Every {positive!r} is taken to go with its {query!r}. Name a column of scores with "
         "--label_column."
     )
     for row in table.rows_using(query, positive, *negatives, fix=fix):
-        text, answers = row.text(query), _texts(row, positive)
+        text, *answers = first_copies([row.text(query), *_texts(row, positive)])
         if not (text.strip() and answers):
             blank.append(row.place)
             continue
         grades.setdefault(text, {}).update(dict.fromkeys(answers, 1.0))
-        rows += [(text, answer, *_texts(row, *negatives)) for answer in answers]
+        rows += [(text, answer, *first_copies(_texts(row, *negatives))) for answer in answers]
     if not rows:
         raise InputError(f"{table.path} has no row with both {query!r} and {positive!r}. Add some.")
     if blank:
@@ -122,6 +134,21 @@ def _collection(table: Table, query: str, positive: str, negatives: list[str]) -
         logging.warning(message, len(blank), query, positive, blank[0])
     documents = {text: text for row in rows for text in row[1:]}
     return Collection(str(table.path), {text: text for text in grades}, documents, grades, rows)
+
+
+def read_corpus(source: Source, options: TableOptions) -> list[str]:
+    """Reads more documents: by the positives' columns or BEIR's, if the file has those."""
+    layout = TableOptions(encoding=options.encoding)
+    for names in filter(None, [options.text_pair_column, "title,text"]):
+        if is_table(source) and all(has_column(source, layout, x) for x in names.split(",")):
+            layout = dataclasses.replace(layout, text_column=names)
+            break
+    try:
+        return [row.text for row in iter_texts(source, layout, pair=False)]
+    except InputError as error:
+        note = "Call the documents' column `text`, or as --text_pair_column does."
+        problem, asks_for_flag, _ = str(error).partition("Name the one to use with")
+        raise InputError(problem + note if asks_for_flag else error) from None
 
 
 def _existing(folder: files.Path, *names: str) -> str | None:
