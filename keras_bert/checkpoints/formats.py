@@ -5,6 +5,8 @@ import functools
 import os
 from collections.abc import Callable
 
+from absl import logging
+
 from keras_bert.checkpoints import (
     google,
     huggingface,
@@ -20,6 +22,7 @@ from keras_bert.config import BertConfig, check_vocabulary
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.sources import find_model
+from keras_bert.text.hugging_face.reading import SPARE_ROWS
 from keras_bert.text.vocabulary import Vocabulary
 
 Writer = Callable[[Checkpoint, files.Path], None]
@@ -95,4 +98,15 @@ def read_checkpoint(
         raise InputError(f"{name} holds no tensors. Copy or download its weights again.")
     if checkpoint.vocabulary is not None:
         check_vocabulary(checkpoint.config, len(checkpoint.vocabulary))
+        _warn_of_spare_rows(checkpoint.vocabulary, checkpoint.config.vocab_size)
     return checkpoint.replace(source=os.fspath(name))
+
+
+def _warn_of_spare_rows(vocabulary: Vocabulary, rows: int) -> None:
+    """A list that lost its last lines looks like that of a model with a generous table."""
+    if str(vocabulary.source).endswith(".txt") and rows - len(vocabulary) >= SPARE_ROWS:
+        logging.warning(
+            "%s has %d tokens, but the model has embeddings for %d. If it is truncated or another "
+            "model's, the answers are wrong: copy the model's own again.",
+            *(vocabulary.source, len(vocabulary), rows),
+        )

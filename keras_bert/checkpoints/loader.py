@@ -131,6 +131,23 @@ def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
     return LoadReport(tuple(loaded), tuple(new), tuple(unused))
 
 
+def check_unused(checkpoint: Checkpoint, task: str, unused: Sequence[str]) -> None:
+    """A matrix that no class of the family has is a layer of the model's own."""
+    family = checkpoint.config.family
+    if adapters := [name for name in unused if re.search("lora_|adapter", name)]:
+        raise InputError(
+            f"{checkpoint.source} holds an adapter ({adapters[0]}), without which it gives other "
+            "answers. Merge it into the weights first, as PEFT's merge_and_unload does."
+        )
+    known = tuple(f"{x}." for head in family.heads.values() for x in head.scopes.values())
+    known += (f"{task}.",)  # Ours, such as a bag of words that is switched off.
+    matrices = (x for x in unused if x.endswith(".weight") and checkpoint.tensors[x].ndim == 2)
+    own = [x for x in matrices if not (family.is_in_encoder(x) or x.startswith(known))]
+    if own and task in family.heads:
+        message = "%s has layers that are not applied (%s), so its answers may not be the model's."
+        logging.warning(message, checkpoint.source, layers_of(own))
+
+
 def gather_weights(slots: Iterable[Slot]) -> dict[str, np.ndarray]:
     """The inverse of `load_weights`."""
     tensors = {}

@@ -17,6 +17,7 @@ from keras_bert.checkpoints.heads import for_head
 from keras_bert.checkpoints.loader import (
     LoadReport,
     Slot,
+    check_unused,
     gather_weights,
     is_lora,
     load_weights,
@@ -149,6 +150,8 @@ class PretrainedModel(keras.Model):
                 f"{checkpoint.source} has no trained head for {cls.task} (it lacks "
                 f"{report.new[0]}). Fine-tune it first, or choose a fine-tuned model."
             )
+        else:
+            check_unused(checkpoint, cls.task, report.unused)
         return model
 
     @classmethod

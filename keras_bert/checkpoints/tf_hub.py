@@ -21,6 +21,7 @@ _GRAPH = "saved_model.pb"
 _ACTIVATIONS = {"Pow": "gelu_new", "Erf": "gelu", "Erfc": "gelu", "Relu": "relu", "Sigmoid": "silu"}
 # What leads to a classifier's logits, last first: its dense layer, the pooler, and one token.
 _CLASSIFIER_OPS = ["BiasAdd", "MatMul", "Tanh", "BiasAdd", "MatMul", "StridedSlice"]
+_CHANGES_OF_IDS = {"AddV2", "Const", "Fill", "Minimum", "Mul", "OnesLike", "Sub", "ZerosLike"}
 # The layers whose results an encoder or a pre-trainer returns. A pooling or a norm has no weights.
 _OF_BERT = re.compile("transformer/layer_|pooler_transform|embeddings/|predictions|next_sentence")
 
@@ -47,6 +48,8 @@ def read(source: Source) -> Checkpoint:
         config, layer_norm_eps=_epsilon(functions, path) or config.layer_norm_eps
     )
     checkpoint = model_garden.with_config(checkpoint, config)
+    if why := _rewiring(functions, config.num_hidden_layers):
+        return checkpoint.replace(unread_head=f"{why}, unlike BERT")
     if checkpoint.count_outputs("classification"):
         return _with_checked_head(checkpoint, functions)
     lasts = (chain[0].name for chain, _ in _outputs(functions) if chain)
@@ -94,6 +97,22 @@ def _epsilon(functions: Sequence[Any], path: str) -> float | None:
             f"{path} has several LayerNorm epsilons, and BERT one. Choose another model."
         )
     return float(f"{values.pop():.6g}") if values else None
+
+
+def _rewiring(functions: Sequence[Any], layers: int) -> str | None:
+    """Says how a graph changes the encoder's inputs, or picks among its layers' outputs."""
+    returned = set()
+    for chain, nodes in _outputs(functions):
+        if chain and (block := re.search(r"transformer/layer_(\d+)/", chain[0].name)):
+            returned.add(int(block[1]))
+        for name, node in nodes.items():
+            if re.search("(word|type)_embeddings/Reshape$", name):
+                steps = (x.op for x in _leading_to(node.input[0], nodes) if x.op != "Cast")
+                if next(steps, None) in _CHANGES_OF_IDS:
+                    return "changes its ids before it embeds them"
+    if returned not in (set(), {layers - 1}, set(range(layers))):
+        return f"returns the output of layer {min(returned) + 1} of {layers}"
+    return None
 
 
 def _with_checked_head(checkpoint: Checkpoint, functions: Sequence[Any]) -> Checkpoint:

@@ -128,7 +128,9 @@ def _files_of(source: str) -> Iterator[str]:
         if os.path.basename(parent := os.path.dirname(path)) == "qrels":  # BEIR's layout.
             yield from _data_files(os.path.dirname(parent) or ".", ("corpus.json", "queries.json"))
         if folder := model_files.folder_of(path):
-            yield from (files.join(folder, name) for name in model_files.read_from(folder))
+            yield from (
+                files.join(folder, name) for name in (*model_files.read_from(folder), LEARNT_ROWS)
+            )
         else:
             yield from _data_files(path)
 

@@ -82,7 +82,8 @@ def _has_labels(source: Source, options: TableOptions, settings: Settings) -> bo
 
     def shows_labels(part: Source, count: int | None) -> bool:
         table = read_table(part, options, texts.FIRST_TEXT_NAMES)
-        table = annotated(dataclasses.replace(table, rows=itertools.islice(table.rows, count)))
+        table = dataclasses.replace(table, rows=itertools.islice(table.rows, count))
+        table = annotated(table, options)
         columns = [x for x in map(table.find, names) if x and x not in table.predicted]
         return any(not is_blank(row, column) for row in table.rows for column in columns)
 
@@ -102,7 +103,7 @@ def _with_label_column(source: Source, options: TableOptions) -> Source:
 
     def has_it(part: Source) -> bool:
         table = read_table(part, options, texts.FIRST_TEXT_NAMES)
-        return any(map(annotated(table, options.label_column).find, names))
+        return any(map(annotated(table, options).find, names))
 
     return Several(x for x in parts(source) if is_table(x) and has_it(x)) or source
 

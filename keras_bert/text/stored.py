@@ -26,6 +26,14 @@ _PRESET_SUBWORDS = {
     "AlbertTokenizer": ("AlbertTokenizer", _SENTENCEPIECE),
     "DebertaV3Tokenizer": ("DebertaV2Tokenizer", _SENTENCEPIECE),
 }
+_AS_GOOGLE = (
+    "%s: texts are tokenized as in Google's BERT. KerasHub gives other ids for no-break spaces, "
+    "invisible characters, and Korean whose accents are stripped."
+)
+_RESPELLING = (
+    " It also respells ß, ligatures and full-width letters; to keep those ids, pass "
+    "unicodedata.normalize('NFKC', text).casefold()."
+)
 
 
 def read_vocabulary(name: files.Path, *, lowercase: bool | None = None) -> Vocabulary:
@@ -93,13 +101,8 @@ def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
             vocabulary = dataclasses.replace(Vocabulary.from_files(contents), source=assets)
         elif kind in _PRESET_WORDPIECES and stored.get("suffix_indicator", "##") == "##":
             ours = presets.read_extras(folder).get("vocabulary", {})
-            if stored["lowercase"] and not ours:
-                logging.warning(
-                    "%s: texts are lower-cased as in Google's BERT. KerasHub also respells ß, "
-                    "ligatures and full-width letters, so a text that has those gets other ids "
-                    "here. To keep its ids, pass unicodedata.normalize('NFKC', text).casefold().",
-                    folder,
-                )
+            if not ours:
+                logging.warning(_AS_GOOGLE + _RESPELLING * stored["lowercase"], folder)
             vocabulary = Vocabulary(
                 read_tokens(path := files.join(assets, "vocabulary.txt")),
                 lowercase=stored["lowercase"],

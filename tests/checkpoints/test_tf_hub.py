@@ -1,10 +1,12 @@
 """TF Hub's BERT SavedModels compute here what their graphs do."""
 
+import re
 import shutil
 import struct
 
 import pytest
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import keras_bert
 from keras_bert import InputError
@@ -59,6 +61,31 @@ def test_an_encoder_that_kept_its_mlm_head_serves_the_encoders_outputs(samples, 
     )
     outputs = tf.saved_model.load(tmp_path / "1").signatures["serving_default"].structured_outputs
     assert outputs.keys() == {"sequence_output", "pooled_output", "default"}
+
+
+def zero_the_segments(function):
+    node = next(x for x in function.node_def if x.name.endswith("type_embeddings/Reshape"))
+    function.node_def.add(name="zeros", op="ZerosLike", input=node.input[:1])
+    node.input[0] = "zeros:y:0"
+
+
+def return_the_first_layer(function):
+    for tensor in function.ret.values():
+        node = next(x for x in function.node_def if x.name == tensor.partition(":")[0])
+        node.input[0] = re.sub(r"layer_\d+", "layer_0", node.input[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(zero_the_segments, "changes its ids"), (return_the_first_layer, "output of layer 1 of")],
+)
+def test_an_encoder_that_is_wired_otherwise_is_refused(folder, change, message):
+    graph = SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    functions = graph.meta_graphs[0].graph_def.library.function
+    change(next(x for x in functions if "_wrapped_model" in x.signature.name))
+    (folder / "saved_model.pb").write_bytes(graph.SerializeToString())
+    with pytest.raises(InputError, match=message):
+        keras_bert.load(folder)
 
 
 def test_a_truncated_graph_is_named(folder):

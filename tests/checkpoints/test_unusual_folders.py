@@ -9,6 +9,7 @@ import safetensors.numpy
 
 import keras_bert
 from keras_bert import BertConfig
+from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.export.signatures import warn_of_missing_outputs
 
 
@@ -26,6 +27,7 @@ def change(path, **keys):
     [
         {"model_input_names": ["input_ids", "attention_mask"]},
         {"tokenizer_class": "DistilBertTokenizer"},
+        {"tokenizer_class": "TokenizersBackend"},
     ],
 )
 def test_a_tokenizer_that_gives_no_segment_ids_leaves_a_pair_in_one_segment(folder, keys, tmp_path):
@@ -94,3 +96,31 @@ def test_train_keeps_a_regressors_head_whatever_its_output_is_called(folders, tm
     new = keras_bert.train(rows, tmp_path / "new", init_checkpoint=tmp_path / "old", **options)
     [before], [after] = (x.predict("good") for x in (keras_bert.load(tmp_path / "old"), new))
     assert after["score"] == pytest.approx(before["score"], abs=1e-4)
+
+
+def test_a_layer_of_the_models_own_is_named_and_an_adapter_refused(folder, caplog):
+    path, matrix = folder / "model.safetensors", np.ones((2, 2), "f")
+    tensors = safetensors.numpy.load_file(path)
+    safetensors.numpy.save_file(tensors | {"cls.seq_relationship.weight": matrix}, path)
+    keras_bert.load(folder)
+    assert "not applied" not in caplog.text
+    safetensors.numpy.save_file(tensors | {"pre_classifier.weight": matrix}, path)
+    keras_bert.load(folder)
+    assert "not applied (pre_classifier)" in caplog.text
+    safetensors.numpy.save_file(tensors | {"bert.pooler.dense.lora_A": matrix}, path)
+    with pytest.raises(keras_bert.InputError, match="holds an adapter"):
+        keras_bert.load(folder)
+
+
+def test_a_bare_vocabulary_that_is_short_is_named_and_one_with_a_hole_refused(
+    folders, tmp_path, caplog
+):
+    folder = shutil.copytree(folders(vocab_size=500), tmp_path / "model")
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        (folder / name).unlink()
+    read_checkpoint(folder)
+    assert "but the model has embeddings for 500" in caplog.text
+    content = (folder / "vocab.txt").read_bytes()
+    (folder / "vocab.txt").write_bytes(content[:60] + bytes(20) + content[80:])
+    with pytest.raises(keras_bert.InputError, match="NUL bytes"):
+        read_checkpoint(folder)

@@ -7,7 +7,7 @@ import pytest
 
 from keras_bert.data.readers.inputs import detect_task
 from keras_bert.data.readers.texts import iter_texts, read_labelled
-from keras_bert.data.tables.sources import TableOptions
+from keras_bert.data.tables.sources import TableOptions, as_source
 from keras_bert.errors import InputError
 
 TEXTS = ["good", "bad", "unseen"]
@@ -212,3 +212,30 @@ def test_a_teachers_scores_are_labels_in_python_but_not_in_a_file(tmp_path, capl
     (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with pytest.raises(InputError, match="holds a model's predictions"):
         labelled(path, "regression")
+
+
+@pytest.mark.parametrize("flags", [{"text_column": "title,text"}, {"text_pair_column": "title"}])
+def test_prodigy_rows_are_one_text_only_if_all_their_read_columns_are(flags, caplog):
+    answers = [
+        ("a", "x", "accept"),
+        ("b", "y", "accept"),
+        ("c", "x", "accept"),
+        ("c", "x", "reject"),
+    ]
+    rows = [
+        {"title": t, "text": "-", "label": x, "answer": y, "_input_hash": 1} for t, x, y in answers
+    ]
+    examples = read_labelled(as_source(rows), TableOptions(**flags), problem_type="auto")
+    assert [x.label for x in examples] == ["x", "y", "x"]
+    assert "1 rows repeat a text and a label" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("flag", "label", "unread"), [(None, "x", "data.label"), ("label", "y", "topic")]
+)
+def test_a_label_in_label_studios_data_is_read_or_named(flag, label, unread, caplog):
+    rows = label_studio("good", ["x"])
+    rows[0]["data"]["label"] = "y"
+    options = TableOptions(label_column=flag)
+    assert read_labelled(as_source(rows), options, problem_type="single_label")[0].label == label
+    assert f"not read: {unread!r}" in caplog.text

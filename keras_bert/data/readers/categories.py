@@ -115,7 +115,7 @@ def read_partly_labelled(
 def _open(part: str | InMemory, options: TableOptions) -> Table:
     """A plain file has a text on each line."""
     if is_table(part) or options.text_column or options.delimiter:
-        return annotated(read_table(part, options, FIRST_TEXT_NAMES), options.label_column)
+        return annotated(read_table(part, options, FIRST_TEXT_NAMES), options)
     rows = (Row(part, x.line, {"text": x.text}) for x in texts.iter_texts(part, options))
     return Table(part, ("text",), rows, has_header=False)
 

@@ -57,7 +57,7 @@ def detect_task(source: Source, options: TableOptions) -> tuple[Kind, Source | T
     if rows and has_words(table, rows[0], options, tagged=True):
         return "tagging", table if has_sentences else source
     with first_look(), contextlib.suppress(InputError):  # The task's reader reports it.
-        sample = annotated(dataclasses.replace(table, rows=iter(rows)), options.label_column)
+        sample = annotated(dataclasses.replace(table, rows=iter(rows)), options)
         if label := options.label_column and sample.find(options.label_column, is_given=True):
             cells = (dataclasses.replace(x, cells={label: x.cells.get(label)}) for x in sample.rows)
             sample = dataclasses.replace(sample, rows=cells)

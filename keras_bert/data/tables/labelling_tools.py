@@ -5,6 +5,7 @@ in a column, and the texts that nobody annotated are left out and counted.
 """
 
 import dataclasses
+import itertools
 import json
 import re
 from collections import Counter, defaultdict
@@ -15,6 +16,7 @@ from absl import logging
 
 from keras_bert.data.tables import predictions
 from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated, Rejection
+from keras_bert.data.tables.header import PAIR_NAMES, TEXT_NAMES, fold
 from keras_bert.data.tables.sources import Source, TableOptions, parts
 from keras_bert.data.tables.table import Row, Table, as_text, joined, read_table
 from keras_bert.errors import InputError
@@ -23,9 +25,11 @@ from keras_bert.errors import InputError
 _Notes = dict[str, list[Row]]
 
 _PRODIGY_KEYS = ("accept", "answer", "config", "meta", "options", "priority", "score")
+_TEXT_KEYS = (*TEXT_NAMES, "text_pair", *itertools.chain(*PAIR_NAMES))
 _LABEL_STUDIO_KEYS = ("annotation_id", "annotator", "created_at", "lead_time", "updated_at")
 _NOT_ANNOTATED = "texts are skipped as rejected, ignored or not annotated"
 _ANNOTATED_TWICE = "texts have several annotations, so the ground truth or the last is read"
+_ASKED_TWICE = "rows repeat a text and a label, which counts once, and as true if any accepts it"
 _MERGED = "rows repeat a text, and their spans are added to its first row's"
 _ONE_SPAN = "rows accept one span each, so an entity that was never asked about counts as none"
 
@@ -33,13 +37,13 @@ _ONE_SPAN = "rows accept one span each, so an entity that was never asked about 
 def read_annotated(source: Source | Table, options: TableOptions, names: Collection[str]) -> Table:
     """Opens labelled tables, each of which may come from another tool."""
     sources = [source] if isinstance(source, Table) else parts(source)
-    return joined([annotated(read_table(x, options, names), options.label_column) for x in sources])
+    return joined([annotated(read_table(x, options, names), options) for x in sources])
 
 
-def annotated(table: Table, label_column: str | None = None) -> Table:
+def annotated(table: Table, options: TableOptions) -> Table:
     """Reads a whole table to train or evaluate on. A table from no tool keeps its rows.
 
-    `label_column` is the user's flag. The result's columns are the keys of all its rows.
+    The result's columns are the keys of all its rows.
     """
     rows = list(table.rows)
     keys = {key for row in rows for key in row.cells}
@@ -48,11 +52,11 @@ def annotated(table: Table, label_column: str | None = None) -> Table:
         table = dataclasses.replace(table, predicted=found)
     notes: _Notes = defaultdict(list)
     if rows and _is_label_studio_task(rows[0]):
-        rows = _from_label_studio_json(rows, notes, label_column)
+        rows = _from_label_studio_json(rows, notes, options.label_column)
     elif keys >= {"annotation_id", "annotator"}:
         rows = _from_label_studio_table(rows, notes)
     elif "answer" in keys and _has_prodigy_answers(rows):
-        rows = _from_prodigy(rows, notes, label_column)
+        rows = _from_prodigy(rows, notes, options)
     elif keys >= {"id", "label"} and ("Comments" in keys or ("data" in keys and len(keys) == 3)):
         rows = _from_doccano(rows)
     for note, noted in notes.items():
@@ -85,18 +89,25 @@ def _has_prodigy_answers(rows: list[Row]) -> bool:
     return bool(answers) and answers <= {"accept", "reject", "ignore"}
 
 
-def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> list[Row]:
+def _from_prodigy(rows: list[Row], notes: _Notes, options: TableOptions) -> list[Row]:
     """A task offers options, spans, or one label to accept or reject."""
+    label_column, flags = options.label_column, (options.text_column, options.text_pair_column)
+    texts = {*_TEXT_KEYS, *(fold(name) for x in flags if x for name in (x, *x.split(",")))}
     labels = {str(row.cells.get("label")) for row in rows}
     # Where every task asks about the same label, a rejection is an example of the other class.
     is_binary = len(labels) == 1 and isinstance(rows[0].cells.get("label"), str)
     keeps_rejections = is_binary or label_column == "answer"
     has_spans = any(isinstance(row.cells.get("spans"), list) for row in rows)
     kept: dict[object, Row] = {}
-    skipped, answered = dict[str, Row](), set[str]()
+    skipped, answered, asked = dict[object, Row](), set[object](), set[object]()
     for index, row in enumerate(rows):
         cells, answer = row.cells, row.cells.get("answer")
-        task = _prodigy_input(row) or f"row {index}"
+        task = _prodigy_input(row, texts) or f"row {index}"
+        is_question = isinstance(cells.get("label"), str) and not (is_binary or label_column)
+        if is_question and answer != "ignore":
+            if (question := (task, cells["label"])) in asked:
+                notes[_ASKED_TWICE].append(row)
+            asked.add(question)
         if answer == "ignore" or (answer == "reject" and not keeps_rejections):
             skipped.setdefault(task, row)
             continue
@@ -131,9 +142,10 @@ def _from_prodigy(rows: list[Row], notes: _Notes, label_column: str | None) -> l
     return list(kept.values())
 
 
-def _prodigy_input(row: Row) -> str:
-    """Is equal for the questions about one text. A file that a script rewrote may have no hash."""
-    return str(row.cells.get("_input_hash") or row.cells.get("text") or "")
+def _prodigy_input(row: Row, texts: Collection[str]) -> frozenset[tuple[str, str]]:
+    """Is equal for the questions about one input. Prodigy's hash leaves out the user's columns."""
+    cells = ((fold(name), str(cell)) for name, cell in row.cells.items() if cell is not None)
+    return frozenset((name, x) for name, x in cells if name in texts or name == fold("_input_hash"))
 
 
 def _is_accepted(span: object) -> bool:
@@ -172,12 +184,15 @@ def _from_label_studio_json(rows: list[Row], notes: _Notes, label_column: str | 
         if done:
             tasks.append((row, spans, choices))
     names = {name for _, _, choices in tasks for name in choices}
-    columns = {name: name if len(names) > 1 or name == label_column else "label" for name in names}
+    keeps_names = len(names) > 1 or any(label_column in (*names, *_task_data(x)) for x, *_ in tasks)
+    columns = {name: name if keeps_names else "label" for name in names}
     has_spans = not names or any(spans for _, spans, _ in tasks)
     return [
         dataclasses.replace(
             row,
-            cells=_task_data(row)
+            cells={
+                f"data.{k}" if k in columns.values() else k: x for k, x in _task_data(row).items()
+            }
             | ({"entities": spans} if has_spans else {})
             | {column: ChosenLabels(choices.get(name, ())) for name, column in columns.items()},
         )

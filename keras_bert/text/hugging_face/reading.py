@@ -40,7 +40,7 @@ _NO_LENGTH = 10**9
 _MAX_TOKENS = 2**24
 
 # An embedding table is often rounded up to suit the hardware, by fewer rows than this.
-_SPARE_ROWS = 128
+SPARE_ROWS = 128
 
 
 Spec = TypeVar("Spec", bound=TokenizerSpec)
@@ -165,6 +165,9 @@ def read_tokens(path: files.Path) -> tuple[str, ...]:
             f"{place}: this is not UTF-8 text, or the file is truncated. Save it as UTF-8, or copy "
             "it again."
         ) from None
+    if (hole := content.find(bytes(8))) >= 0:
+        place = at(path, content.count(b"\n", 0, hole) + 1)
+        raise InputError(f"{place}: the file is damaged, as it holds NUL bytes. Copy it again.")
     tokens = [line.strip(" \t\r") for line in lines]
     while tokens and not tokens[-1]:
         tokens.pop()
@@ -191,7 +194,7 @@ def _read_whole_vocab_txt(
     if not files.read_bytes(path).endswith(b"\n"):
         last = listed.get(len(lines) - 1, "")
         is_truncated |= last != lines[-1] and last.startswith(lines[-1])
-        is_truncated |= not listed and vocab_size - len({*range(len(lines)), *added}) >= _SPARE_ROWS
+        is_truncated |= not listed and vocab_size - len({*range(len(lines)), *added}) >= SPARE_ROWS
     if is_truncated:
         raise InputError(
             f"{at(path, len(lines))}: the file is truncated. It ends with {lines[-1]!r}, but the "
@@ -252,7 +255,11 @@ def _read_folder(kind: type[Spec], folder: files.Path, lowercase: bool | None) -
         raise ValueError("ids don't count up from 0")
     special_tokens, template = tokenizer_class.read_special_tokens(config, backend, tokens)
     # A tokenizer that gives no segment ids leaves both texts of a pair in the first segment.
-    gives_segments = ["token_type_ids"] * (tokenizer_class.name != "DistilBert")
+    # The generic class of `transformers` 5 is one, though version 4's was not.
+    is_generic_5 = config.get("tokenizer_class") == "TokenizersBackend"
+    gives_segments = ["token_type_ids"] * (
+        tokenizer_class.name != "DistilBert" and not is_generic_5
+    )
     has_segments = (model_config.get("type_vocab_size") or 0) > 1
     if has_segments and "token_type_ids" not in config.get("model_input_names", gives_segments):
         template = dataclasses.replace(template, second_segment_id=0)
