@@ -26,14 +26,13 @@ _PRESET_SUBWORDS = {
     "AlbertTokenizer": ("AlbertTokenizer", _SENTENCEPIECE),
     "DebertaV3Tokenizer": ("DebertaV2Tokenizer", _SENTENCEPIECE),
 }
+# Both libraries build their tokenizers from tensorflow-text's steps, which aren't quite Google's.
 _AS_GOOGLE = (
-    "%s: texts are tokenized as in Google's BERT. KerasHub gives other ids for no-break spaces, "
-    "invisible characters, and Korean whose accents are stripped."
+    "%s: texts are tokenized as in Google's BERT. %s gives some texts outside ASCII other ids, as "
+    "those with no-break spaces, invisible characters or words of over 100 bytes.%s Compare the "
+    "ids of your own texts: docs/migrating.md shows how."
 )
-_RESPELLING = (
-    " It also respells ß, ligatures and full-width letters; to keep those ids, pass "
-    "unicodedata.normalize('NFKC', text).casefold()."
-)
+_RESPELLING = " It also respells ß, ™, …, ligatures and full-width letters and punctuation."
 
 
 def read_vocabulary(name: files.Path, *, lowercase: bool | None = None) -> Vocabulary:
@@ -77,7 +76,10 @@ def _of_tf_hub(folder: str, lowercase: bool | None) -> Vocabulary | None:
         with contextlib.suppress(tf.errors.NotFoundError):
             key = "do_lower_case/.ATTRIBUTES/VARIABLE_VALUE"
             lowercase = bool(tf.compat.v1.train.NewCheckpointReader(prefix).get_tensor(key))
-    return Vocabulary.from_file(path, lowercase=lowercase)
+    vocabulary = Vocabulary.from_file(path, lowercase=lowercase)
+    respelling = _RESPELLING * vocabulary.lowercase
+    logging.warning(_AS_GOOGLE, folder, "TF Hub's preprocessing model", respelling)
+    return vocabulary
 
 
 def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
@@ -91,6 +93,9 @@ def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
             logging.warning(
                 "%s cuts a long pair by `waterfall`. Here its longer text is cut first.", folder
             )
+        if stored.get("special_tokens_in_strings"):
+            message = "%s sets special_tokens_in_strings. Here a typed [SEP] is ordinary text."
+            logging.warning(message, folder)
         if kind in _PRESET_SUBWORDS:
             class_name, names = _PRESET_SUBWORDS[kind]
             contents = {k: files.read_bytes(files.join(assets, x)) for k, x in names.items()}
@@ -102,7 +107,7 @@ def _of_preset(folder: str, lowercase: bool | None) -> Vocabulary | None:
         elif kind in _PRESET_WORDPIECES and stored.get("suffix_indicator", "##") == "##":
             ours = presets.read_extras(folder).get("vocabulary", {})
             if not ours:
-                logging.warning(_AS_GOOGLE + _RESPELLING * stored["lowercase"], folder)
+                logging.warning(_AS_GOOGLE, folder, "KerasHub", _RESPELLING * stored["lowercase"])
             vocabulary = Vocabulary(
                 read_tokens(path := files.join(assets, "vocabulary.txt")),
                 lowercase=stored["lowercase"],

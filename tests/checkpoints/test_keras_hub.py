@@ -224,7 +224,9 @@ def test_a_classifier_of_another_width_is_refused_as_such(tmp_path):
 
 
 def test_what_a_preset_computes_and_we_do_not_is_named(tmp_path, caplog):
-    tokenizer = keras_hub.models.BertTokenizer(TOKENS, lowercase=True)
+    tokenizer = keras_hub.models.BertTokenizer(
+        TOKENS, lowercase=True, special_tokens_in_strings=True
+    )
     keras_hub.models.BertTextClassifier(
         keras_hub.models.BertBackbone(len(TOKENS), 1, 2, 8, 12, max_sequence_length=16),
         num_classes=1,
@@ -235,6 +237,7 @@ def test_what_a_preset_computes_and_we_do_not_is_named(tmp_path, caplog):
         keras_bert.load(tmp_path)
     assert "also respells ß" in caplog.text
     assert "waterfall" in caplog.text
+    assert "special_tokens_in_strings" in caplog.text
 
 
 def test_a_bare_backbone_is_read_with_the_tanh_gelu(tmp_path, inputs):

@@ -24,9 +24,11 @@ def test_each_model(assert_as_recorded, name):
 
 
 @pytest.mark.parametrize(("name", "token_id"), [("encoder", 5), ("masked_lm", 9)])
-def test_the_vocabulary_has_the_stored_casing(samples, name, token_id):
+def test_the_vocabulary_has_the_stored_casing(samples, name, token_id, caplog):
     tokenizer = keras_bert.BertTokenizer.from_pretrained(samples / f"tf_hub-{name}")
     assert tokenizer.encode(["The"]).to_list() == [[token_id]]
+    assert "preprocessing model gives some texts outside ASCII other ids" in caplog.text
+    assert ("respells" in caplog.text) == tokenizer.vocabulary.lowercase
 
 
 def test_load_tells_it_from_an_export_of_ours(folder):
