@@ -114,7 +114,7 @@ class _Command(SearchCommand):
         collection = embedding.collection_of(dev.examples)
         search, depth = Search(collection, self._vectors), self.options.rerank_depth
         reranker = Reranker(pipeline, search, depth)
-        first = search.candidates(max(depth, DEPTH), reads_to_the_end=False)
+        first = (search.by_vectors if self._vectors else search.by_keywords)(max(depth, DEPTH))
         before, after = (score_rankings(collection, x) for x in (first, reranker.rerank(first)))
         if is_final and after.main.value < before.main.value:
             logging.warning(

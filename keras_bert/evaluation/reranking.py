@@ -78,7 +78,7 @@ def _searched(queries: list[str], passages: list[str], vectors: Vectors | None) 
     documents = {f"passage {len(passages) - n:09}": text for n, text in enumerate(passages)}
     numbered = {str(n): query for n, query in enumerate(queries)}
     search = Search(Collection("", numbered, documents, {x: {} for x in numbered}, []), vectors)
-    found = map(fuse, search.candidates(DEPTH, reads_to_the_end=True), search.by_keywords())
+    found = map(fuse, search.candidates(DEPTH), search.by_keywords())
     return [[documents[x] for x in hits] for hits in found]
 
 

@@ -144,19 +144,21 @@ class Search:
         """Each document has one vector, which `width` truncates."""
         return self._nearest(self._texts, None, depth, width, vector_type)
 
-    def by_passages(self, depth: int = DEPTH) -> list[Hits]:
+    def by_passages(
+        self, depth: int = DEPTH, *, width: int | None = None, vector_type: VectorType = "float32"
+    ) -> list[Hits]:
         """A document scores as its best passage does. An empty one has none, and isn't found."""
         texts = list(itertools.chain.from_iterable(self._passages))
+        sizes = list(map(len, self._passages))
         empty = {x for x, text in self.collection.documents.items() if not text.strip()}
-        found = self._nearest(texts, list(map(len, self._passages)), depth + len(empty))
+        found = self._nearest(texts, sizes, depth + len(empty), width, vector_type)
         return [dict([x for x in hits.items() if x[0] not in empty][:depth]) for hits in found]
 
-    def candidates(self, depth: int, *, reads_to_the_end: bool) -> list[Hits]:
-        """Finds `depth` documents with the embedder or, if there is none, by keywords."""
+    def candidates(self, depth: int) -> list[Hits]:
+        """Finds `depth` documents, however poor, by the embedder or else by keywords."""
         if self.vectors is None:
             return self.by_keywords(depth, matches_only=False)
-        needs_passages = reads_to_the_end and self.long_documents
-        return self.by_passages(depth) if needs_passages else self.by_vectors(depth)
+        return self.by_passages(depth) if self.long_documents else self.by_vectors(depth)
 
     @functools.cached_property
     def _passages(self) -> list[list[str]]:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -72,17 +72,20 @@ class SearchMethods:
                 | {"misses": _misses(x)}
                 for name, x in results.items()
             },
-            "vectors": self._vector_sizes(),
+            "vectors": self._vector_sizes("embedder", search.by_vectors),
+            "passage_vectors": self._vector_sizes("passages", search.by_passages),
         }
 
-    def _vector_sizes(self) -> list[Figure]:
-        search, whole, sizes = self._search, self.results["embedder"].main, []
+    def _vector_sizes(self, method: str, find: Callable[..., list[Hits]]) -> list[Figure]:
+        if method not in self.results:
+            return []
+        search, whole, sizes = self._search, self.results[method].main, []
         assert search.vectors is not None
         query = next(iter(search.collection.queries.values()))
         full = search.vectors.of([query], "query").shape[1]
         for width in (full, *(x for x in self._widths if x < full)):
             for name, bits in _BITS.items():
-                hits = search.by_vectors(width=width, vector_type=name)
+                hits = find(width=width, vector_type=name)
                 size = {"width": width, "type": name, "bytes": math.ceil(width * bits / 8)}
                 sizes.append(
                     size | paired_test(whole, score_rankings(search.collection, hits).main)

@@ -34,7 +34,7 @@ def mine(search: Search, count: int) -> dict[str, list[str]]:
         message = "%d documents are too long for the embedder, so mining goes by the best passage."
         logging.warning(message, search.long_documents)
     negatives, known, skipped = dict[str, list[str]](), collection.answers(), 0
-    found = search.candidates(count + DEPTH, reads_to_the_end=True)
+    found = search.candidates(count + DEPTH)
     for (query, text), hits in zip(collection.queries.items(), found, strict=True):
         ids = {documents[x]: x for x in hits}  # Equal texts are one candidate.
         positives, negatives[query] = known[text] - {text}, []

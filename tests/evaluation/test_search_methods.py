@@ -122,6 +122,8 @@ def test_a_report_shows_that_keywords_and_passages_beat_truncated_documents(mode
     assert methods["hybrid_passages"]["misses"] == []
     for words in ("Deploy BM25", "behind keyword search", "9 of 20 documents exceed"):
         assert words in report.summary
+    assert [x["score"] for x in report["search"]["passage_vectors"][:2]] == [1, 1]
+    assert "By best passage, 1.00 becomes 1.00 as int8" in report.summary
     assert "The embedder misses 9 queries" in report.html
     assert "<b>." not in report.html
 

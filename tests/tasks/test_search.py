@@ -66,6 +66,13 @@ def test_an_embedder_learns_a_collection_with_prompts_and_short_vectors(options,
     assert figures["eval_ndcg_at_10"] == pytest.approx(metrics["eval_ndcg_at_10"])
 
 
+def test_bm25_gives_a_reranker_no_document_that_shares_no_word(folders, tmp_path):
+    rows = [{"query": "good", "positive": "paris"}, {"query": "bad", "positive": "a bad film"}]
+    flags = {"init_checkpoint": folders(), "output_dir": tmp_path / "out", "num_train_steps": 1}
+    metrics = keras_bert.tasks.reranking.run(train_file=rows, eval_file=rows, **flags)
+    assert metrics["eval_ndcg_at_10"] == metrics["eval_recall_at_100_before_reranking"] == 0.5
+
+
 def test_a_reranker_lifts_an_embedders_results(options, folders, tmp_path):
     with open(options["data_dir"] / "corpus.jsonl", "a") as file:  # Documents that answer nothing.
         for first, second in itertools.product(support.FILLER, repeat=2):

@@ -25,6 +25,8 @@ def _scored(search: Figures, name: str) -> str:
 def advice(search: Figures) -> str:
     """Names the best method, and the simplest that this test can't tell from it."""
     best, methods = search["best"], search["methods"]
+    if not methods[best]["score"]:
+        return "No method finds a relevant document among its first ten. Check the judgements."
     text = f"Deploy {_scored(search, best)}, which scores highest."
     close = next(x for x in methods if x == best or methods[x]["p_value_to_best"] >= SIGNIFICANT)
     if close != best:
@@ -42,14 +44,21 @@ def long_documents(search: Figures) -> str:
 
 
 def smaller_vectors(search: Figures) -> str:
-    whole, *others = search["vectors"]
+    text = f"The embedder's nDCG@10 of {_when_smaller(search['vectors'])}."
+    if sizes := search.get("passage_vectors"):
+        text += f" By best passage, {_when_smaller(sizes)}."
+    return text
+
+
+def _when_smaller(sizes: list[Figures]) -> str:
+    whole, *others = sizes
     listed = ", ".join(
         f"{wording.number(x['score'])} as {x['type']}"
         + f" of {x['width']} dimensions" * (x["width"] != whole["width"])
         for x in others
         if x["width"] == whole["width"] or x["type"] == "float32"
     )
-    return f"The embedder's nDCG@10 of {wording.number(whole['score'])} becomes {listed}."
+    return f"{wording.number(whole['score'])} becomes {listed}"
 
 
 def _cells(test: Figures, is_reference: bool) -> list[str]:
@@ -99,12 +108,13 @@ def vectors(figures: Figures) -> Section | None:
     if not (search := figures.get("search")):
         return None
     rows = [
-        [f"{x['width']} × {x['type']}", f"{x['bytes']:,}", *_cells(x, not place)]
-        for place, x in enumerate(search["vectors"])
+        [f"{x['width']} × {x['type']}{unit}", f"{x['bytes']:,}", *_cells(x, not place)]
+        for key, unit in (("vectors", ""), ("passage_vectors", ", for each passage"))
+        for place, x in enumerate(search.get(key, ()))
     ]
     explanation = (
         "Smaller vectors make a smaller index. Here the embedder searches alone, with one vector "
-        "for each document, and queries have the same type of vector as documents."
+        "for each document unless a row says otherwise, and queries have the same type of vector."
     )
     header = "Vector", "Bytes", "nDCG@10", "95% interval", "Gap"
     content = tag("p", explanation), tag("div.tests", table(header, rows))
