@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from keras_bert.auto.bag_of_words import BagOfWords, Blend
 from keras_bert.auto.calibration import Calibration, calibrate
+from keras_bert.data.learnt_rows import Key, groups_of
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
@@ -23,14 +24,13 @@ _MANY_ROWS = 5000  # From here on, a tenth of the rows is enough to test on and 
 ENOUGH_TO_TEST = 600
 
 
-def deal_folds(
-    keys: Sequence[Hashable], strata: Sequence[Any], count: int, seed: int
-) -> np.ndarray:
-    """Returns each row's fold. Rows with one key stay together, and each stratum is spread evenly.
+def deal_folds(keys: Sequence[Key], strata: Sequence[Any], count: int, seed: int) -> np.ndarray:
+    """Returns each row's fold. Copies of a text stay together, and each stratum is spread evenly.
 
-    >>> deal_folds(["a", "b", "a", "c"], ["x", "x", "x", "y"], count=2, seed=0).tolist()
+    >>> deal_folds([(x, "") for x in "abac"], ["x", "x", "x", "y"], count=2, seed=0).tolist()
     [0, 1, 0, 0]
     """
+    keys = groups_of(keys)
     stratum_of = dict(zip(keys, strata, strict=True))
     distinct = list(stratum_of)
     shuffled = [distinct[index] for index in np.random.default_rng(seed).permutation(len(distinct))]
@@ -58,13 +58,13 @@ class Split:
     ) -> Self:
         """`is_learnt` marks the rows that the starting model was trained on. None is held out."""
         strata, link, total = data.spec.strata(data.examples), data.spec.link, len(data)
-        is_free, is_large = ~is_learnt, total >= _MANY_ROWS
+        is_free, is_large, groups = ~is_learnt, total >= _MANY_ROWS, groups_of(data.keys)
         if link and link.is_exclusive:  # A class needs its only text.
-            texts = Counter(label for label, _ in set(zip(strata, data.keys, strict=True)))
-            needed = {key for key, x in zip(data.keys, strata, strict=True) if texts[x] == 1}
-            is_free &= [key not in needed for key in data.keys]
+            texts = Counter(label for label, _ in set(zip(strata, groups, strict=True)))
+            needed = {key for key, x in zip(groups, strata, strict=True) if texts[x] == 1}
+            is_free &= [key not in needed for key in groups]
         free, folds = np.flatnonzero(is_free).tolist(), np.full(total, -1)
-        if len(set(keys := [data.keys[row] for row in free])) > 1:
+        if len(set(keys := [groups[row] for row in free])) > 1:
             size = min(total / 10, 3000) if is_large else total / FOLDS
             count = max(round(len(free) / size), 2)
             folds[free] = deal_folds(keys, [strata[row] for row in free], count, seed)

@@ -10,7 +10,7 @@ import itertools
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -32,6 +32,18 @@ Key = tuple[str, ...]
 def key_of(*texts: str | None) -> Key:
     """Is equal for texts that differ in nothing but case, spacing and Unicode's forms."""
     return tuple(" ".join(unicodedata.normalize("NFKC", x or "").casefold().split()) for x in texts)
+
+
+def groups_of(keys: Sequence[Key]) -> list[Key]:
+    """Returns equal keys for rows that share a long column, as a letter and its reply may.
+
+    A text that over a twentieth of the rows have, such as a footer, joins none.
+    """
+    distinct = set(keys)
+    counts = Counter(x for key in distinct for x in set(key[2:]) if len(x) >= _TELLING_LENGTH)
+    most = max(2, len(distinct) // 20)
+    shared = ([(counts[x], x) for x in key[2:] if 1 < counts[x] <= most] for key in keys)
+    return [(min(x)[1], _PART) if x else key for key, x in zip(keys, shared, strict=True)]
 
 
 @dataclasses.dataclass(frozen=True)

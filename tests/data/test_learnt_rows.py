@@ -1,3 +1,4 @@
+from keras_bert.auto.cross_validation import deal_folds
 from keras_bert.data.learnt_rows import LearntRows, key_of
 
 
@@ -23,3 +24,12 @@ def test_a_long_column_tells_its_row_unless_training_rows_share_it():
     body, footer = "The lamp came with a cracked shade.", "Sent from the form on our help page."
     learnt = LearntRows().with_rows([row("Lamp", body, footer), row("Desk", "It's late.", footer)])
     assert learnt.holds([row(body, "Shop"), row(footer, "Shop")]).tolist() == [True, False]
+
+
+def test_a_letter_and_its_reply_stay_in_one_fold_and_a_footer_joins_none():
+    footer = "Sent from the form on our help page."
+    bodies = [f"The lamp of order {number} came with a crack." for number in range(30)]
+    keys = [row(subject, body, footer) for subject in ("Lamp", "RE: Lamp") for body in bodies]
+    folds = deal_folds(keys, [0] * 60, count=5, seed=0).tolist()
+    assert folds[:30] == folds[30:]
+    assert list(map(folds.count, range(5))) == [12] * 5

@@ -130,7 +130,7 @@ def test_a_text_cell_among_stored_amounts_may_have_a_thousands_separator():
     assert labels([{"text": "a", "score": x} for x in (2, "1.500")], "regression") == [2, 1.5]
 
 
-@pytest.mark.parametrize("cells", ["5 2.125", "950 1.005 0.125", "950 1.005 1200", "950.0 1.005"])
+@pytest.mark.parametrize("cells", ["5 2.125", "950 1.005 0.125", "950.0 1.005"])
 def test_three_decimals_are_read_unless_the_column_looks_grouped(save, cells):
     path = save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()))
     assert labels(path, "regression") == list(map(float, cells.split()))
@@ -141,6 +141,7 @@ def test_three_decimals_are_read_unless_the_column_looks_grouped(save, cells):
     [
         ("2 1,250", "thousands separator"),
         ("950 1.005 12.500", "thousands separator"),
+        ("6051 3.164", "thousands separator"),
         ("0,5 1.250", "thousands separator"),
         *((f"1 {cell}", "not a finite number") for cell in ("nan", "inf", "high", "1e999")),
     ],

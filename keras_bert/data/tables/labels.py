@@ -31,7 +31,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?")
 _ASCII_SIGNS = str.maketrans("\u2212－＋．", "--+.")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_GROUPED_BY_POINTS = re.compile(r"[+-]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})")
+_GROUPED_BY_POINTS = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}\.\d{3})")
 # A list of classes' numbers has no sign, no repeat and no leading zero.
 _SURELY_DECIMAL_COMMA = re.compile(r"-\d+,\d+|(\d+),(\1|0\d+)")
 
@@ -246,7 +246,7 @@ def _check_separators(cells: Sequence[tuple[Row, str]], column: str) -> None:
     stored = [x for row, _ in cells if isinstance(x := row.value(column), int | float)]
     amounts = all(x % 1 == 0 for x in stored) and any(abs(x) >= 100 for x in stored)
     commas = any(_DECIMAL_COMMA.fullmatch(x) and not _THOUSANDS.fullmatch(x) for x in texts)
-    has_hundreds = amounts or any(re.fullmatch(r"[+-]?\d{3}", x) for x in texts)
+    has_hundreds = amounts or any(re.fullmatch(r"[+-]?\d{3,}", x) for x in texts)
     points_group = has_hundreds and all(map(_GROUPED_BY_POINTS.fullmatch, texts))  # 950 and 1.005
     for row, cell in written:
         if "." in cell if commas or points_group else _THOUSANDS.fullmatch(cell):
