@@ -62,7 +62,7 @@ def test_a_probe_from_zero_is_logistic_regression():
 
 def test_folds_keep_duplicates_together_and_spread_each_class():
     keys = [index // 2 for index in range(200)]
-    folds = deal_folds(keys, [key % 10 for key in keys], 5, seed=1)
+    folds = deal_folds([(str(key), "") for key in keys], [key % 10 for key in keys], 5, seed=1)
     assert (folds[::2] == folds[1::2]).all()
     assert all(np.bincount(folds[2 * label :: 20]).tolist() == [2] * 5 for label in range(10))
 
