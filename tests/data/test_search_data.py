@@ -27,11 +27,12 @@ def beir(tmp_path):
     return str(tmp_path)
 
 
-def test_a_query_shares_an_id_only_with_itself(beir):
+def test_a_query_shares_an_id_only_with_itself(beir, caplog):
     assert read_pairs(beir, FLAGS).documents == {"q": "b a", "d": "c"}
     rows = [{"id": 1, "query": "1", "positive": "0"}, {"id": 0, "query": "a", "positive": "1"}]
     pairs = read_pairs(rows, FLAGS)
     assert {x: pairs.documents[x] for x in pairs.queries if x in pairs.documents} == {"1": "1"}
+    assert "1 queries are also among the documents" in caplog.text
 
 
 def test_lists_that_were_saved_as_text_are_several_texts(tmp_path):

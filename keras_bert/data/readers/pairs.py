@@ -133,7 +133,10 @@ def _collection(table: Table, query: str, positive: str, negatives: list[str]) -
         message = "%d rows lack their %r or their %r; the first is %s. They are left out."
         logging.warning(message, len(blank), query, positive, blank[0])
     documents = {text: text for row in rows for text in row[1:]}
-    return Collection(str(table.path), {text: text for text in grades}, documents, grades, rows)
+    pairs = Collection(str(table.path), {text: text for text in grades}, documents, grades, rows)
+    own = [(text[:40], pairs.source) for text in grades if pairs.holds_itself(text)]
+    _warn(own, "queries are also among the documents", "None is its own result")
+    return pairs
 
 
 def read_corpus(source: Source, options: TableOptions) -> list[str]:
