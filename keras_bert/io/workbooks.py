@@ -83,22 +83,27 @@ def _fill_merged_cells(sheet: Any, rows: dict[int, dict[int, str]]) -> None:
 
 
 @functools.lru_cache(maxsize=1)  # A sheet is slow to parse, and `train` first looks for its task.
-def _parse(content: bytes, name: str | None) -> tuple[list[str], Sheet]:
-    """Returns the titles of the sheets that may be meant and, if that is one, its rows."""
+def _parse(content: bytes, name: str | None) -> tuple[list[str], list[str], Sheet]:
+    """Returns the sheets that may be meant, the hidden ones and, if one is meant, its rows."""
     import openpyxl
 
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     as_typed = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
-    visible = (sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible")
-    titles = [sheet.title for sheet in book.worksheets if _is_called(sheet.title, name)][:1]
-    titles = titles or [x for x in visible if next(_rows(book[x], as_typed[x]), None)]
+    hidden: list[str] = []
+    if not (titles := [x.title for x in book.worksheets if _is_called(x.title, name)][:1]):
+        for sheet in (x for x in book.worksheets if next(_rows(x, as_typed[x.title]), None)):
+            (titles if sheet.sheet_state == "visible" else hidden).append(sheet.title)
     if len(titles) != 1 or not (rows := dict(_rows(book[titles[0]], as_typed[titles[0]]))):
-        return titles, []
+        return titles, hidden, []
     _fill_merged_cells(book[titles[0]], rows)
     used = {index for texts in rows.values() for index in texts}
     end = max(used) + 1
     kept = sorted({x for index in used for x in range(index, min(index + _MAX_GAP, end))})
-    return titles, [(number, [texts.get(x, "") for x in kept]) for number, texts in rows.items()]
+    return (
+        titles,
+        hidden,
+        [(number, [texts.get(x, "") for x in kept]) for number, texts in rows.items()],
+    )
 
 
 def _is_called(title: str, name: str | None) -> bool:
@@ -112,7 +117,7 @@ def parse_sheet(content: bytes, path: files.Path, name: str | None) -> Sheet:
     """
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
-            titles, rows = _parse(content, name)
+            titles, hidden, rows = _parse(content, name)
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.
         raise InputError(
             f"{path} is damaged, has a password, or is not an Excel workbook ({error}). Save it "
@@ -123,6 +128,8 @@ def parse_sheet(content: bytes, path: files.Path, name: str | None) -> Sheet:
             f"{path} has the sheets {', '.join(map(repr, titles))}. Name one with --sheet, where "
             "the command has that flag, or save it as a workbook of its own."
         )
+    if hidden:
+        logging.warning("%s has hidden sheets, which are not read: %s.", path, ", ".join(hidden))
     if titles and name and not _is_called(titles[0], name):  # It may be meant for another file.
         logging.warning("%s has no sheet %r. Its only sheet, %r, is read.", path, name, titles[0])
     return [(number, list(cells)) for number, cells in rows]

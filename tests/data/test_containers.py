@@ -125,11 +125,12 @@ def test_one_of_several_sheets_must_be_named(workbook):
     assert examples(path, sheet="train") == [("hi", "a", 2)]
 
 
-def test_empty_and_hidden_sheets_do_not_count(workbook):
+def test_empty_and_hidden_sheets_do_not_count(workbook, caplog):
     def hide(book):
         book["Lists"].sheet_state = "hidden"
 
     assert texts(workbook([], change=hide, Lists=[["x"]], Data=[["text"], ["hi"]])) == ["hi"]
+    assert "hidden sheets, which are not read: Lists" in caplog.text
     with pytest.raises(InputError, match="no rows"):
         texts(workbook([]))
 

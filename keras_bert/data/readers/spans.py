@@ -203,6 +203,8 @@ def _tag(text: str, spans: list[_Span], place: str, warnings: _Warnings) -> list
 def read_spans(table: Table, options: TableOptions, tagged: bool) -> Iterator[Sentence]:
     """Yields each row's text, with words and tags that stand for its spans if `tagged`."""
     table = annotated(table, options) if tagged else unannotated(table)
+    if "," in (flag := options.text_column or "") and not table.find(flag, is_given=True):
+        raise InputError(f"--text_column={flag}: spans count in one text. Name a single column.")
     text_column = table.require("text_column", options.text_column, SPAN_TEXT_NAMES)
     id_column = table.column("id_column", options.id_column)
     rows = list(table.rows)
