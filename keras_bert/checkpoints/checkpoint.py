@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from absl import logging
 
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import BertConfig
@@ -72,6 +73,12 @@ class Checkpoint:
                 f"{self.source} {self.unread_head}. Train a new head on its encoder with "
                 "--init_checkpoint, or get the encoder's vectors with --task=embedding."
             )
+
+    def warn_of_unread_head(self) -> None:
+        """For where the encoder alone was asked for."""
+        if self.unread_head:
+            message = "%s %s. Only its encoder is used, so the outputs are not all the model's own."
+            logging.warning(message, self.source, self.unread_head)
 
     def require_plain_bert(self, format_name: str) -> None:
         """Google's scripts and KerasHub's `BertBackbone` compute BERT itself, and nothing else."""

@@ -49,7 +49,9 @@ def read(source: Source) -> Checkpoint:
     if not extras.get("has_pooler", True):
         tensors = {name: x for name, x in tensors.items() if not name.startswith(_POOLER)}
     why = None
-    if head.get("hidden_dim") not in (None, config.hidden_size):
+    if kind_of_task.endswith("Classifier") and not head:
+        why = "describes a classifier in task.json, but lacks its task.weights.h5"
+    elif head.get("hidden_dim") not in (None, config.hidden_size):
         why = "has a classifier whose hidden_dim is not its backbone's, which can't be read"
     elif head and (activation := task.get("activation")) not in _ACTIVATIONS:
         why = f"has a classifier that ends in {activation!s:.40}, which can't be read"

@@ -98,6 +98,14 @@ def layers_of(names: Sequence[str]) -> str:
     return ", ".join(dict.fromkeys(".".join(stem.split(".")[:2]) for stem in stems)) or "none"
 
 
+def require_tensor(checkpoint: Checkpoint, name: str | None) -> None:
+    if name not in checkpoint.tensors:
+        raise InputError(
+            f"{checkpoint.source} lacks the tensor {name}. Check that its weights are whole and "
+            "belong to its config."
+        )
+
+
 def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
     """Assigns every slot, and raises on a missing encoder tensor or any misshapen one."""
     loaded: list[str] = []
@@ -105,10 +113,7 @@ def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
     for slot in slots:
         missing = [name for name in slot.names if name not in checkpoint.tensors]
         if missing and not slot.is_optional:
-            raise InputError(
-                f"{checkpoint.source} lacks the tensor {missing[0]}. Check that its weights are "
-                "whole and belong to its config."
-            )
+            require_tensor(checkpoint, missing[0])
         if missing:
             new += slot.names
             continue
@@ -126,8 +131,9 @@ def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
     unused = sorted(checkpoint.tensors.keys() - set(loaded))
     family = checkpoint.config.family
     first_extra_block = family.encoder_scopes("qkv", checkpoint.config.num_hidden_layers)[0]
-    if extra := [name for name in unused if name.startswith(first_extra_block)]:
-        logging.warning("%s: the config has no place for %s.", checkpoint.source, extra[0])
+    if any(name.startswith(first_extra_block) for name in unused):
+        message = "%s has the weights of more layers than its config's %d. Those are left out."
+        logging.warning(message, checkpoint.source, checkpoint.config.num_hidden_layers)
     return LoadReport(tuple(loaded), tuple(new), tuple(unused))
 
 

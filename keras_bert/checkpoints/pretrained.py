@@ -22,6 +22,7 @@ from keras_bert.checkpoints.loader import (
     is_lora,
     load_weights,
     numbered_slots,
+    require_tensor,
     slots_of,
 )
 from keras_bert.checkpoints.settings import Settings
@@ -56,7 +57,9 @@ class PretrainedModel(keras.Model):
 
         Keywords go to the constructor. `load_report` lists the loaded, new and unused tensors.
         """
-        return cls.from_checkpoint(read_checkpoint(name_or_path), **kwargs)
+        model = cls.from_checkpoint(checkpoint := read_checkpoint(name_or_path), **kwargs)
+        checkpoint.warn_of_unread_head()
+        return model
 
     def save_pretrained(self, path: files.Path, tokenizer: "BertTokenizer | None" = None) -> None:
         """Writes a folder that `keras_bert.load` and `transformers` open.
@@ -292,6 +295,8 @@ class StoredWithHead(PretrainedModel):
         stored = checkpoint.settings
         if "labels" in cls.stored_arguments and not (labels or stored.labels):
             checkpoint.require_whole_model()
+            if checkpoint.tensors:  # They may be another family's.
+                require_tensor(checkpoint, checkpoint.config.family.encoder_tensor("tokens"))
             raise InputError(
                 f"{checkpoint.source} has no trained head for this task. Fine-tune it first; to "
                 "start a new head, pass labels=[...]."

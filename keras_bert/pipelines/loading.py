@@ -51,6 +51,7 @@ def pipeline_of(
 def with_options(checkpoint: Checkpoint, options: PipelineOptions) -> Checkpoint:
     if options.task is None or not task_specs.pipeline_class(options.task).takes_any_model:
         checkpoint.require_whole_model()
+    checkpoint.warn_of_unread_head()
     stored, task = checkpoint.settings, options.task or checkpoint.task
     if options.task is None and task_specs.pipeline_class(task).gives_vectors:
         is_used = checkpoint.config.family.is_in_encoder

@@ -238,6 +238,8 @@ def test_what_a_preset_computes_and_we_do_not_is_named(tmp_path, caplog):
     assert "also respells ß" in caplog.text
     assert "waterfall" in caplog.text
     assert "special_tokens_in_strings" in caplog.text
+    (tmp_path / "task.weights.h5").unlink()
+    assert "lacks its task.weights.h5" in read_checkpoint(tmp_path).unread_head
 
 
 def test_a_bare_backbone_is_read_with_the_tanh_gelu(tmp_path, inputs):

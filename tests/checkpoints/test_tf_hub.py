@@ -113,7 +113,9 @@ def test_a_head_that_computes_something_else_is_refused(samples, name, task):
 
 
 @pytest.mark.parametrize("name", ["norm", "dense"])
-def test_an_encoder_with_a_step_of_its_own_is_not_taken_for_the_bare_one(samples, name):
+def test_an_encoder_with_a_step_of_its_own_is_not_taken_for_the_bare_one(samples, name, caplog):
     with pytest.raises(InputError, match="of its own"):
         keras_bert.load(samples / f"own-{name}")
     assert keras_bert.load(samples / f"own-{name}", task="embedding").embed(["."]).shape == (1, 8)
+    keras_bert.BertEncoder.from_pretrained(samples / f"own-{name}")
+    assert caplog.text.count("Only its encoder is used") == 2
