@@ -17,7 +17,7 @@ def samples(tmp_path_factory):
     root = tmp_path_factory.mktemp("samples")
     for path in Path(__file__).with_name("samples").glob("*.tar.xz"):
         with tarfile.open(path) as archive:
-            archive.extractall(root, filter="data")
+            archive.extractall(root)
     return root
 
 

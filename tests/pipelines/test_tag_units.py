@@ -90,7 +90,7 @@ def test_a_tagger_always_stores_its_unit_so_older_releases_refuse_it():
 def test_release_1_0_s_taggers_are_read_by_words(tmp_path):
     with tarfile.open(support.ROOT / "tests/released/1.0/samples.tar.xz") as archive:
         members = [x for x in archive if x.name.startswith("tasks/tagging")]
-        archive.extractall(tmp_path, members, filter="data")
+        archive.extractall(tmp_path, members)
     folder = tmp_path / "tasks/tagging"
     for name in ("model", "model.keras", "saved_model", "model.tflite"):
         assert keras_bert.load(folder / name).settings.tag_unit == "word", name

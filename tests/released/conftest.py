@@ -7,7 +7,7 @@ import pytest
 def unpacked(name, tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
     with tarfile.open(Path(__file__).parent / name) as archive:
-        archive.extractall(folder, filter="data")
+        archive.extractall(folder)
     return folder
 
 
