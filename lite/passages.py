@@ -38,9 +38,14 @@ _BREAKS = [
     re.compile(r"[.!?;](?=\s)|[，、；]"),
     re.compile(r"\S(?=\s)"),
 ]
-# The number of a clause or of an item in a list, such as `2.` or `4.1.`, goes with what follows it.
-_NUMBER = r"\d{1,3}(?:\.\d{1,3}){0,4}\."
-_ITEM_NUMBER = re.compile(rf"(?m)^[ \t#]{{0,16}}{_NUMBER}(?=\s)|[.;:] {_NUMBER}(?=[ \t])")
+# The number of a clause or of an item in a list goes with what follows it: `2.`, `IV.`, `b.`,
+# `4.1.a.` or `4.1` at a line's start, maybe after `§` or a word such as `Section`.
+_FIRST, _FURTHER = r"(?:\d{1,3}|[IVX]{1,5}|[A-Za-z])", r"\.(?:\d{1,3}|[a-z])"
+_ITEM_NUMBER = re.compile(
+    rf"(?m)^[ \t#]{{0,16}}(?:(?:§|[A-Z][a-z]{{2,9}}\.?)[^\S\n]?(?=[\dIVX]))?"
+    rf"{_FIRST}(?:\.|(?:{_FURTHER}){{1,4}}\.?)(?=\s)"
+    rf"|[.;:] \d{{1,3}}(?:{_FURTHER}){{0,4}}\.(?=[^\S\n])"
+)
 
 
 @dataclasses.dataclass(frozen=True)

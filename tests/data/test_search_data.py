@@ -111,6 +111,8 @@ def test_a_printed_list_may_have_gaps_or_be_a_set(cell, tmp_path):
 def test_a_positive_may_be_several_columns():
     rows = [{"query": "a", "title": "b", "body": "c"}]
     assert read_pairs(rows, TableOptions(text_pair_column="title,body")).rows == [("a", "b\nc")]
+    with pytest.raises(InputError, match="a list can't be joined"):
+        read_pairs([rows[0] | {"body": "['c', 'd']"}], TableOptions(text_pair_column="title,body"))
 
 
 def test_a_beir_folder_is_no_labelled_table(beir):

@@ -28,8 +28,19 @@ def embedder(pipelines):
         (f"Rome\n\n{SENTENCE} {SENTENCE}", 14, [f"Rome\n\n{SENTENCE}", SENTENCE]),
         (f"{SENTENCE} It is\nin Rome.", 12, [SENTENCE, "It is\nin Rome."]),
         (f"1. {SENTENCE}\n2. {SENTENCE}", 13, [f"1. {SENTENCE}", f"2. {SENTENCE}"]),
-        (f"{SENTENCE}\n2.\n{SENTENCE}", 13, [SENTENCE, f"2.\n{SENTENCE}"]),
-        (f"{SENTENCE}\n# 2. {SENTENCE}", 13, [SENTENCE, f"# 2. {SENTENCE}"]),
+        *(
+            (f"{SENTENCE}\n{number}{SENTENCE}", 13, [SENTENCE, f"{number}{SENTENCE}"])
+            for number in (
+                "2.\n",
+                "# 2. ",
+                "§ 4. ",
+                "IV. ",
+                "b. ",
+                "A.1. ",
+                "4.1\n\n",
+                "Section 4.1. ",
+            )
+        ),
         ("你好你好。你好你好。", 9, ["你好你好。", "你好你好。"]),
         ("in a films it", 5, ["in a", "films it"]),
         ("你好" * 4, 5, ["你好你", "好你好", "你好"]),

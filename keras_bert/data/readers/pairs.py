@@ -93,15 +93,23 @@ def _text_columns(table: Table, options: TableOptions) -> tuple[str, str]:
     )
 
 
+def _cell(row: Row, column: str) -> object:
+    """Parses a printed list of texts. A text may look like one of numbers, as `[12]` does."""
+    if not isinstance(cell := row.value(column), str):
+        return cell
+    items = parse_list(cell, ordered=cell[:1] != "{")
+    return items if items == [] or any(isinstance(x, str | None) for x in items or ()) else cell
+
+
 def _texts(row: Row, *columns: str) -> list[str]:
     """A cell holds a text or a list of texts. Blank ones are left out."""
     texts = []
     for column in columns:
-        cell = row.text(column) if isinstance(column, Joined) else row.value(column)
-        printed = parse_list(cell, ordered=cell[:1] != "{") if isinstance(cell, str) else None
-        # A text may look like a list of numbers or of objects, as `[12]` does.
-        if printed == [] or any(isinstance(item, str | None) for item in printed or ()):
-            cell = printed
+        if isinstance(column, Joined) and any(
+            isinstance(_cell(row, x), list) for x in column.parts
+        ):
+            raise InputError(f"{row.place}: a list can't be joined. Give each text its own row.")
+        cell = row.text(column) if isinstance(column, Joined) else _cell(row, column)
         items = cell if isinstance(cell, list) else [cell]
         texts += [as_text(item, row.place, repr(column)) for item in items]
     return [text for text in texts if text.strip()]
