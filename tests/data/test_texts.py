@@ -130,6 +130,15 @@ def test_a_text_cell_among_stored_amounts_may_have_a_thousands_separator():
     assert labels([{"text": "a", "score": x} for x in (2, "1.500")], "regression") == [2, 1.5]
 
 
+@pytest.mark.parametrize(
+    ("cells", "is_doubtful"), [("60.900 31.000", True), ("3.800 0.500", False)]
+)
+def test_points_that_may_all_separate_thousands_are_named(save, cells, is_doubtful, caplog):
+    path = save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()))
+    assert labels(path, "regression") == list(map(float, cells.split()))
+    assert ("if they separate thousands" in caplog.text) == is_doubtful
+
+
 @pytest.mark.parametrize("cells", ["5 2.125", "950 1.005 0.125", "950.0 1.005"])
 def test_three_decimals_are_read_unless_the_column_looks_grouped(save, cells):
     path = save("text;score\n" + "".join(f"a;{cell}\n" for cell in cells.split()))

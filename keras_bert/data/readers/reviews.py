@@ -20,7 +20,7 @@ from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.tables import spellings
 from keras_bert.data.tables.labels import is_blank
 from keras_bert.data.tables.sources import InMemory, Source, TableOptions, parts
-from keras_bert.data.tables.table import Row, Table, as_text, columns_in, read_table
+from keras_bert.data.tables.table import Row, Table, as_text, columns_in, listing, read_table
 from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError
 from keras_bert.io import files
@@ -163,9 +163,9 @@ def reviewed(
                 merged = {**marks, **old.cells, **(new if wins else {})}
                 rows[index] = dataclasses.replace(row if wins else old, cells=merged)
             filled += is_filled
-        message = "%s: %d of %d rows have a label filled in under %r. No other column is learnt."
+        message = "%s: %d of %d rows have a label filled in under %s. No other column is learnt."
         level = logging.INFO if filled else logging.WARNING
-        logging.log(level, message, sheet.path, filled, len(entries), theirs[0])
+        logging.log(level, message, sheet.path, filled, len(entries), listing(theirs))
     if added and has_input:
         message = "%d filled rows match no text of the other files, and are added. The first is %s."
         logging.warning(message, len(added), added[0].place)

@@ -238,7 +238,7 @@ def _read_indicators(
     return [tuple(names[column] for column in labels) for labels in sets]
 
 
-def _check_separators(cells: Sequence[tuple[Row, str]], column: str) -> None:
+def _check_separators(cells: Sequence[tuple[Row, str]], column: str, warns: bool) -> None:
     """Whether `1,234` or `1.234` is a fraction must be told by the other numbers."""
     written = [(row, cell) for row, cell in cells if isinstance(row.value(column), str)]
     texts = [cell for _, cell in written]
@@ -254,14 +254,22 @@ def _check_separators(cells: Sequence[tuple[Row, str]], column: str) -> None:
                 f"{row.place}: {cell[:40]!r} may have a decimal mark or a thousands separator. "
                 "Write every number of the column with a decimal point and no separators."
             )
+    pointed = [(row, cell) for row, cell in written if "." in cell]
+    if pointed and warns and all(map(_GROUPED_BY_POINTS.fullmatch, texts)):
+        row, cell = pointed[0]
+        logging.warning(
+            "%s: %r is read as %g. Every point in %r has three digits after it, so if they "
+            "separate thousands, take them out.",
+            *(row.place, cell, float(cell), column),
+        )
 
 
 def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
     """One file's decimal mark proves nothing about another's, so each must also be clear alone."""
     cells = [(row, read_label(row, column).translate(_ASCII_SIGNS)) for row in rows]
     for _, of_one_file in itertools.groupby(cells, lambda pair: pair[0].path):
-        _check_separators(list(of_one_file), column)
-    _check_separators(cells, column)
+        _check_separators(list(of_one_file), column, warns=True)
+    _check_separators(cells, column, warns=False)
     numbers = []
     for row, cell in cells:
         try:

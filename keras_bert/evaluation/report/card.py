@@ -30,10 +30,9 @@ def model_card(figures: Figures, *, folder: files.Path, base_model: str | None =
     other = figures["comparison"] and figures["comparison"] | {"model": "teacher"}
     figures = {**figures, "model": name, "source": "", "comparison": other}
     base = _HUB_NAME.fullmatch(base_model) if base_model and not files.exists(base_model) else None
-    has_modules = files.exists(files.join(folder, "modules.json"))
     metadata = ModelCardData(
         model_name=name,
-        library_name="sentence-transformers" if has_modules else "transformers",
+        library_name=_library(folder),
         pipeline_tag=spec.pipeline_tag,
         tags=["keras-bert"],
         base_model=base[1] if base else None,
@@ -55,6 +54,13 @@ def model_card(figures: Figures, *, folder: files.Path, base_model: str | None =
         *(_results(figures) if figures["intervals"] else _UNSCORED),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _library(folder: files.Path) -> str:
+    """Returns the best-known library that opens the folder. No other has a module of ours."""
+    if not files.exists(path := files.join(folder, "modules.json")):
+        return "transformers"
+    return "keras-bert" if b"KerasBert" in files.read_bytes(path) else "sentence-transformers"
 
 
 def _public_name(path: str) -> str:
