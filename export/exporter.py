@@ -100,7 +100,7 @@ def _export(
 
     named = _read(model, tokenizer, options.model)
     if options.signature:
-        warn_of_missing_outputs(named.source, options.signature)
+        warn_of_missing_outputs(named, options.signature)
         task = options.task or expected_task(named.task, options.signature)
         options = dataclasses.replace(options, task=task)
     checkpoint = _with_changes(named, chosen, options)

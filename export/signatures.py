@@ -7,9 +7,10 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
+from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Task
 from keras_bert.errors import InputError
-from keras_bert.io import model_files
+from keras_bert.io import files, model_files
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.tensors import Tensors
 
@@ -57,9 +58,17 @@ def expected_task(task: str, library: str) -> Task | None:
     return expected
 
 
-def warn_of_missing_outputs(folder: str, library: str) -> None:
+def warn_of_missing_outputs(old: Checkpoint, library: str) -> None:
     """Names the outputs that the old SavedModel had and this one lacks."""
-    if library == "tf_hub" and folder.endswith("saved_model.pb"):
+    folder = old.source
+    if old.final_activation:
+        logging.warning(
+            "%s ends in a %s. The export's `logits` come before that, so a client that read "
+            "probabilities must apply it, or call serving_text.",
+            *(folder, old.final_activation),
+        )
+    is_saved_model = files.exists(files.join(folder, "saved_model.pb"))
+    if library == "tf_hub" and is_saved_model and not old.settings.labels:
         logging.warning("The export has no encoder_outputs, so a client that reads them fails.")
     config = model_files.json_object(folder, "config.json")
     for name in ("hidden_states", "attentions"):

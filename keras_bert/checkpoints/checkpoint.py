@@ -27,6 +27,7 @@ class Checkpoint:
         source: the model's name, for messages.
         unread_head: why the model's own head can't be used, if it has such a head. The encoder
             is then still good to train from, but doesn't give the model's answers.
+        final_activation: what the stored model applied to its logits, if it didn't return those.
     """
 
     source: str
@@ -35,6 +36,7 @@ class Checkpoint:
     vocabulary: Vocabulary | None
     settings: Settings
     unread_head: str | None = None
+    final_activation: str | None = None
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -118,6 +118,8 @@ def _rewiring(functions: Sequence[Any], layers: int) -> str | None:
 def _with_checked_head(checkpoint: Checkpoint, functions: Sequence[Any]) -> Checkpoint:
     """Keeps the classifier if the graph computes it as we do, and follows a final sigmoid."""
     settings, endings = checkpoint.settings, _endings(functions)
+    if activations := {op.lower() for ending in endings for op in ending}:
+        checkpoint = checkpoint.replace(final_activation=min(activations))
     if endings and endings <= {(), ("Softmax",)}:
         return checkpoint
     if endings - {()} == {("Sigmoid",)}:
@@ -128,6 +130,7 @@ def _with_checked_head(checkpoint: Checkpoint, functions: Sequence[Any]) -> Chec
     return checkpoint.replace(
         tensors={name: x for name, x in checkpoint.tensors.items() if name not in head},
         settings=Settings(),
+        final_activation=None,
         unread_head="has a head that is not a tanh pooler on the first token, a dense layer and "
         "at most a softmax or a sigmoid, so it can't be read",
     )

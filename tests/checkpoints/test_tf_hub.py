@@ -11,6 +11,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 import keras_bert
 from keras_bert import InputError
 from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.export.signatures import warn_of_missing_outputs
 
 
 @pytest.fixture
@@ -88,6 +89,15 @@ def test_an_encoder_that_is_wired_otherwise_is_refused(folder, change, message):
     (folder / "saved_model.pb").write_bytes(graph.SerializeToString())
     with pytest.raises(InputError, match=message):
         keras_bert.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("head-sigmoid", "ends in a sigmoid"), ("tf_hub-encoder", "encoder_outputs")],
+)
+def test_what_a_signature_lacks_of_the_old_model_is_named(samples, caplog, name, message):
+    warn_of_missing_outputs(read_checkpoint(samples / name), "tf_hub")
+    assert message in caplog.text
 
 
 def test_a_truncated_graph_is_named(folder):

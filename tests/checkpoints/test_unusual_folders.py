@@ -60,7 +60,7 @@ def test_a_head_that_is_not_applied_is_named(folders, tmp_path, caplog):
 
 def test_outputs_that_a_signature_lacks_are_named(folder, caplog):
     change(folder / "config.json", output_hidden_states=True)
-    warn_of_missing_outputs(str(folder), "transformers")
+    warn_of_missing_outputs(read_checkpoint(folder), "transformers")
     assert "The export has no hidden_states" in caplog.text
 
 
