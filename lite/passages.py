@@ -33,7 +33,9 @@ _VISIBLE = re.compile(r"\S")
 # as text that was wrapped has one in every line.
 _BREAKS = [
     re.compile(r"\S(?=[^\S\n]*\n[^\S\n]*\n|[\f\u2029])"),
-    re.compile(r"[.!?…؟।۔።][\"'”’»)\]]*(?=\s+[^\sa-z]|[^\S\n]*\n)|[。！？]+[”’」』）]*"),
+    re.compile(
+        r"[.!?…؟।۔።](?:[\"'”’»)\]]|\s»(?=\s))*(?=\s+(?:[^\sa-z»]|»\S)|[^\S\n]*\n)|[。！？]+[”’」』）]*"
+    ),
     re.compile(r"\S(?=[^\S\n]*\n)"),
     re.compile(r"[.!?;](?=\s)|[，、；]"),
     re.compile(r"\S(?=\s)"),

@@ -41,6 +41,7 @@ def embedder(pipelines):
                 "Section 4.1. ",
             )
         ),
+        (f"« {SENTENCE} » {SENTENCE}", 12, [f"« {SENTENCE} »", SENTENCE]),
         ("你好你好。你好你好。", 9, ["你好你好。", "你好你好。"]),
         ("in a films it", 5, ["in a", "films it"]),
         ("你好" * 4, 5, ["你好你", "好你好", "你好"]),
