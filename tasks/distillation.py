@@ -305,7 +305,12 @@ class _Command:
             explain=explainer(student),
         )
         self.cache.write_report(report, self.source)
-        finders = findings.about_the_rows, findings.automation, findings.redaction
+        finders = (
+            findings.about_the_rows,
+            findings.comparison,
+            findings.automation,
+            findings.redaction,
+        )
         for finding in (x for find in finders for x in find(report)):
             logging.log(logging.WARNING if finding.is_warning else logging.INFO, "%s", finding.text)
 

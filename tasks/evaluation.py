@@ -156,9 +156,16 @@ def _as_read_by(baseline: Predictor, options: EvaluateOptions, data: Dataset) ->
     """Returns the same rows, with the texts of the columns that the baseline was trained on."""
     names = ("text_columns", "trained_column")
     ours, stored = ({x: getattr(y.settings, x) for x in names} for y in (data, baseline))
-    if ours == stored or not is_table(options.eval_file):
+    columns, source = stored["text_columns"], options.eval_file
+    if not is_table(source):
         return data
-    columns = stored["text_columns"]
+    if (
+        ours == stored
+    ):  # The flag names both models' columns, unless the trained ones are there too.
+        trained = columns or [*filter(None, [stored["trained_column"]])]
+        has_trained = trained and all(has_column(source, options, x) for x in trained)
+        if not (options.text_column and has_trained):
+            return data
     # The flag may name this file's column for both models, unless the baseline's own is there.
     own_column = stored["trained_column"] or "text"
     has_own = columns or has_column(options.eval_file, options, own_column)

@@ -75,7 +75,7 @@ class Budget:
             minutes = math.ceil(1.2 * (self.time_limit + lack) / 60)
             raise InputError(
                 f"--time_limit is too short for any model of these rows. Pass --time_limit="
-                f"{minutes}m or more, or train on fewer rows."
+                f"{minutes}m or more, or train on fewer rows, with --overwrite."
             )
 
     def warn_if_late(self) -> None:

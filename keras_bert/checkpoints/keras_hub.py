@@ -48,12 +48,12 @@ def read(source: Source) -> Checkpoint:
             config = dataclasses.replace(config, classifier_dropout=head["dropout"])
     if not extras.get("has_pooler", True):
         tensors = {name: x for name, x in tensors.items() if not name.startswith(_POOLER)}
-    why = None
+    why, activation = None, task.get("activation") if head else None
     if kind_of_task.endswith("Classifier") and not head:
         why = "describes a classifier in task.json, but lacks its task.weights.h5"
     elif head.get("hidden_dim") not in (None, config.hidden_size):
         why = "has a classifier whose hidden_dim is not its backbone's, which can't be read"
-    elif head and (activation := task.get("activation")) not in _ACTIVATIONS:
+    elif head and activation not in _ACTIVATIONS:
         why = f"has a classifier that ends in {activation!s:.40}, which can't be read"
     return Checkpoint(
         source=folder,
@@ -62,6 +62,7 @@ def read(source: Source) -> Checkpoint:
         vocabulary=source.read_vocabulary(),
         settings=settings,
         unread_head=why,
+        final_activation=activation if activation in ("sigmoid", "softmax") else None,
     )
 
 

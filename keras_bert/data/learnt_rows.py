@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
+import regex
 
 from keras_bert.errors import check_version
 from keras_bert.io import files
@@ -23,6 +24,7 @@ from keras_bert.io.text_files import read_json
 FORMAT_VERSION = 1
 _PART = "\0part"  # Ends the key of some of a row's columns.
 _BLANK = "\0blank"  # Stands for an empty column.
+_INVISIBLE = regex.compile(r"\p{Cf}")
 _TELLING_LENGTH = 30  # In characters. Two rows seldom share so long a text by chance.
 
 # What identifies a row: its one or two normalised texts, then any columns that the first joins.
@@ -34,12 +36,17 @@ def key_of(*texts: str | None) -> Key:
     return tuple(" ".join(unicodedata.normalize("NFKC", x or "").casefold().split()) for x in texts)
 
 
+def _visible(key: Key) -> Key:
+    """Drops zero-width spaces, marks of direction and the like, which come with pasted text."""
+    return tuple(x if x.isascii() else " ".join(_INVISIBLE.sub("", x).split()) for x in key)
+
+
 def groups_of(keys: Sequence[Key]) -> list[Key]:
     """Returns equal keys for rows that share a long column, as a letter and its reply may.
 
     A text that over a twentieth of the rows have, such as a footer, joins none.
     """
-    distinct = set(keys)
+    distinct = set(keys := list(map(_visible, keys)))
     counts = Counter(x for key in distinct for x in set(key[2:]) if len(x) >= _TELLING_LENGTH)
     most = max(2, len(distinct) // 20)
     shared = ([(counts[x], x) for x in key[2:] if 1 < counts[x] <= most] for key in keys)
@@ -126,8 +133,8 @@ def _telling_columns(keys: Collection[Key]) -> Iterator[Key]:
 
 
 def _digests(key: Key) -> set[str]:
-    """With and without its spaces, as a tokenized file has `today .` for `today.`."""
-    forms = key, tuple(text.replace(" ", "") for text in key)
+    """Also without spaces and invisible marks, as a tokenized file has `today .` for `today.`."""
+    forms = {key, *(tuple(text.replace(" ", "") for text in x) for x in (key, _visible(key)))}
     return {hashlib.sha256(ascii(form).encode()).hexdigest()[:10] for form in forms}
 
 

@@ -127,6 +127,7 @@ def test_a_classifier_saved_by_keras_hub_predicts_the_same_here(tmp_path):
     scores = [[x["scores"]["LABEL_0"], x["scores"]["LABEL_1"]] for x in pipeline.predict(TEXTS)]
     np.testing.assert_allclose(scores, theirs(theirs.preprocessor(TEXTS)), atol=1e-4)
     assert pipeline.settings.max_seq_length == 10
+    assert read_checkpoint(tmp_path).final_activation == "sigmoid"
 
 
 def sentencepiece_model(**special_ids):

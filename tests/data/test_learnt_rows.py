@@ -33,3 +33,11 @@ def test_a_letter_and_its_reply_stay_in_one_fold_and_a_footer_joins_none():
     folds = deal_folds(keys, [0] * 60, count=5, seed=0).tolist()
     assert folds[:30] == folds[30:]
     assert list(map(folds.count, range(5))) == [12] * 5
+
+
+def test_an_invisible_character_makes_no_new_row():
+    keys = [key_of(f"It's late, {n}.{mark}", None) for mark in ("", "\u200b") for n in range(20)]
+    assert LearntRows().with_rows(keys[:20]).holds(keys[20:]).all()
+    assert LearntRows().with_rows(keys[20:]).holds(keys[:20]).all()
+    folds = deal_folds(keys, [0] * 40, count=5, seed=0).tolist()
+    assert folds[:20] == folds[20:]

@@ -92,7 +92,7 @@ def test_a_reranker_lifts_an_embedders_results(options, folders, tmp_path):
 def test_a_head_with_two_outputs_keeps_its_odds_and_a_worse_reranker_is_named(tmp_path, caplog):
     model = keras_bert.BertClassifier(support.tiny_model(), ["yes", "no"], pairs=True)
     model.save_pretrained(tmp_path / "two", keras_bert.BertTokenizer(support.TOKENS))
-    rows = [{"query": x, "positive": f"{x} film"} for x in TOPICS]  # BM25 gets them all right.
+    rows = [{"query": f"{x} film", "positive": f"a {x} film"} for x in TOPICS]  # BM25 is right.
     flags = {"train_file": rows, "eval_file": rows, "learning_rate": 0, "num_train_steps": 1}
     metrics = keras_bert.tasks.reranking.run(
         init_checkpoint=tmp_path / "two", output_dir=tmp_path / "one", **flags

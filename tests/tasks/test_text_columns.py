@@ -122,6 +122,9 @@ def test_a_single_column_is_remembered_by_a_model_and_by_its_baseline(folders, t
     )
     gain = len(report["comparison"]["broken"]) - len(report["comparison"]["mended"])
     assert gain == round(20 * (right - report["eval_accuracy"])) > 0
+    both = dict.fromkeys(["model", "baseline"], tmp_path / "body")
+    report = keras_bert.tasks.evaluation.run(**both, **flags, overwrite=True)
+    assert report["comparison"]["score"] == right > report["eval_accuracy"]
 
 
 def test_a_report_does_not_outlive_the_model_that_it_describes(trained, folders, tmp_path):
