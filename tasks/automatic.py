@@ -13,6 +13,7 @@ from absl import logging
 from keras_bert import task_specs
 from keras_bert.auto import (
     defaults,
+    pair_selection,
     scope,
     span_calibration,
     starting_model,
@@ -41,6 +42,7 @@ from keras_bert.io import files
 from keras_bert.io.progress import Countdown
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
+from keras_bert.task_specs.classification import nli_relations
 from keras_bert.task_specs.job import fingerprint, learnt_by
 from keras_bert.task_specs.spec import Dataset, LabelHints, explainer
 from keras_bert.training.options import DeviceOptions
@@ -71,7 +73,10 @@ class AutomaticCommand:
         stored = starting_model.with_matched_labels(stored, data)
         self.source, self.learnt = stored.source, self._learnt_by(stored)
         self.earlier: Settings | None = None  # Those of a model that is trained further.
-        if data.spec.labels_tokens and not options.init_checkpoint:
+        self.probes_pairs = bool(nli_relations(data)) and not options.init_checkpoint
+        if self.probes_pairs:
+            start = pair_selection.default_start(stored, data, self.choices)
+        elif data.spec.labels_tokens and not options.init_checkpoint:
             start = token_selection.default_start(stored, data, self.choices)
         elif starting_model.does_same_job(stored, data):
             self.earlier = stored.settings
@@ -131,6 +136,7 @@ class AutomaticCommand:
 
     def _selection(self, **shared: Any) -> ModelSelection:
         kind = token_selection.TokenSelection if self.probes_tokens else ModelSelection
+        kind = pair_selection.PairSelection if self.probes_pairs else kind
         return kind(unlabelled=self.unlabelled, **shared)
 
     def _budget(self) -> Budget:
@@ -138,7 +144,8 @@ class AutomaticCommand:
         options, split = self.options, self.validation.split
         is_free = self.cache.devices.kind != "CPU" or options.effort == "thorough"
         is_free |= bool(options.changed([*FINE_TUNING_FLAGS, *_MODEL_FLAGS]) or options.time_limit)
-        is_free |= split.keeps_fold_model or not self.start.settings.head_reads_embedding
+        if not self.probes_pairs:  # Those models are too large to fine-tune on many rows unasked.
+            is_free |= split.keeps_fold_model or not self.start.settings.head_reads_embedding
         allowance = _FLOP_FOR_FINE_TUNING * max(len(self.data) / 1000, 1)
         return Budget(
             for_trials=self.choices.by_effort(*_FLOP_FOR_TRIALS),
@@ -297,8 +304,8 @@ class AutomaticCommand:
             options.refuse(["bag_of_words"], "but on labels or numbers for single texts")
         elif options.bag_of_words and not self.validation.split.is_representative:
             raise InputError("--bag_of_words needs rows of most labels that can be held out.")
-        has_head = can_probe or self.earlier is not None
-        can_probe |= self.probes_tokens
+        has_head = can_probe or self.probes_pairs or self.earlier is not None
+        can_probe |= self.probes_tokens or self.probes_pairs
         if options.num_train_epochs == 0 and not can_probe:
             raise InputError(
                 "--num_train_epochs=0 trains a linear probe, which only a new head on single texts "

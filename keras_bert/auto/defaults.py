@@ -12,7 +12,14 @@ from absl import logging
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.config import BertConfig, check_length
 from keras_bert.data.readers.texts import Example
-from keras_bert.task_specs.spec import BERT_NER, DISTILROBERTA, MINILM, MPNET, DefaultCheckpoints
+from keras_bert.task_specs.spec import (
+    BERT_NER,
+    DISTILROBERTA,
+    MINILM,
+    MPNET,
+    NLI_MINILM,
+    DefaultCheckpoints,
+)
 from keras_bert.text.stored import read_vocabulary
 from keras_bert.text.tokenizer import BertTokenizer
 
@@ -20,6 +27,7 @@ T = TypeVar("T")
 
 _REASONS = {
     BERT_NER: "it reads capitals, and already finds names",
+    NLI_MINILM: "it already does natural language inference",
     MINILM: "it is small and fast",
     MPNET: "its vectors are the best that we know of",
     DISTILROBERTA: "it reads capitals, and is strong for its size",

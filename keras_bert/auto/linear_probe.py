@@ -139,6 +139,11 @@ class LinearProbe:
     self_training: SelfTraining | None = None
     offsets: np.ndarray | None = None  # The logits of a bag of words that `start` keeps.
 
+    @property
+    def topics(self) -> np.ndarray:
+        """What out-of-scope detection reads of each row."""
+        return self.vectors
+
     def head(self, rows: np.ndarray) -> LinearHead:
         vectors, targets = self.vectors[rows], self.targets[rows]
         if not self.link.is_exclusive:

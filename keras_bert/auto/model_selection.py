@@ -158,7 +158,7 @@ class ModelSelection:
         if not (data.spec.link and data.spec.link.is_exclusive):
             return trained
         is_frozen = isinstance(estimator, LinearProbe)
-        vectors = estimator.vectors if isinstance(estimator, LinearProbe) else None
+        vectors = estimator.topics if isinstance(estimator, LinearProbe) else None
         fitting, results = ScopeFitting.of(data, model, vectors), trained.results
         lacks_off_topic = data.settings.out_of_scope_label and not data.off_topic
         has_every_class = self.validation.targets.any(axis=0).all() and not lacks_off_topic
@@ -298,11 +298,7 @@ class ModelSelection:
             label_vectors=vectors["labels"],
             is_new=np.array([label not in self.earlier.labels for label in labels]),
         )
-        plain = Selection(probe)
-        if split.is_representative:
-            candidates = [Selection(dataclasses.replace(probe, C=x)) for x in _VALUES_OF_C]
-            predictions = [x.estimator.out_of_fold(split.tested) for x in candidates]
-            plain = select(candidates, predictions, lambda predictions: predictions.loss)
+        plain = self._regularised(probe, _VALUES_OF_C)
         if not texts["unlabelled"]:
             return plain
 
@@ -315,6 +311,15 @@ class ModelSelection:
             return ways[0]
         return self._better(what, [plain, *ways], lambda estimator: estimator.on_all_rows)
 
+    def _regularised(self, probe: LinearProbe, values: Sequence[float]) -> Selection[LinearProbe]:
+        """Picks the probe's C on held-out rows. Without any, it is the middle value."""
+        split = self.validation.split
+        candidates = [Selection(dataclasses.replace(probe, C=x)) for x in values]
+        if not split.is_representative:
+            return candidates[len(values) // 2]
+        predictions = [x.estimator.out_of_fold(split.tested) for x in candidates]
+        return select(candidates, predictions, lambda predictions: predictions.loss)
+
     def _best(
         self, data: Dataset, start: Checkpoint, probes: Sequence[Selection[LinearProbe]]
     ) -> tuple[Selection[Any], Any]:
@@ -322,7 +327,8 @@ class ModelSelection:
         tested, probe = self.validation.split.tested, probes[-1] if probes else None
         plain, folds = self._fine_tuning(data, start, [x.estimator for x in probes]) or (None, 0)
         pretrains = bool(self.unlabelled and plain and folds and plain.start.source == start.source)
-        self_trains = probe and data.spec.link and data.spec.link.is_exclusive
+        is_exclusive = data.spec.link and data.spec.link.is_exclusive
+        self_trains = is_exclusive and start.settings.head_reads_embedding
         if self.unlabelled and not (pretrains or self_trains):
             logging.warning(
                 "--unlabelled_file is not used: for this task it needs fine-tuning, and rows to "

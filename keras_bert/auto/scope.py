@@ -7,6 +7,7 @@ does as well on a frozen embedder, but misses more after fine-tuning and in a sm
 import dataclasses
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
@@ -54,7 +55,7 @@ Encode = Callable[[Sequence[Example]], TopicVectors]
 
 
 class TopicEncoder(ClassificationPipeline):
-    """Runs a classifier for its `TopicVectors`."""
+    """Runs a classifier for its `TopicVectors`, and for the features that its last layer reads."""
 
     @classmethod
     def of(cls, model: Checkpoint) -> Self:
@@ -64,10 +65,10 @@ class TopicEncoder(ClassificationPipeline):
 
     @staticmethod
     def forward(model: PretrainedModel, inputs: Tensors) -> Tensors:
-        return dict(zip(("logits", "topic"), model.logits_and_topic(inputs), strict=True))
+        return dict(zip(("features", "topic"), model.features_and_topic(inputs), strict=True))
 
     def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
-        return {"topic": outputs["topic"], "text_index": prepared.text_index}
+        return {**outputs, "text_index": prepared.text_index}
 
     @first_look()
     def __call__(self, rows: Sequence[Example]) -> TopicVectors:
@@ -179,12 +180,14 @@ class ScopeFitting:
         """A linear probe's `vectors` serve again, unless each is the mean of several windows."""
         if vectors is None or model.settings.long_text == "windows":
             return cls(data, TopicEncoder.of(model))
-        known = dict(zip((row.text for row in data.rows), vectors, strict=True))
+        texts = operator.attrgetter("text", "text_pair")
+        known = dict(zip(map(texts, data.rows), vectors, strict=True))
         if others := data.off_topic:
-            known.update(
-                zip((x.text for x in others), TopicEncoder.of(model)(others).vectors, strict=True)
-            )
-        return cls(data, lambda rows: TopicVectors.of_rows(np.stack([known[x.text] for x in rows])))
+            more = TopicEncoder.of(model)(others).vectors
+            known.update(zip(map(texts, others), more, strict=True))
+        return cls(
+            data, lambda rows: TopicVectors.of_rows(np.stack([known[texts(x)] for x in rows]))
+        )
 
     def _topics(self, rows: np.ndarray) -> tuple[TopicVectors, np.ndarray]:
         classes = np.array([self.data.rows[row].label for row in rows])

@@ -100,19 +100,23 @@ class BertClassifier(SequenceModel):
         return self._logits(self._embedding(inputs, training), inputs)
 
     def logits_and_topic(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """Also returns the vector by which a text is in scope or not, [batch, width], at length 1.
+        features, topic = self.features_and_topic(inputs)
+        return self._logits(features, inputs), topic
+
+    def features_and_topic(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """Returns what the last layer reads, and the unit vector by which a text is in scope.
 
         Fine-tuning leaves little but the class in `[CLS]`. So a head on that takes the mean of the
         middle layer's tokens, which still knows what a text is about.
         """
         if self.settings.head_reads_embedding:
             embedding = self._embedding(inputs, False)
-            return self._logits(embedding, inputs), unit_length(embedding)
+            return embedding, unit_length(embedding)
         outputs = self._encode(inputs, False, return_hidden_states=True)
         middle = outputs["hidden_states"][self.config.num_hidden_layers // 2]
         is_real = ops.cast(ops.expand_dims(as_inputs(inputs)["padding_mask"], -1), "float32")
         topic = unit_length(ops.mean(ops.cast(middle, "float32") * is_real, axis=1))
-        return self.head(self._pool(outputs, False), training=False), topic
+        return self._pool(outputs, False), topic
 
     def _embedding(self, inputs: Mapping[str, Tensor], training: bool | None) -> Tensor:
         inputs = as_inputs(inputs)
@@ -120,11 +124,11 @@ class BertClassifier(SequenceModel):
         vectors = pool(self.settings.pooling, sequence, inputs["padding_mask"])
         return unit_length(vectors) if self.settings.normalize else vectors
 
-    def _logits(self, embedding: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+    def _logits(self, features: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
         if self.words is None:
-            return self.head(embedding)
+            return self.head(features)
         inputs = as_inputs(inputs)
-        return self.head(embedding) + self.words(inputs["token_ids"], inputs["padding_mask"])
+        return self.head(features) + self.words(inputs["token_ids"], inputs["padding_mask"])
 
     def default_loss(self) -> keras.Loss:
         return losses.of_problem(self.settings.problem_type)

@@ -41,6 +41,8 @@ from keras_bert.task_specs.spec import (
     MPNET,
     MULTILINGUAL_MINILM,
     MULTILINGUAL_MPNET,
+    NLI_MDEBERTA,
+    NLI_MINILM,
     XLM_ROBERTA,
     AllOutOfScopeError,
     Dataset,
@@ -55,6 +57,11 @@ from keras_bert.training.objectives import distillation
 # With fewer rows a class, fine-tuning adds less than a larger encoder does.
 _FEW_ROWS_A_CLASS = 20
 _SAMPLE_ROWS = 500
+# A label of natural language inference (NLI), by its letters, and the relations that it covers.
+_RELATIONS: dict[str, tuple[str, ...]] = {
+    **{name: (name,) for name in ("entailment", "neutral", "contradiction")},
+    **dict.fromkeys(("notentailment", "nonentailment"), ("neutral", "contradiction")),
+}
 _SECTIONS: tuple[Section, ...] = ("coverage", "calibration", "classes", "reasons", "suspects")
 
 
@@ -214,8 +221,18 @@ def _is_few_shot(data: Dataset[Example]) -> bool:
     return not data.settings.pairs and len(data) < _FEW_ROWS_A_CLASS * len(data.settings.labels)
 
 
+def nli_relations(data: Dataset[Example]) -> list[tuple[str, ...]]:
+    """Returns those of each label, or nothing if the task isn't natural language inference."""
+    settings = data.settings
+    names = ["".join(filter(str.isalpha, label.lower())) for label in settings.labels]
+    is_nli = settings.pairs and settings.problem_type == "single_label"
+    return [_RELATIONS[x] for x in names] if is_nli and _RELATIONS.keys() >= set(names) else []
+
+
 def _checkpoints(data: Dataset[Example]) -> DefaultCheckpoints:
     """A frozen encoder costs little, so few-shot data gets a larger one."""
+    if nli_relations(data):
+        return DefaultCheckpoints((NLI_MINILM,) * 3, (NLI_MDEBERTA,) * 3)
     if data.settings.pairs:
         return DefaultCheckpoints((MINILM, MINILM, DISTILROBERTA))
     english = MINILM, MPNET if data.spec.is_few_shot(data) else MINILM, MPNET

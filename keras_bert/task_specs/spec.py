@@ -41,6 +41,8 @@ BERT_NER = "dslim/bert-base-NER"
 DISTILROBERTA = "distilbert/distilroberta-base"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MULTILINGUAL_MPNET = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
+NLI_MINILM = "cross-encoder/nli-MiniLM2-L6-H768"
+NLI_MDEBERTA = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 XLM_ROBERTA = "FacebookAI/xlm-roberta-base"
 
 
