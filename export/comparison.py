@@ -133,13 +133,13 @@ def compare(
         size_bytes=files.total_size(str(saved.source)),
         latency_ms=1000 * statistics.median(seconds),
     )
-    has_fallen, target = False, saved.settings.target_precision
+    has_fallen, target = dict[str, bool](), saved.settings.target_precision
     if old and new:
         metric = next(iter(new.metrics)).removeprefix("eval_")
         report = report.replace(metric=metric, source_score=old.main.value, score=new.main.value)
         risen = _risen_errors(old, new)  # A correlation doesn't see a shift of every answer.
         report = report.replace(notes=risen + _prompt_note(sample, saved.settings))
-        has_fallen = _falls(old.main, new.main) or bool(risen)
+        has_fallen |= {metric: _falls(old.main, new.main), "error": bool(risen)}
     answers = spec.spans.of_result if spec.spans else lambda result: [result]
     confident = [(n, x) for n, row in enumerate(after) for x in answers(row) if x.get("confident")]
     if confident and options.check_file:
@@ -148,32 +148,32 @@ def compare(
         if old and new:
             was, now = old.confident_metrics()[1], new.confident_metrics()[1]
             report = report.replace(source_precision=was.value, precision=now.value)
-            has_fallen |= _falls(was, now)
-            if target and _misses(target, now.value, len(confident)) and not has_fallen:
+            has_fallen["precision"] = _falls(was, now)
+            if target and _misses(target, now.value, len(confident)) and not _falls(was, now):
                 message = "The confident answers miss their precision target, %.1f%%, on %s."
                 logging.warning(message, 100 * target, options.check_file)
         elif target:
             # With no labels, the source stands in for them.
             overconfidence = _overconfidence(spec, source.settings, before, after)
             precision = min(target * float(np.mean(same)), target - overconfidence)
-            has_fallen = _misses(target, precision, len(confident))
+            has_fallen["precision"] = _misses(target, precision, len(confident))
     if options.check_file and (recall := saved.settings.target_recall) is not None:
         if old and new:
             was, now = (results.metrics["eval_word_recall"] for results in (old, new))
             note = f"word recall {was.value:.1%} before and {now.value:.1%} after"
-            has_fallen |= _falls(was, now) and now.value < recall
-            if now.interval()[1] < recall and not has_fallen:
+            has_fallen["word recall"] = _falls(was, now) and now.value < recall
+            if now.interval()[1] < recall and not has_fallen["word recall"]:
                 message = "The export misses its recall target, %.1f%%, on %s."
                 logging.warning(message, 100 * recall, options.check_file)
         else:  # It can't reach the target if it loses more than that allows of the source's words.
             now = kept_words(list(map(answers, before)), list(map(answers, after)))
             note = f"it marks {now.value:.1%} of the words that its source does"
-            has_fallen |= bool(now.tallies.any()) and now.interval()[1] < recall
+            has_fallen["word recall"] = bool(now.tallies.any()) and now.interval()[1] < recall
         report = report.replace(notes=(*report.notes, note))
     if options.check_file and "in_scope" in before[0] and "in_scope" in after[0]:
         was, now = _in_scope(before), _in_scope(after)
         report = report.replace(source_in_scope=was.value, in_scope=now.value)
-        has_fallen |= _shifts(was, now)
+        has_fallen["share in scope"] = _shifts(was, now)
         if rows := sample.labelled and sample.labelled.off_topic[:_MOST_ROWS]:
             was, now = (_in_scope(predict_rows(model, rows)) for model in (source, saved))
             recalls = {
@@ -181,13 +181,14 @@ def compare(
                 "out_of_scope_recall": 1 - now.value,
             }
             report = report.replace(**recalls)
-            has_fallen |= now.value > was.value and _shifts(was, now)
-    if has_fallen:
+            has_fallen["out-of-scope recall"] = now.value > was.value and _shifts(was, now)
+    if fallen := [name for name, is_worse in has_fallen.items() if is_worse]:
         milder = "" if options.quantize == "none" else "a milder --quantize, "
         raise InputError(
             f"The export disagrees with its source, and is worse by more than chance on "
-            f"{options.check_file}: {report}. Nothing was written. Export it with fewer changes: "
-            f"{milder}more texts in --trim_vocabulary_to, or the model's own length."
+            f"{options.check_file}, in its {' and '.join(fallen)}: {report}. Nothing was written. "
+            f"Export it with fewer changes: {milder}more texts in --trim_vocabulary_to or a larger "
+            "--trim_margin, or the model's own length."
         )
     if report.agreement < _AGREEMENT_TO_WARN and not sample.labelled:
         logging.warning(

@@ -1,12 +1,13 @@
 """What a student's export costs: the size of the int8, trimmed file, and its latency in `lite/`."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -51,13 +52,15 @@ class Meter:
         self._requests = [columns_of([rows[x]]) for x in spread(len(rows), _TIMED_ROWS)]
         self._costs: dict[BertConfig, Cost] = {}
 
-    def of_model(self, model: Checkpoint) -> Cost:
-        return self._cost(pipeline_of(self._trimmed(model)))
+    def exported(self, model: Checkpoint) -> contextlib.AbstractContextManager[str]:
+        """Gives the path of a model's export, which is deleted afterwards."""
+        return self._written(pipeline_of(self._trimmed(model)))
 
     def of_shape(self, config: BertConfig) -> Cost:
         """Returns what a model of this shape will cost at most, whatever its weights."""
         if config not in self._costs:
-            cost, labels = self._cost(self._random(config)), self._like.settings.labels
+            with self._written(self._random(config)) as path:
+                cost, labels = self.of_file(path), self._like.settings.labels
             spare = _SPARE_BYTES + len(json.dumps(labels)) * 2 + len(labels) * _SPARE_BYTES_A_LABEL
             self._costs[config] = cost._replace(size_mb=cost.size_mb + spare / 1e6)
         return self._costs[config]
@@ -77,11 +80,17 @@ class Meter:
             weight.assign(weight.numpy() + noise)
         return pipeline_class.of_model(model)
 
+    @contextlib.contextmanager
+    def _written(self, pipeline: Pipeline) -> Iterator[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            with first_look(), silenced():
+                tflite.write(pipeline, path := os.path.join(folder, "model.tflite"), self._options)
+            yield path
+
     @first_look()
-    def _cost(self, pipeline: Pipeline) -> Cost:
+    def of_file(self, path: str) -> Cost:
         """The latency is the median text's least CPU time, so other work doesn't count."""
-        with tempfile.TemporaryDirectory() as folder, silenced():
-            tflite.write(pipeline, path := os.path.join(folder, "model.tflite"), self._options)
+        with silenced():
             size, model = os.path.getsize(path), lite.load(path, threads=1)
 
         def seconds(texts: list[str], pairs: list[str] | None) -> float:

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import statistics
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.cli.binary import telling
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
+from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.table import listing
 from keras_bert.distill import students
 from keras_bert.distill.budget import Limits
@@ -34,7 +35,7 @@ from keras_bert.io import files
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.loading import pipeline_of
 from keras_bert.pipelines.opening import load
-from keras_bert.pipelines.predictor import Predictor
+from keras_bert.pipelines.predictor import Predictor, Result
 from keras_bert.task_specs.job import fingerprint, learnt_by
 from keras_bert.task_specs.spec import Dataset, explainer, predict_rows, spec_of
 
@@ -49,6 +50,7 @@ _TIMED_TEXTS = 20
 # A student is far below its teacher beyond this gap, as a share of the score's range. With no fair
 # score of the teacher, it is so under this agreement.
 _WIDEST_GAP, _LEAST_AGREEMENT = 0.05, 0.75
+_LEAST_KEPT = 0.95  # The agreement of a student's export with the student.
 _MOST_ERROR = 1.5  # Times the teacher's.
 _OF_A_CHECKPOINT = ("bert_config_file", "vocab_file", "do_lower_case")
 
@@ -241,7 +243,7 @@ class _Command:
                     "Its report stays as it was. For a new one, use `keras-bert evaluate`."
                 )
         if self.budgeted:
-            figures["export"] = self.budgeted.measure(read_checkpoint(path))._asdict()
+            figures["export"] = self._of_export(self.budgeted, data, rows, *answers)
         _show(figures)
 
         @first_look()
@@ -258,6 +260,27 @@ class _Command:
             logging.warning("The student is far below its teacher. %s", advice or usual)
         logging.info("The student is in %s. For the smallest file, export it as int8.", path)
         return figures
+
+    def _of_export(
+        self,
+        budgeted: BudgetedStudent,
+        data: Dataset | None,
+        rows: Sequence[Example],
+        of_teacher: list[Result],
+        of_student: list[Result],
+    ) -> dict[str, Any]:
+        """Trimming cuts new words into other pieces, so the export needs a score of its own."""
+        student = read_checkpoint(self.cache.folder.path)
+        with budgeted.exported(student) as (model, cost), first_look():
+            answers = predict_rows(model, rows)
+            figures = {"score": data.evaluate(model).main.value} if data else {}
+        if (kept := self.spec.agreement_of(of_student, answers)) < _LEAST_KEPT:
+            logging.warning(
+                "As int8 and trimmed, the student agrees with itself by only %.0f%%. Give "
+                "--train_file more texts, with the words that it will meet. They need no labels.",
+                100 * kept,
+            )
+        return cost._asdict() | figures | {"agreement": self.spec.agreement_of(of_teacher, answers)}
 
     def _fair_rows(self, data: Dataset, learnt: LearntRows) -> tuple[Dataset, bool]:
         """Returns the rows that neither model was trained on, and True; or else all, and False."""
@@ -346,12 +369,12 @@ def _show(figures: dict[str, Any]) -> None:
     title = figures["student"].get("main_score", "score").removeprefix("eval_")
     missing = "no new rows" if "score" in figures["student"] else "no labels"
     table = rich.table.Table("", title, "agreement", "size", "latency", box=None)
-    for name, agreement in (("teacher", ""), ("student", f"{figures['agreement']:.1%}")):
-        one = figures[name]
+    rows = {"teacher": figures["teacher"]}
+    rows["student"] = figures["student"] | {"agreement": figures["agreement"]}
+    rows |= {"as int8, trimmed": figures["export"]} if "export" in figures else {}
+    for name, one in rows.items():
         score = f"{one['score']:.4g}" if "score" in one else missing
-        costs = f"{one['size_mb']:.1f} MB", f"{one['latency_ms']:.1f} ms"
+        agreement = f"{one['agreement']:.1%}" if "agreement" in one else ""
+        costs = f"{one['size_mb']:.2f} MB", f"{one['latency_ms']:.2f} ms"
         table.add_row(name, score, agreement, *costs)
-    if cost := figures.get("export"):
-        costs = f"{cost['size_mb']:.2f} MB", f"{cost['latency_ms']:.2f} ms"
-        table.add_row("as int8, trimmed", "", "", *costs)
     rich.print(table)

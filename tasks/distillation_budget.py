@@ -1,7 +1,8 @@
 """`distill --max_size_mb --max_latency_ms`: prunes a good model to fit, and distils it back."""
 
 import bisect
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from absl import logging
@@ -15,8 +16,11 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.distill import pruning, students
 from keras_bert.distill.budget import Cost, Limits, best_fit
 from keras_bert.errors import InputError
+from keras_bert.evaluation.report.wording import counted
 from keras_bert.export.costs import Meter
 from keras_bert.io.quiet import first_look
+from keras_bert.pipelines.opening import load
+from keras_bert.pipelines.predictor import Predictor
 from keras_bert.task_specs.spec import Teacher, spec_of
 
 from .options.training import DistillOptions
@@ -69,25 +73,31 @@ class BudgetedStudent:
         choices.note("The student", f"{start.model.source} with {_described(config)}", why)
         return Pruning(self.budget, start, config, cache)
 
-    def measure(self, student: Checkpoint) -> Cost:
-        cost = self._starts[0].meter.of_model(student)
+    @contextlib.contextmanager
+    def exported(self, student: Checkpoint) -> Iterator[tuple[Predictor, Cost]]:
+        """Gives the export that the budget is about, and what it costs."""
+        meter = self._starts[0].meter
+        with meter.exported(student) as path:
+            self._check(cost := meter.of_file(path))
+            yield load(path), cost
+
+    def _check(self, cost: Cost) -> None:
         if self.budget.load(cost, spare_time=0) > 1:
             logging.warning(
                 "The student takes %s, which is over %s. Timings shift with the machine and its "
                 "load: run the same command to measure it again.",
                 *(cost, self.budget),
             )
-        return cost
 
     def _search(self) -> Batch:
         choice = 0, 0
         for number, start in enumerate(self._starts):
 
-            def load(config: BertConfig, meter: Meter = start.meter) -> float:
+            def load_of(config: BertConfig, meter: Meter = start.meter) -> float:
                 logging.info("With %s: %s.", _described(config), cost := meter.of_shape(config))
                 return self.budget.load(cost)
 
-            if (place := best_fit(start.shapes, load)) is None:
+            if (place := best_fit(start.shapes, load_of)) is None:
                 break
             choice, cost = (number, place), start.meter.of_shape(start.shapes[place])
             if place < len(start.shapes) - 1 or self.budget.load(cost, 0) >= _ROOMY:
@@ -145,6 +155,7 @@ class Pruning:
 
 def _described(config: BertConfig) -> str:
     return (
-        f"{config.num_hidden_layers} layers of width {config.hidden_size}, "
-        f"{config.num_attention_heads} heads and {config.intermediate_size} feed-forward units"
+        f"{counted(config.num_hidden_layers, 'layer')} of width {config.hidden_size}, "
+        f"{counted(config.num_attention_heads, 'head')} and "
+        f"{config.intermediate_size} feed-forward units"
     )

@@ -82,7 +82,8 @@ def _report(options: EvaluateOptions, model: Predictor, settings: Settings) -> R
     if not (rows := list(read_inputs(source, options, model))):
         raise InputError(f"{source} has no texts. Name a file that has.")
     logging.warning(
-        "No labels were found. If there are any, name their column with --label_column."
+        "No labels were found, and a column with answers from `predict` doesn't count. If there "
+        "are labels, name their column with --label_column."
     )
     return _traffic(options, model, rows)
 
@@ -143,7 +144,7 @@ def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report
         off_topic_trained_on=data.off_topic_trained_on(learnt),
         baseline=(str(options.baseline), theirs.evaluate(other)) if other else baseline,
         baseline_trained_on=theirs.trained_on(of_baseline),
-        is_record_partial=not (learnt.is_complete or training),
+        is_record_partial=not learnt.is_complete,
         explain=explainer(model),
     )
     if options.reranker:

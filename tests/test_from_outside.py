@@ -16,7 +16,7 @@ from keras_bert.data.readers.texts import Example, read_labelled
 from keras_bert.evaluation import classification
 from keras_bert.evaluation.report_spec import ReportSpec
 from keras_bert.layers import BertPooling, ClassificationHead
-from keras_bert.models.with_head import SequenceModel
+from keras_bert.models.with_head import ModelWithHead, SequenceModel
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.spec import Dataset, DefaultCheckpoints, TaskSpec, Teacher
 from keras_bert.training.loop import Plan
@@ -179,3 +179,30 @@ def test_a_two_tower_objective_trains_an_embedder(trainer, start, tmp_path):
     )
     good, fine, bad = served["embedding"]
     assert good @ fine > good @ bad + 0.5
+
+
+class Scorer(ModelWithHead):
+    """Its layers have weights named `gamma` and `beta`, a scalar one, and state outside them."""
+
+    task = "scoring"
+
+    def __init__(self, encoder, mode="cls", scale=1.0, **kwargs):
+        super().__init__(encoder, **kwargs)
+        self.pool, self.scale = keras_bert.layers.BertPooling(mode), scale
+        self.standardize = keras.layers.Normalization()
+        self.norm = keras.layers.LayerNormalization(gamma_initializer="random_normal")
+
+    def get_config(self):
+        return super().get_config() | {"mode": self.pool.mode}
+
+    def call(self, inputs):
+        vectors = self.pool(self.encoder(inputs)["sequence_output"])
+        return self.scale * self.norm(self.standardize(vectors))
+
+
+def test_an_own_task_reopens_with_its_norms_and_arguments(folders, tmp_path, caplog):
+    model, inputs = Scorer.from_pretrained(folders(), mode="mean"), support.random_inputs([5, 3])
+    model.standardize.adapt(np.random.default_rng(0).normal(2, 3, (4, model.config.hidden_size)))
+    model.save_pretrained(tmp_path)
+    assert "The argument 'scale' of Scorer is not stored" in caplog.text
+    np.testing.assert_allclose(Scorer.from_pretrained(tmp_path)(inputs), model(inputs), atol=1e-6)

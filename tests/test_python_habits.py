@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import keras_bert
 from keras_bert import InputError
+from keras_bert.data.tables.writing import with_results
 from keras_bert.sklearn import TextClassifier, TextEmbedder, TextRegressor
 from tests import support
 from tests.tasks.test_train import rows
@@ -109,6 +110,13 @@ def test_an_estimator_refuses_other_columns_than_it_was_fitted_on(folders):
     assert vectors.shape == (0, 2 * embedder.pipeline_.model.width)
     with pytest.raises(InputError, match="X has 2 columns, and had 1"):
         embedder.fit(["good"]).transform([["good", "bad"]])
+
+
+def test_labels_with_a_comma_make_a_column_of_lists():
+    scores = {"food, drink": 0.5, "wifi": 0.5}
+    results = [{"labels": x, "scores": scores} for x in (["food, drink"], ["wifi"], [])]
+    table = with_results(pa.table({"text": ["a", "b", "c"]}), results)
+    assert table["labels"].to_pylist() == [["food, drink"], ["wifi"], []]
 
 
 def test_predict_table_returns_the_kind_of_table_that_it_got(pipelines):

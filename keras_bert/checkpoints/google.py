@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 import numpy as np
+from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint, Source, unnamed_head
 from keras_bert.checkpoints.settings import Settings
@@ -56,6 +57,12 @@ def newest_prefix(source: Source) -> str:
     """Released folders have one checkpoint and no `checkpoint` file; a run's have several."""
     names = [name.removesuffix(".index") for name in source.matching("*.index")]
     newest = max(names, key=lambda name: [int(step) for step in re.findall(r"-(\d+)$", name)])
+    state = files.join(source.folder, "checkpoint")
+    text = files.read_bytes(state).decode(errors="replace") if files.is_file(state) else ""
+    last = re.match(r'model_checkpoint_path: "(?:.*[/\\])?(.*)"', text)
+    if last and last[1] != newest and last[1] in names:
+        message = "Opening the highest step, %s. TensorFlow would restore %s. For that, name it."
+        logging.warning(message, newest, files.join(source.folder, last[1]))
     return files.join(source.folder, newest)
 
 

@@ -25,7 +25,7 @@ class Slot:
 
     def value(self) -> np.ndarray:
         """Returns the weight in float32, with any LoRA merged into it."""
-        weight = self.weight.numpy().astype(np.float32)
+        weight = np.atleast_1d(self.weight.numpy()).astype(np.float32)
         return weight if self.dense is None else weight + self.dense.lora_update()
 
     def transposed(self, tensor: np.ndarray) -> np.ndarray:
@@ -118,14 +118,15 @@ def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
             new += slot.names
             continue
         parts = [slot.transposed(checkpoint.tensors[name]) for name in slot.names]
-        expected = (*slot.weight.shape[:-1], slot.weight.shape[-1] // len(parts))
+        *rows, columns = tuple(slot.weight.shape) or (1,)
+        expected = (*rows, columns // len(parts))
         for name, part in zip(slot.names, parts, strict=True):
             if part.shape != expected:
                 raise InputError(
                     f"{checkpoint.source}: {name} has the shape {part.shape}, but the config asks "
                     f"for {expected}. Use the config that the weights were trained with."
                 )
-        slot.weight.assign(np.concatenate(parts, axis=-1))
+        slot.weight.assign(np.concatenate(parts, axis=-1).reshape(tuple(slot.weight.shape)))
         loaded += slot.names
 
     unused = sorted(checkpoint.tensors.keys() - set(loaded))

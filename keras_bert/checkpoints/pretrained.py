@@ -3,12 +3,15 @@
 The classes of `models/` inherit from these, and hold the arithmetic alone.
 """
 
+import inspect
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 import keras
 import numpy as np
+from absl import logging
 
 from keras_bert.checkpoints import huggingface
 from keras_bert.checkpoints.checkpoint import Checkpoint
@@ -25,7 +28,7 @@ from keras_bert.checkpoints.loader import (
     require_tensor,
     slots_of,
 )
-from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.settings import Settings, Task
 from keras_bert.config import BertConfig, check_length, check_vocabulary
 from keras_bert.errors import InputError
 from keras_bert.families.family import Head
@@ -71,10 +74,10 @@ class PretrainedModel(keras.Model):
         if vocabulary is None:
             raise InputError("The encoder came with no vocabulary. Pass tokenizer= as well.")
         check_vocabulary(self.config, len(vocabulary))
-        settings = self.settings.updated(max_seq_length=tokenizer and tokenizer.max_length)
+        checkpoint = self.to_checkpoint()
+        settings = checkpoint.settings.updated(max_seq_length=tokenizer and tokenizer.max_length)
         check_length(self.config, settings.max_seq_length or 0)
-        checkpoint = self.to_checkpoint().replace(vocabulary=vocabulary, settings=settings)
-        huggingface.write(checkpoint, path)
+        huggingface.write(checkpoint.replace(vocabulary=vocabulary, settings=settings), path)
 
     def check_storable(self) -> None:
         """Refuses a model that has weights with no place in a folder, such as a subclass's."""
@@ -146,6 +149,9 @@ class PretrainedModel(keras.Model):
         if not checkpoint.tensors:
             return model
         model.load_report = report = load_weights(model.slots(), checkpoint)
+        for layer in sublayers(model):
+            if isinstance(layer, keras.layers.Normalization):  # It computes with copies of them.
+                layer.finalize_state()
         if not trained:
             report.log(checkpoint.source)
         elif report.new:
@@ -287,6 +293,29 @@ class StoredWithHead(PretrainedModel):
             "encoder": encoder | {"shared_object_id": id(self.encoder)},  # Heads may share one.
         }
 
+    def to_checkpoint(self) -> Checkpoint:
+        checkpoint = super().to_checkpoint()
+        if self.task in get_args(Task):
+            return checkpoint
+        return checkpoint.replace(settings=self.settings.replace(arguments=self._own_arguments()))
+
+    def _own_arguments(self) -> dict[str, Any] | None:
+        """Returns the arguments that a user's own task adds, as `get_config` gives them."""
+        _, *parameters = inspect.signature(type(self)).parameters.values()
+        names = {x.name for x in parameters if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)}
+        names -= {*self.stored_arguments, *_ENCODER_KEYWORDS, "name", "trainable"}
+        config, arguments = self.get_config(), {}
+        for name in sorted(names):
+            try:
+                arguments[name] = json.loads(json.dumps(config[name]))
+            except (KeyError, TypeError):
+                logging.warning(
+                    "The argument %r of %s is not stored, as get_config gives no JSON value for "
+                    "it. Pass it to from_pretrained again.",
+                    *(name, type(self).__name__),
+                )
+        return arguments or None
+
     @classmethod
     def shaped_like(cls, checkpoint: Checkpoint, **kwargs: Any) -> tuple[Self, Checkpoint]:
         for_encoder = {key: kwargs.pop(key) for key in kwargs.keys() & _ENCODER_KEYWORDS}
@@ -304,7 +333,8 @@ class StoredWithHead(PretrainedModel):
         if stored.head_reads_embedding:
             for_encoder.setdefault("pooler", False)
         encoder, _ = cls.encoder_class.shaped_like(checkpoint, **for_encoder)
-        model = cls(encoder, **{x: getattr(stored, x) for x in cls.stored_arguments} | kwargs)
+        arguments = {x: getattr(stored, x) for x in cls.stored_arguments} | (stored.arguments or {})
+        model = cls(encoder, **arguments | kwargs)
         if checkpoint.task == cls.task:
             fresh = model.settings
             model.settings = stored.updated(

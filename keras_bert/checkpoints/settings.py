@@ -23,7 +23,7 @@ _VERSION_1_FIELDS = {
 _VERSION_3_FIELDS = {
     *("scope_threshold", "out_of_scope_label", "held_out_shares", "bag_of_words", "text_columns"),
     *("tag_unit", "tag_decoding", "entity_cost", "recall_bias", "target_recall"),
-    *("score_calibration", "trained_column"),
+    *("score_calibration", "trained_column", "arguments"),
 }
 
 Task = Literal[
@@ -89,6 +89,8 @@ class Settings:
     prompts: dict[str, str] | None = None  # By name. A prompt goes before a text.
     prompt: str | None = None  # The name of the one that is used where none is asked for.
     include_prompt: bool = True  # In the pooling.
+    # A user's own task: what its constructor takes besides the encoder.
+    arguments: dict[str, Any] | None = None
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

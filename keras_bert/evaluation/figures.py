@@ -24,6 +24,7 @@ RELIABLE_CALIBRATION = 0.03
 _COVERAGE_STEPS = 100
 _SCATTERED_ROWS = 1000
 _WORST_ROWS = 100
+WORTH_MENDING = 0.1  # A gain in the share of answers that are confident.
 _SURELY_SUSPECT = 0.95  # The probability that the model gives to other labels than the row's.
 
 
@@ -208,13 +209,17 @@ def label_noise(out_of_fold: EvaluationResults | None, target: float | None) -> 
         return None
     is_suspect = out_of_fold.label_issue_scores > _SURELY_SUSPECT
     order, counts = np.argsort(-confidence), np.arange(1, len(rows) + 1)
+    in_scope = True if out_of_fold.in_scope is None else out_of_fold.in_scope
+    can_pass = (confidence >= min(0.5, target)) & in_scope
 
     def share(is_right: np.ndarray) -> float:
         assured = intervals.wilson(np.cumsum(is_right[order]) / counts, counts, z=1)[0]
-        return float(counts[assured >= target].max(initial=0) / len(rows))
+        passed = order[: counts[assured >= target].max(initial=0)]
+        return float(np.sum(can_pass[passed]) / len(rows))
 
-    mended = share(np.maximum(right, is_suspect))
-    return {"suspects": int(is_suspect.sum()), "coverage": share(right), "if_mended": mended}
+    if (mended := share(np.maximum(right, is_suspect))) <= share(right) + WORTH_MENDING:
+        return None
+    return {"suspects": int(is_suspect.sum()), "if_mended": mended}
 
 
 def scope(results: EvaluationResults) -> Figure | None:

@@ -145,4 +145,6 @@ class Family:
             name = f"{self.scope}.{name}"
         if name == self.head_tensor("fill_mask", "decoder"):
             return str(self.head_tensor("fill_mask"))
+        if re.fullmatch(r"[^.]+\.\d+\.\w+", name):  # A numbered weight of a user's own task.
+            return name
         return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))

@@ -34,6 +34,14 @@ def test_a_config_is_followed_and_its_gelu_is_the_tanh_form(folder):
     assert (config.hidden_act, config.hidden_dropout_prob) == ("gelu_new", 0.3)
 
 
+def test_a_later_save_of_a_lower_step_is_named(folder, caplog):
+    for path in list(folder.glob("ckpt-1.*")):
+        shutil.copy(path, folder / path.name.replace("-1.", "-3000."))
+    (folder / "checkpoint").write_text('model_checkpoint_path: "/moved/run/ckpt-1"\n')
+    read_checkpoint(folder)
+    assert f"step, ckpt-3000. TensorFlow would restore {folder}/ckpt-1." in caplog.text
+
+
 @pytest.mark.parametrize("key", ["num_attention_heads", "num_hidden_layers", "intermediate_size"])
 def test_a_config_that_the_tensors_do_not_fit_is_refused(folder, key):
     (folder / "bert_config.json").write_text(json.dumps(SIZES | {key: 1}))

@@ -184,11 +184,12 @@ def test_swapped_labels_are_blamed_for_a_high_threshold():
     sure = np.linspace(0.999, 0.99, 1000)
     gold = ["b" if row % 10 == 0 else "a" for row in range(1000)]
     results = single_label(rows_of(gold), np.column_stack([sure, 1 - sure]), "ab")
-    assert figures.label_noise(results, 0.95) == {"suspects": 100, "coverage": 0, "if_mended": 1}
+    assert figures.label_noise(results, 0.95) == {"suspects": 100, "if_mended": 1}
     report = make_report(
         dataclasses.replace(results, target_precision=0.95), model="m", calibrated_on=results
     )
-    assert "about 100% more of all answers reach the target" in report.summary
+    assert "about 100% of its answers could reach the target" in report.summary
+    assert figures.label_noise(results, 0.8) is None  # All of them reach that already.
 
 
 def test_rows_that_a_model_picked_or_disputed_are_named():

@@ -24,6 +24,7 @@ JOBS = [
     ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "embedding", *SHORT),
     ("sentence-transformers/all-mpnet-base-v2", "embedding", [" ".join(NEWS * 3), NEWS[0]], None),
     ("albert/albert-base-v2", "fill_mask", *SHORT),
+    ("MoritzLaurer/mDeBERTa-v3-base-mnli-xnli", "classification", *SHORT),
     ("answerdotai/ModernBERT-base", "fill_mask", *SHORT),
     ("answerdotai/ModernBERT-base", "embedding", *LONG),
 ]
@@ -52,8 +53,8 @@ def test_hidden_states_and_logits(theirs, index):
         f"{name}, {length} tokens: last {errors[-1]:.1e}, any {errors.max():.1e} in {sizes.max()}"
     )
     # ModernBERT's residual reaches tens of thousands, where float32's own steps are over the bound.
-    # On 2,000 tokens, transformers itself is 3.4e-4 from its own float64.
-    slack = 3 if length > 1000 else 1
+    # On 2,000 tokens, transformers itself is 3.4e-4 from its own float64, and 2.6e-4 on mDeBERTa.
+    slack = 3 if length > 1000 or "mDeBERTa" in name else 1
     assert (
         errors < slack * np.maximum(1e-4 if "distilbert-" in name else 2e-4, 1e-5 * sizes)
     ).all()

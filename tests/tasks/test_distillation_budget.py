@@ -1,3 +1,4 @@
+import contextlib
 import re
 
 import numpy as np
@@ -45,7 +46,9 @@ def counted(monkeypatch):
         model = pipeline.model
         return Cost(model.count_params() / 1e6, arithmetic(model.config) / 1e5)
 
-    monkeypatch.setattr(Meter, "_cost", cost)
+    monkeypatch.setattr(Meter, "_written", lambda _, pipeline: contextlib.nullcontext(pipeline))
+    monkeypatch.setattr(Meter, "of_file", cost)
+    monkeypatch.setattr(distillation_budget, "load", lambda pipeline: pipeline)
 
 
 @pytest.mark.slow
@@ -68,6 +71,7 @@ def test_a_stopped_run_keeps_its_shape_and_its_student_keeps_the_teachers_vector
     figures = distill(**options)
     assert 0.4 < figures["export"]["latency_ms"] <= 0.5
     assert figures["agreement"] > 0.95
+    assert figures["export"]["agreement"] == pytest.approx(figures["agreement"], abs=1e-4)
     student = keras_bert.load(tmp_path / "out")
     assert student.model.config.hidden_size < student.embed(["a"], prompt="q").shape[1] == 64
     assert {name: getattr(student.settings, name) for name in settings} == settings
@@ -93,6 +97,7 @@ def test_a_pruned_teacher_fits_its_size_and_keeps_its_promises(folders, tmp_path
     assert 0.8 * 180_000 < report.size_bytes <= 180_000
     assert report.size_bytes == pytest.approx(1e6 * figures["export"]["size_mb"], rel=0.02)
     assert figures["student"]["score"] > 0.9
+    assert figures["export"]["score"] == pytest.approx(figures["student"]["score"], abs=0.05)
     student = keras_bert.load(tmp_path / "out")
     assert student.model.config.hidden_size < 64
     assert student.settings.target_precision == 0.8

@@ -41,6 +41,7 @@ def assert_scores_as_the_pipeline(model, pipeline, path):
         assert low <= report[name] <= high
         assert low < high
     assert report["shared"] == {"rows": expected["eval_examples"], "score_without": None}
+    assert report["is_record_partial"]  # --train_file says nothing of the models before this one.
     same = {"difference": 0, "p_value": 1, "mended": [], "broken": []}
     assert {key: report["comparison"][key] for key in same} == same
     assert json.loads(json.dumps(report, allow_nan=False)) == report

@@ -45,6 +45,8 @@ def write_results(
 def with_results(table: Any, results: Sequence[Cells], *, ranked: bool = False) -> Any:
     """Returns a copy of a pandas, Polars or Arrow table, or a list of dicts, with more columns."""
     rows = [_result_cells(result, ranked) for result in results]
+    if any("labels" in x and _has_separator([*x["labels"], *x.get("scores", ())]) for x in results):
+        rows = [row | {"labels": x["labels"]} for row, x in zip(rows, results, strict=True)]
     if not hasattr(table, "columns"):  # A name that any row has is taken in all of them.
         taken = list({str(name) for cells in table for name in cells})
         return [
@@ -70,13 +72,18 @@ def _result_cells(result: Cells, ranked: bool) -> dict[str, Any]:
         vector = rest.pop("embedding")
         return rest | {f"embedding_{index}": x for index, x in enumerate(vector)}
     if "labels" in rest:
-        if not any(re.search("[,;|]", label) for label in rest["labels"]):
+        if not _has_separator(rest["labels"]):
             rest["labels"] = ", ".join(rest["labels"])
         others = _ranks(scores, 0) if ranked else {f"score_{k}": x for k, x in scores.items()}
         return rest | others
     for answer in rest.keys() & {"label", "choice"}:
         rest = {answer: rest[answer], "score": scores[rest[answer]]} | rest
     return rest | (_ranks(scores, 1) if ranked else {})
+
+
+def _has_separator(labels: Iterable[str]) -> bool:
+    """Such labels stay a list, as they couldn't be told apart once they were joined."""
+    return any(re.search("[,;|]", label) for label in labels)
 
 
 def _ranks(scores: Mapping[str, float], skipped: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keras_bert.evaluation.figures import RELIABLE_CALIBRATION, is_miscalibrated
+from keras_bert.evaluation.figures import RELIABLE_CALIBRATION, WORTH_MENDING, is_miscalibrated
 from keras_bert.evaluation.report import search, wording
 from keras_bert.evaluation.report.comparison import SIGNIFICANT
 from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
@@ -19,7 +19,6 @@ REPEATED = 0.05
 # The scope keeps 98% of held-out rows. Under this share, labelled rows are not like those.
 _LEAST_IN_SCOPE = 0.9
 # A gain in the confident share for which labels are worth checking.
-_WORTH_IT = 0.1
 # Under this share of rightly marked words, a recall target has cost too much.
 _LEAST_WORD_PRECISION = 0.5
 
@@ -77,13 +76,11 @@ def overlap(figures: Figures) -> Iterator[Finding]:
         yield Finding("Seen before?", f"{text} Any overlap would flatter these figures.")
         return
     if figures.get("is_record_partial"):
-        text = (
-            "It comes from a model with no full record of its training data, so overlap with that"
-        )
-        yield Finding("Seen before?", f"{text} couldn't be checked.")
+        text = "There is no full record of what it, or a model that it came from, was trained on"
+        yield Finding("Seen before?", f"{text}, so some overlap couldn't be checked.")
     if shared["score_without"] is None:
-        text = "The model was trained on all that it was tested on, so these figures say nothing"
-        yield Finding("Seen before", f"{text} about new texts.", True)
+        text = "The model, or one that it came from, was trained on all that it was tested on"
+        yield Finding("Seen before", f"{text}, so these figures say nothing about new texts.", True)
     elif shared["rows"]:
         metric = wording.main_metric(figures)
         yield Finding(
@@ -160,13 +157,14 @@ def automation(figures: Figures) -> Iterator[Finding]:
 
 
 def _label_noise(figures: Figures) -> Iterator[Finding]:
-    if (noise := figures.get("label_noise")) and noise["if_mended"] > noise["coverage"] + _WORTH_IT:
+    noise, today = figures.get("label_noise"), (figures["confident"] or {}).get("coverage", 0)
+    if noise and noise["if_mended"] > today + WORTH_MENDING:
         yield Finding(
             "Wrong labels",
             f"The model strongly disputes {counted(noise['suspects'], 'training label')}. Those "
-            "count as its mistakes, which raises the threshold. If it is right about them, "
-            f"mending them lets about {percent(noise['if_mended'] - noise['coverage'], 0)} more of "
-            "all answers reach the target.",
+            "count as its mistakes, which raises the threshold. If it is right about them and "
+            f"they are mended, about {percent(noise['if_mended'], 0)} of its answers could reach "
+            "the target.",
         )
 
 
@@ -306,9 +304,10 @@ def calibration(figures: Figures) -> Iterator[Finding]:
         text = "There are too few answers to judge its confidence closely"
     else:
         text = "Its confidence can be taken at face value"
+    of_what = " of a label that it gives" * (figures["kind"] == "multi_label")
     yield Finding(
         "Confidence",
-        f"{text}. On average it is {percent(scores['confidence'], 0)} sure, and right "
+        f"{text}. On average it is {percent(scores['confidence'], 0)} sure{of_what}, and right "
         f"{percent(scores['accuracy'], 0)} of the time.",
         is_off,
     )
