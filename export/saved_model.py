@@ -109,7 +109,9 @@ def verify(written: check.Written) -> list[str]:
 def export_own(source: OwnModel, folder: str, options: ExportOptions) -> check.Report:
     def serve_own(inputs: Tensors) -> Tensors:
         status = _status_by_size(inputs, options.max_text_bytes)
-        return source.forward(source.tokenized(_emptied(inputs, status))) | {"status": status}
+        if "status" in (outputs := source.forward(source.tokenized(_emptied(inputs, status)))):
+            raise InputError("A SavedModel has an output `status` of its own. Rename the model's.")
+        return outputs | {"status": status}
 
     if options.quantize != "none":
         raise InputError("A model of yours keeps its own dtype. Leave out --quantize.")

@@ -82,8 +82,8 @@ def _report(options: EvaluateOptions, model: Predictor, settings: Settings) -> R
     if not (rows := list(read_inputs(source, options, model))):
         raise InputError(f"{source} has no texts. Name a file that has.")
     logging.warning(
-        "No labels were found, and a column with answers from `predict` doesn't count. If there "
-        "are labels, name their column with --label_column."
+        "No labels were found. If there are any, name their column with --label_column. Any "
+        "column that holds answers from `predict` is passed over."
     )
     return _traffic(options, model, rows)
 

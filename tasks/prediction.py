@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gzip
+import itertools
 import json
 import shutil
 import sys
@@ -19,7 +20,7 @@ from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.header import fold
 from keras_bert.data.tables.sources import parts
 from keras_bert.data.tables.writing import write_results
-from keras_bert.errors import InputError
+from keras_bert.errors import InputError, at
 from keras_bert.io import files, outputs
 from keras_bert.io.quiet import first_look
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
@@ -63,7 +64,17 @@ def run(options: PredictOptions) -> None:
         raise InputError(f"{output} would hold vectors. Pass --task=embedding, or write .jsonl.")
     # A bad row is reported before the long work.
     with first_look():
-        columns = _output_columns(tuple(_cells(pipeline, x)) for x in _examples(pipeline, options))
+        examples = _examples(pipeline, options)
+        if kind in _DELIMITERS:
+            columns, gaps = _output_columns(tuple(_cells(pipeline, x)) for x in examples), []
+        else:
+            gaps = _gaps(examples)
+    if gaps:
+        logging.warning(
+            "Empty rows get no result, as the one above %s. To match results with rows, pass "
+            "--id_column or write a .csv file.",
+            gaps[0],
+        )
 
     answer = _passages if options.passages else _answered
     answered = answer(pipeline, _examples(pipeline, options), options)
@@ -100,6 +111,16 @@ def _examples(pipeline: Predictor, options: PredictOptions) -> Iterable[Example]
     if second and "endings" in pipeline.text_inputs:
         second = second.split(" ||| ")
     return [Example(str(options.text), second, None, None, 1)]
+
+
+def _gaps(examples: Iterable[Example]) -> list[str]:
+    """Returns the places of the rows that follow an empty one, unless they have ids."""
+    return [
+        at(row.source, row.line)
+        for above, row in itertools.pairwise(examples)
+        if row.id is None and row.source == above.source and above.sheet_row and row.sheet_row
+        if row.sheet_row > above.sheet_row + 1
+    ]
 
 
 def _output_columns(headers: Iterable[tuple[str, ...]]) -> dict[str, str]:

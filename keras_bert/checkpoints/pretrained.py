@@ -90,6 +90,11 @@ class PretrainedModel(keras.Model):
                 f"A model folder has no place for {left[0]} of {type(self).__name__}. Call "
                 'model.save("model.keras"), which keeps every layer, or name it in `slots`.'
             )
+        if self.task in get_args(Task) and not type(self).call.__module__.startswith("keras_bert."):
+            raise InputError(
+                f"{type(self).__name__} has a `call` of its own, and a model folder would answer "
+                'without it. Call model.save("model.keras"), or give the class a `task` of its own.'
+            )
 
     def export(
         self,

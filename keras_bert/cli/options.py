@@ -103,6 +103,9 @@ class Options:
     def check_flags(self) -> None:
         """Refuses the flags that the others leave without effect, as the command starts."""
 
+    def warn_of_flags(self) -> None:
+        """Names the flags that reach further than a user may think."""
+
     def check_output(self, *, is_folder: bool = False) -> None:
         """Refuses an output that can't be written, is an input, or exists without --overwrite."""
         [name] = self.names_of_type(OutputPath)
@@ -145,6 +148,7 @@ def keywords(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P
     def decorate(function: Callable[[T], R]) -> Callable[P, R]:
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             (parsed := options(*args, **kwargs)).check_flags()
+            parsed.warn_of_flags()
             return function(parsed)
 
         return _with_signature(options, function, call)

@@ -82,7 +82,8 @@ def _sheet_lines(path: files.Path) -> Iterator[tuple[int, str]]:
 def _wrong_encoding(place: str, encoding: str) -> InputError:
     return InputError(
         f"{place}: this is not {encoding} text. Save the file as UTF-8, or name its encoding "
-        "with --encoding (Windows programs write cp1252 or utf-16)."
+        "with --encoding (Windows programs write cp1252 or utf-16) if the command's other files "
+        "have it too."
     )
 
 

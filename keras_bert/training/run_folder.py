@@ -138,6 +138,9 @@ class RunFolder:
                 name if len(f"{old}{new}") > 60 else f"{name} ({old}, now {new})"
                 for name, (old, new) in differences(record, identity).items()
             ]
+            if record["finished"] and record.get("cache_version") != _CACHE_VERSION:
+                doubt = "An earlier release finished it, so its inputs may only seem to differ"
+                fix = f"{doubt}. {fix}"
             raise InputError(f"{self.path} holds a run with another {', '.join(changes)}. {fix}")
         if used := model_files.ours(self.path):
             raise InputError(f"{self / used[0]} already exists. {fix}")

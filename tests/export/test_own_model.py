@@ -25,6 +25,13 @@ def with_price(tokens, *others):
     return price, keras.layers.Dense(2, activation="softmax")(keras.ops.concatenate(features, -1))
 
 
+def test_an_output_called_status_is_refused(tokenizer, tmp_path):
+    text = keras.Input((), dtype="string", name="review")
+    model = keras.Model(text, {"status": tokenizer(text)["token_ids"]})
+    with pytest.raises(InputError, match="an output `status` of its own"):
+        to_saved_model(model, tmp_path / "1")
+
+
 def test_a_model_on_ids_is_served_text_beside_its_other_inputs(tokenizer, tmp_path):
     tokens = {name: keras.Input((None,), dtype="int32", name=name) for name in tokenizer(TEXTS)}
     city = keras.Input((), dtype="string", name="city")

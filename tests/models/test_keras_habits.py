@@ -261,6 +261,15 @@ def test_a_subclasss_layer_is_kept_in_a_keras_file_and_refused_a_folder(tmp_path
         model.save_pretrained(tmp_path / "folder", keras_bert.BertTokenizer(TOKENS))
 
 
+def test_a_subclasss_own_call_is_refused_a_folder(tmp_path):
+    class Cooled(keras_bert.BertClassifier):
+        def call(self, inputs, training=None):
+            return super().call(inputs, training=training) / 2
+
+    with pytest.raises(InputError, match="Cooled has a `call` of its own"):
+        Cooled(small("embedding"), ["a", "b"]).save_pretrained(tmp_path)
+
+
 def test_a_classifier_needs_berts_pooler_and_says_so():
     with pytest.raises(InputError, match="pooler=True"):
         keras_bert.BertClassifier(keras_bert.BertEncoder(small().config, pooler=False), ["a", "b"])

@@ -54,6 +54,22 @@ def test_a_top_k_that_means_nothing_is_refused(pipelines, task, count):
         pipelines(task).predict("a", top_k=count)
 
 
+@pytest.mark.parametrize(("rows", "warns"), [("a,1\n,\nb,2\n", True), ("a,1\nb,2\n,\n", False)])
+def test_an_empty_row_that_shifts_the_results_is_named(predict, tmp_path, caplog, rows, warns):
+    (path := tmp_path / "in.csv").write_text("text,n\n" + rows)
+    predict("classification", "out.jsonl", input_file=path)
+    assert (f"Empty rows get no result, as the one above {path}, line 4" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_encoding_that_applies_to_several_files_is_named(predict, tmp_path, caplog, count):
+    paths = [tmp_path / "excel.csv", tmp_path / "other.csv"][:count]
+    for path in paths:
+        path.write_text("text\ncafé\n", "cp1252")
+    predict("classification", input_file=paths, encoding="cp1252")
+    assert ("--encoding=cp1252 applies to all of" in caplog.text) == (count > 1)
+
+
 def test_a_table_holds_the_inputs_columns_and_the_answers(predict, pipelines):
     frame = pd.DataFrame({"Label": ["x", None], "text": TEXTS, "sum": [-1.5, None]})
     found = pd.read_csv(predict("classification", "a.csv.gz", input_file=frame, top_k=2))

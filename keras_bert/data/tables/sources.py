@@ -6,9 +6,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
+from absl import logging
+
 from keras_bert.cli.options import Options, Source, option
 from keras_bert.errors import InputError
 from keras_bert.io import files
+from keras_bert.io.text_files import extension, is_workbook
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +87,17 @@ class TableOptions(SourceOptions):
     quoting: Literal["spreadsheet", "none"] = option(
         "spreadsheet", "Whether a double quote encloses a cell or is ordinary text."
     )
+
+    def warn_of_flags(self) -> None:
+        sources = filter(None, (getattr(self, x) for x in self.names_of_type(Source)))
+        paths = {x: None for source in sources for x in parts(source) if isinstance(x, str)}
+        texts = [x for x in paths if not (is_workbook(x) or extension(x) == ".parquet")]
+        if texts[1:] and not self.encoding.lower().startswith("utf"):
+            logging.warning(
+                "--encoding=%s applies to all of %s, and garbles any that is UTF-8. If they "
+                "differ, save each as UTF-8 and leave that flag out.",
+                *(self.encoding, ", ".join(texts)),
+            )
 
 
 def _is_whole_table(item: Any) -> bool:
