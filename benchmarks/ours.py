@@ -45,7 +45,7 @@ def _train(module, tick, steps, counts_tokens, **options):
 
 
 def fine_tune(tick, model, task, data_dir, batch_size, steps):
-    options = {"task_name": task, "data_dir": f"{data_dir}/glue", "train_batch_size": batch_size}
+    options = workloads.training_flags(task, data_dir) | {"train_batch_size": batch_size}
     options["num_train_steps"] = 100_000  # The benchmark ends it.
     _train("classification", tick, steps, False, init_checkpoint=model, **options)
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from keras_bert.data.batches import Examples
 from keras_bert.data.readers import glue
+from keras_bert.data.readers.texts import read_labelled
+from keras_bert.data.tables.sources import TableOptions
 
 SEED = 12345  # The commands' default.
 
@@ -30,15 +32,30 @@ def texts_of(examples):
     return [example.text for example in examples], None if None in pairs else pairs
 
 
-def glue_batches(task, data_dir, batch_size):
-    """Yields the (texts, pairs or None, labels) that `run_classifier` draws."""
+def training_flags(task, data_dir):
+    """Names a task's rows to `run_classifier`: a GLUE task, or Banking77."""
+    if task == "Banking77":
+        return {"train_file": f"{data_dir}/banking77/train.csv"}
+    return {"task_name": task, "data_dir": f"{data_dir}/glue"}
+
+
+def training_set(task, data_dir):
+    """Returns the examples and the labels. A regression has none."""
+    flags = training_flags(task, data_dir)
+    if "train_file" in flags:
+        examples = read_labelled(flags["train_file"], TableOptions(), problem_type="single_label")
+        return examples, sorted({example.label for example in examples})
     task = glue.find_task(task)
-    examples = glue.read_split(task, "train", f"{data_dir}/glue")
+    return glue.read_split(task, "train", flags["data_dir"]), task.labels
+
+
+def training_batches(task, data_dir, batch_size):
+    """Yields the (texts, pairs or None, labels) that `run_classifier` draws."""
+    examples, names = training_set(task, data_dir)
     order = Examples({"token_ids": np.arange(len(examples))}).batches(batch_size, seed=SEED)
     for batch, _ in order:
         chosen = [examples[index] for index in batch["token_ids"]]
-        labels = [task.labels.index(e.label) if task.labels else e.label for e in chosen]
-        yield *texts_of(chosen), labels
+        yield *texts_of(chosen), [names.index(e.label) if names else e.label for e in chosen]
 
 
 def serve(tick, classify, task, data_dir, texts, rounds, count_flop=lambda texts, pairs: 0):

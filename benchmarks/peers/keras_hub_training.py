@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy._core._multiarray_umath import __cpu_features__
 
-from benchmarks.workloads import glue_batches
+from benchmarks.workloads import training_batches, training_set
 
 
 def fine_tune(tick, preset, task, data_dir, batch_size, steps, by_batch):
@@ -19,12 +19,13 @@ def fine_tune(tick, preset, task, data_dir, batch_size, steps, by_batch):
         preset, sequence_length=128
     )
     backbone = keras_hub.models.BertBackbone.from_preset(preset)
-    is_regression = task == "STS-B"
-    model = keras_hub.models.BertTextClassifier(backbone, 1 if is_regression else 2)
+    _, names = training_set(task, data_dir)
+    is_regression = not names
+    model = keras_hub.models.BertTextClassifier(backbone, 1 if is_regression else len(names))
     loss = "mse" if is_regression else keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.AdamW(5e-5, global_clipnorm=1.0), loss, metrics=None)
 
-    batches = glue_batches(task, data_dir, batch_size)
+    batches = training_batches(task, data_dir, batch_size)
     for count in itertools.chain([1], itertools.repeat(steps)):
         for texts, pairs, labels in itertools.islice(batches, count):
             inputs, _ = preprocessor((texts, pairs) if pairs else texts, labels)

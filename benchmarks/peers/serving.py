@@ -149,7 +149,7 @@ def embed(tick, model, folder, length, **work):
 
 def serve(tick, model, runtime, precision, folder, **work):
     batches = _batching(model, 128)
-    samples = workloads.glue_batches(work["task"], work["data_dir"], 1)
+    samples = workloads.training_batches(work["task"], work["data_dir"], 1)
     calibration = (next(batches(texts, pairs))[1] for texts, pairs, _ in samples)
     runtimes = {"ONNX Runtime": _onnxruntime, "OpenVINO": _openvino, "PyTorch": _pytorch}
     run = runtimes[runtime](model, folder, precision, calibration)

@@ -30,7 +30,8 @@ def time_steps(tick, model, batches, steps, count, compiled):
 def fine_tune(tick, model, task, data_dir, batch_size, steps, compiled=False):
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     # Left to find the problem's type in its first step, a compiled model would compile twice.
-    outputs, problem = (1, "regression") if task == "STS-B" else (2, "single_label_classification")
+    _, names = workloads.training_set(task, data_dir)
+    outputs, problem = (len(names), "single_label_classification") if names else (1, "regression")
     network = transformers.AutoModelForSequenceClassification.from_pretrained(
         model, num_labels=outputs, problem_type=problem
     )
@@ -41,7 +42,7 @@ def fine_tune(tick, model, task, data_dir, batch_size, steps, compiled=False):
             ),
             "labels": torch.tensor(labels),
         }
-        for texts, pairs, labels in workloads.glue_batches(task, data_dir, batch_size)
+        for texts, pairs, labels in workloads.training_batches(task, data_dir, batch_size)
     )
     time_steps(tick, network, batches, steps, lambda batch: batch_size, compiled)
 
