@@ -37,7 +37,7 @@ def find_model(
         if not name_on_hub or os.path.isdir(os.path.dirname(path.partition("@")[0])):
             raise InputError(
                 f"{path} does not exist. Name a model folder, or a hub model as org/model or "
-                "org/model@revision."
+                "org/model@revision. Where a local folder has the org's name, put hf:// first."
             )
         path = _download_model(name_on_hub[1], name_on_hub[2], hub_files)
 

@@ -43,7 +43,7 @@ class MultipleChoicePipeline(Pipeline):
         # Cut before copying, so that a long text isn't held once for each ending.
         contexts = tf.gather(self.tokenizer.encode(texts["text"])[:, : self.max_length], text_index)
         endings = self.tokenizer.encode(tf.reshape(texts["endings"], [-1]))
-        return self.prepare_pairs(contexts, endings)._replace(text_index=text_index)
+        return self.prepare_pairs(contexts, endings, text_index)
 
     def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
         logits = tf.reshape(outputs["logits"], tf.shape(texts["endings"]))  # [texts, choices]

@@ -279,14 +279,18 @@ class Pipeline(Predictor):
         cut = {"truncated": tf.math.count_nonzero(ids.row_lengths() > budget)}
         return Prepared(sequences.join(self.vocabulary, kept), tf.range(tf.size(texts)), cut)
 
-    def prepare_pairs(self, first: tf.RaggedTensor, second: tf.RaggedTensor) -> Prepared:
+    def prepare_pairs(
+        self, first: tf.RaggedTensor, second: tf.RaggedTensor, text_index: tf.Tensor | None = None
+    ) -> Prepared:
+        """`text_index` has the text of each pair, if a text has several."""
         if (way := self.settings.long_text) != "truncate":
             raise InputError(f"--long_text={way} is for single texts, not pairs.")
         budget = self.vocabulary.template.room(self.max_length, 2)
         inputs = sequences.join(self.vocabulary, *sequences.truncate_pair(first, second, budget))
         lengths = first.row_lengths() + second.row_lengths()
-        cut = {"truncated": tf.math.count_nonzero(lengths > budget)}
-        return Prepared(inputs, tf.range(tf.size(lengths)), cut)
+        text_index = tf.range(tf.size(lengths)) if text_index is None else text_index
+        cut = tf.unique(tf.boolean_mask(text_index, lengths > budget)).y
+        return Prepared(inputs, text_index, {"truncated": tf.size(cut, tf.int64)})
 
     # What a task defines.
 

@@ -205,6 +205,16 @@ def test_an_old_mend_leaves_a_label_that_was_changed_since(edited, is_stale, tmp
     assert (row.label, "1 mends are not used" in caplog.text) == (edited, is_stale)
 
 
+def test_files_and_mends_may_differ_in_their_decimal_mark(tmp_path):
+    rows = save(tmp_path / "rows.csv", [{"text": "a", "label": "8.25"}])
+    more = save(tmp_path / "more.csv", [{"text": "b", "label": "0,5"}])
+    paths = [rows, more, mend_of(tmp_path, "8,25", "3,5")]
+    found = read_labelled([rows, more], TableOptions(), problem_type="regression")
+    assert [x.label for x in found] == [8.25, 0.5]
+    found = read_labelled(paths, TableOptions(), problem_type="regression")
+    assert [x.label for x in found] == [3.5, 0.5]
+
+
 def test_the_later_of_two_mends_wins_and_says_so(tmp_path, caplog):
     rows = save(tmp_path / "rows.csv", [{"text": "a", "label": "x"}])
     paths = [rows, *(mend_of(tmp_path, "x", label, f"{label}.csv") for label in "yz")]

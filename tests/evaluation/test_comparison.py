@@ -34,6 +34,13 @@ def test_a_regression_with_a_hair_more_correlation_and_far_more_error_is_worse()
     assert compared(old, new)[0]["comparison"]["verdict"] == "better"
 
 
+def test_one_outlier_hides_no_change_in_the_other_rows():
+    gold = np.array([*range(1, 20), 5000.0])
+    answers = np.minimum(gold, 20)
+    report, _ = compared(regression(gold, answers + 0.5), regression(gold, answers + 1))
+    assert [len(report["comparison"][x]) for x in ("mended", "broken")] == [19, 1]
+
+
 def test_rounding_in_large_numbers_changes_no_row():
     rng = np.random.default_rng(0)
     gold = rng.normal(3e5, 1e5, 500)

@@ -70,6 +70,11 @@ def test_an_encoding_that_applies_to_several_files_is_named(predict, tmp_path, c
     assert ("--encoding=cp1252 applies to all of" in caplog.text) == (count > 1)
 
 
+def test_a_text_with_several_endings_is_counted_once_as_cut(pipelines, caplog):
+    pipelines("multiple_choice").predict(["film " * 600, "a"], [["a", "b", "x"]] * 2)
+    assert "1 of 2 texts are too long" in caplog.text
+
+
 def test_a_table_holds_the_inputs_columns_and_the_answers(predict, pipelines):
     frame = pd.DataFrame({"Label": ["x", None], "text": TEXTS, "sum": [-1.5, None]})
     found = pd.read_csv(predict("classification", "a.csv.gz", input_file=frame, top_k=2))

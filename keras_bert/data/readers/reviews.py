@@ -46,7 +46,8 @@ def row_key(*texts: str | None) -> str:
 
 def label_key(cells: Cells, labels: Sequence[str]) -> str:
     """Follows a suspect's `row_key` after a hyphen, as one text may have several labels."""
-    return row_key(*(spellings.value(str(cells.get(column))) for column in labels))[:7]
+    values = (spellings.value(str(cells.get(column))) for column in labels)
+    return row_key(*(x.replace(",", ".") for x in values))[:7]  # Either decimal mark.
 
 
 def count_reviewed(rows: Iterable[Cells | None]) -> dict[str, int]:

@@ -238,7 +238,7 @@ def _read_indicators(
     return [tuple(names[column] for column in labels) for labels in sets]
 
 
-def _check_separators(cells: Sequence[tuple[Row, str]], column: str, warns: bool) -> None:
+def _check_separators(cells: Sequence[tuple[Row, str]], column: str, is_one_file: bool) -> None:
     """Whether `1,234` or `1.234` is a fraction must be told by the other numbers."""
     written = [(row, cell) for row, cell in cells if isinstance(row.value(column), str)]
     texts = [cell for _, cell in written]
@@ -249,13 +249,15 @@ def _check_separators(cells: Sequence[tuple[Row, str]], column: str, warns: bool
     has_hundreds = amounts or any(re.fullmatch(r"[+-]?\d{3,}", x) for x in texts)
     points_group = has_hundreds and all(map(_GROUPED_BY_POINTS.fullmatch, texts))  # 950 and 1.005
     for row, cell in written:
-        if "." in cell if commas or points_group else _THOUSANDS.fullmatch(cell):
+        # Another file's decimal commas cast doubt only on a point that could separate thousands.
+        has_point = "." in cell and (is_one_file or _GROUPED_BY_POINTS.fullmatch(cell))
+        if has_point if commas or points_group else _THOUSANDS.fullmatch(cell):
             raise InputError(
                 f"{row.place}: {cell[:40]!r} may have a decimal mark or a thousands separator. "
                 "Write every number of the column with a decimal point and no separators."
             )
     pointed = [(row, cell) for row, cell in written if "." in cell]
-    if pointed and warns and all(map(_GROUPED_BY_POINTS.fullmatch, texts)):
+    if pointed and is_one_file and all(map(_GROUPED_BY_POINTS.fullmatch, texts)):
         row, cell = pointed[0]
         logging.warning(
             "%s: %r is read as %g. Every point in %r has three digits after it, so if they "
@@ -268,8 +270,8 @@ def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
     """One file's decimal mark proves nothing about another's, so each must also be clear alone."""
     cells = [(row, read_label(row, column).translate(_ASCII_SIGNS)) for row in rows]
     for _, of_one_file in itertools.groupby(cells, lambda pair: pair[0].path):
-        _check_separators(list(of_one_file), column, warns=True)
-    _check_separators(cells, column, warns=False)
+        _check_separators(list(of_one_file), column, is_one_file=True)
+    _check_separators(cells, column, is_one_file=False)
     numbers = []
     for row, cell in cells:
         try:

@@ -35,7 +35,7 @@ def compare(results: EvaluationResults, baseline: EvaluationResults) -> Figure:
     """Tests all that matters to the task, and lists the rows that got better and worse."""
     tests = _tests(results, baseline)
     gains = results.example_scores - baseline.example_scores
-    rounding = 1e-3 * np.ptp([results.example_scores, baseline.example_scores])
+    rounding = 1e-3 * np.median(abs(1 - baseline.example_scores)) + 1e-9  # Of a typical error.
     ours, theirs = figures.row_describer(results), figures.row_describer(baseline)
 
     def both(index: int) -> Figure:
