@@ -85,6 +85,8 @@ class ModelSelection:
         del embedder  # Fine-tuning needs the memory.
         for trial in trials:
             probes += self._tried(trial, data, probes[-1])
+        if probes and (winner := probes[-1].estimator.start) is not probes[0].estimator.start:
+            self._scheduler.announce(flop_a_row(winner, data.rows))
         best, predictions = self._best(data, start, probes)
 
         rows, estimator = np.arange(len(data)), best.estimator

@@ -96,15 +96,20 @@ class Scheduler:
         for place, cost in enumerate(trials):
             if flop + cost * texts <= room:
                 kept, flop = [*kept, place], flop + cost * texts
-        seconds += budget.seconds(flop, len(kept)) + budget.seconds_to_finish(a_row)
-        if fine_tunes and (schedule := self.by_arithmetic(a_row)):
+        self.announce(a_row, seconds + budget.seconds(flop, len(kept)))
+        return kept
+
+    def announce(self, a_row: float, seconds: float = 0) -> None:
+        """Says how long it takes to fine-tune and to finish, after so many `seconds` of probes."""
+        budget = self.budget
+        seconds += budget.seconds_to_finish(a_row)
+        if self.wanted.epochs > 0 and (schedule := self.by_arithmetic(a_row)):
             is_optional = self.has_probe and not self.keeps_epochs
             whole = self.seconds(schedule, a_row)
             first_fold = whole / len(self._sizes(schedule))
             budget.say(seconds + whole, seconds + first_fold if is_optional else None)
         else:
             budget.say(seconds)
-        return kept
 
     def fitted(self, a_row: float, time_an_epoch: Callable[[], float]) -> Schedule | None:
         """Under a time limit, some steps are timed first, unless nothing could fit anyway."""

@@ -5,6 +5,7 @@ does as well on a frozen embedder, but misses more after fine-tuning and in a sm
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 import operator
@@ -35,6 +36,7 @@ _SHRINKAGE = 0.5  # Of the classes' common covariance, towards a sphere.
 _ROWS_A_CLASS, _MOST_OFF_TOPIC = 200, 2000  # More would hardly move a mean.
 _ROWS_A_MEAN = 5  # Of those that are out of scope.
 _ROWS_FOR_A_QUANTILE, _DEVIATIONS = 100, 2.5  # With fewer, the threshold is so far below the mean.
+_texts = operator.attrgetter("text", "text_pair")
 _TENSORS = [
     f"classification.scope.{x}.{y}" for x in ("whitening", "means") for y in ("weight", "bias")
 ]
@@ -45,10 +47,6 @@ class TopicVectors(NamedTuple):
 
     vectors: np.ndarray  # [windows, width]
     rows: np.ndarray  # [windows]: the row that each belongs to, in order.
-
-    @classmethod
-    def of_rows(cls, vectors: np.ndarray) -> Self:
-        return cls(vectors, np.arange(len(vectors)))
 
 
 Encode = Callable[[Sequence[Example]], TopicVectors]
@@ -77,6 +75,23 @@ class TopicEncoder(ClassificationPipeline):
             vectors.append(chunk["topic"])
             owners.append(chunk["text_index"] + owners[-1].max(initial=-1) + 1)
         return TopicVectors(np.concatenate(vectors), np.concatenate(owners))
+
+
+class _EncodingOnce:
+    """Remembers each row's windows, as every fold asks for most rows."""
+
+    def __init__(self, model: Checkpoint) -> None:
+        self._encoder = functools.cache(lambda: TopicEncoder.of(model))
+        self.known: dict[object, np.ndarray] = {}
+
+    def __call__(self, rows: Sequence[Example]) -> TopicVectors:
+        if new := {_texts(row): row for row in rows if _texts(row) not in self.known}:
+            vectors, owners = self._encoder()(list(new.values()))
+            each = np.split(vectors, np.flatnonzero(np.diff(owners)) + 1)
+            self.known.update(zip(new, each, strict=True))
+        windows = [self.known[_texts(row)] for row in rows]
+        owners = np.repeat(np.arange(len(rows)), list(map(len, windows)))
+        return TopicVectors(np.concatenate(windows), owners)
 
 
 def _enough_of(classes: np.ndarray) -> np.ndarray:
@@ -178,16 +193,10 @@ class ScopeFitting:
     @classmethod
     def of(cls, data: Dataset, model: Checkpoint, vectors: np.ndarray | None = None) -> Self:
         """A linear probe's `vectors` serve again, unless each is the mean of several windows."""
-        if vectors is None or model.settings.long_text == "windows":
-            return cls(data, TopicEncoder.of(model))
-        texts = operator.attrgetter("text", "text_pair")
-        known = dict(zip(map(texts, data.rows), vectors, strict=True))
-        if others := data.off_topic:
-            more = TopicEncoder.of(model)(others).vectors
-            known.update(zip(map(texts, others), more, strict=True))
-        return cls(
-            data, lambda rows: TopicVectors.of_rows(np.stack([known[texts(x)] for x in rows]))
-        )
+        encode = _EncodingOnce(model)
+        if vectors is not None and model.settings.long_text != "windows":
+            encode.known.update(zip(map(_texts, data.rows), vectors[:, None], strict=True))
+        return cls(data, encode)
 
     def _topics(self, rows: np.ndarray) -> tuple[TopicVectors, np.ndarray]:
         classes = np.array([self.data.rows[row].label for row in rows])

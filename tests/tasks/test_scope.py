@@ -11,7 +11,10 @@ from scipy.spatial import distance
 import keras_bert
 from keras_bert import export, lite
 from keras_bert.auto import scope
+from keras_bert.checkpoints.formats import read_checkpoint
+from keras_bert.data.readers.texts import Example
 from keras_bert.errors import InputError
+from keras_bert.task_specs.spec import Dataset
 from keras_bert.tasks import distillation, evaluation, prediction
 from tests import support
 
@@ -66,8 +69,10 @@ def test_the_score_is_the_mahalanobis_distance_under_a_shrunk_covariance():
     within = np.cov((vectors - means[classes]).T, bias=True)
     inverse = np.linalg.inv((within + np.trace(within) / 5 * np.eye(5)) / 2)
     expected = distance.cdist(new, means, "mahalanobis", VI=inverse).min(axis=1) ** 2 / 5
-    fitted = scope.Scope.fit(scope.TopicVectors.of_rows(vectors), classes)
-    np.testing.assert_allclose(-fitted.scores(scope.TopicVectors.of_rows(new)), expected, 1e-4)
+    fitted = scope.Scope.fit(scope.TopicVectors(vectors, np.arange(len(vectors))), classes)
+    np.testing.assert_allclose(
+        -fitted.scores(scope.TopicVectors(new, np.arange(len(new)))), expected, 1e-4
+    )
 
 
 @pytest.mark.parametrize("held_out", [10, 50, 500])
@@ -267,3 +272,19 @@ def test_a_retrained_model_that_keeps_its_scope_still_sees_drift(labels, folders
     assert report["in_scope"]["share"] < 0.6 < 0.9 < report["in_scope"]["at_training"]
     seen = evaluation.run(model=tmp_path / "b", eval_file=june[:40] + OFF_TOPIC_ROWS, output="")
     assert "It was trained on 20 of those" in seen.summary
+
+
+def test_each_row_is_encoded_once_with_all_of_its_windows(folders, monkeypatch):
+    model = read_checkpoint(folders("classification"))
+    model = model.replace(settings=model.settings.replace(long_text="windows", max_seq_length=8))
+    rows = [Example(x, None, None, None, 1) for x in ("good film " * 9, "", "bad " * 11)]
+    expected, asked, encode = scope.TopicEncoder.of(model)(rows), [], scope.TopicEncoder.__call__
+    monkeypatch.setattr(
+        scope.TopicEncoder, "__call__", lambda a, b: asked.extend(b) or encode(a, b)
+    )
+    fitting = scope.ScopeFitting.of(Dataset(model.settings, rows), model)
+    fitting.encode(rows[:0:-1])
+    found = fitting.encode(rows)
+    assert len(asked) == 3 < len(found.rows)
+    np.testing.assert_array_equal(found.rows, expected.rows)
+    np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-6)
