@@ -89,7 +89,7 @@ def for_head(checkpoint: Checkpoint, task: str, labels: tuple[str, ...]) -> Chec
             message += " The others move, so a client that reads logits by position must change."
         logging.warning(message, len(dropped), source, ", ".join(dropped))
     if new:
-        logging.info("The head of %s keeps its rows, and gains %s.", source, ", ".join(new))
+        logging.info("The head of %s keeps its rows, and gains %s.", source, str(new)[1:-1])
 
     order = [stored.index(label) if label in stored else -1 for label in labels]
     tensors = dict(checkpoint.tensors)

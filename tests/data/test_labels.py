@@ -330,3 +330,11 @@ def test_labels_that_start_far_down_a_file_are_seen():
     settings = Settings(task="classification", labels=("x", "y"))
     assert not SINGLE_LABEL.has_labels(rows, TableOptions(), settings)
     assert SINGLE_LABEL.has_labels([*rows, {"text": "b", "label": "x"}], TableOptions(), settings)
+
+
+def test_a_name_with_a_comma_stays_whole_where_a_list_or_a_model_has_it(labels):
+    name, cells = "mind, body", ["mind, body", "x; Mind, body", "mind, body, x", "x, y"]
+    expected = [(name,), (name, "x"), (name, "x"), ("x", "y")]
+    assert labels(cells, "multi_label", model=[name, "x", "y"]) == expected
+    assert labels([*cells[::2], '["mind, body"]'], "multi_label") == [*expected[::2], (name,)]
+    assert labels(cells[:1], "multi_label") == [("mind", "body")]

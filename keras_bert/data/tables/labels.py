@@ -87,7 +87,8 @@ def read_labels(
             "--problem_type=regression, or name the classes' column with --label_column."
         )
     if problem_type == "multi_label":
-        sets = [_read_label_set(row, column, separator) for row in rows]
+        whole = None if separator else _whole_names(rows, column, [*start_labels, *model_labels])
+        sets = [_read_label_set(row, column, separator, whole) for row in rows]
         if empty := [row.place for row in rows if isinstance(row.value(column), MaybeUnannotated)]:
             logging.warning(
                 "%d texts have no label. Remove them if nobody has annotated them. The first is in "
@@ -316,10 +317,24 @@ def _split(cell: str, place: str, flag: str | None) -> list[str]:
     return re.split(f"[{_SEPARATORS}]", cell)
 
 
-def _read_label_set(row: Row, column: str, separator: str | None) -> list[str]:
+def _whole_names(rows: Sequence[Row], column: str, known: Sequence[str]) -> re.Pattern[str] | None:
+    """Finds the labels that hold a separator, where a model or another row's list shows them."""
+    names = {*known, *(tidy(x) for row in rows for x in row.items(column, ordered=False) or ())}
+    parts = {name: re.split(f"[{_SEPARATORS}]", name) for name in names}
+    whole = [name for name, x in parts.items() if not names.issuperset(map(tidy, x))]
+    any_of = "|".join(map(re.escape, sorted(whole, key=len, reverse=True)))
+    pattern = rf"(?i)(?:^|(?<=[{_SEPARATORS}]))\s*({any_of})\s*(?:[{_SEPARATORS}]|$)"
+    return re.compile(pattern) if whole else None
+
+
+def _read_label_set(
+    row: Row, column: str, separator: str | None, whole: re.Pattern[str] | None
+) -> list[str]:
     labels = row.items(column, ordered=False)
     if labels is None:
-        labels = _split(row.text(column).strip(), row.place, separator)
+        cell = row.text(column).strip()
+        labels, rest = (whole.findall(cell), whole.sub("", cell)) if whole else ([], cell)
+        labels += _split(rest, row.place, separator)
     labels = [tidy(label) for label in labels if label.strip()]
     if len(labels) > min(2, len(set(labels))) and set(map(meaning, labels)) <= _INDICATORS.keys():
         raise InputError(
