@@ -216,6 +216,7 @@ class _Command:
         data, is_fair = self.dev, False
         if self.labelled and not data:  # Its rows that are out of scope were all trained on.
             data = dataclasses.replace(self.labelled.subset(self.held), off_topic=())
+        offered = len(data or ())
         if data:
             data, is_fair = self._fair_rows(data, learnt)
         # The agreement is of the rows that are scored, but an embedder's is of single texts.
@@ -237,7 +238,7 @@ class _Command:
             if is_fair and (self.dev or self.of_teacher.is_complete):
                 is_far = _is_far_below(scored["student"], fair_score := scored["teacher"])
             if writes_report:
-                self._write_report(models["student"], data, scored, learnt)
+                self._write_report(models["student"], data, scored, learnt, offered - len(data))
             else:
                 logging.info(
                     "Its report stays as it was. For a new one, use `keras-bert evaluate`."
@@ -309,16 +310,19 @@ class _Command:
         data: Dataset,
         scored: dict[str, EvaluationResults],
         learnt: LearntRows,
+        left_out: int,
     ) -> None:
         options = self.options
         cuts = {"confidence threshold": student.settings.target_precision is not None}
         cuts["recall bias"] = student.settings.target_recall is not None
         set_here = [name for name, is_set in cuts.items() if is_set and not self.dev]
+        method = [f"The {name} was set on these rows." for name in set_here]
+        method += [f"Another {left_out:,} were trained on, and are left out."] * bool(left_out)
         report = make_report(
             scored["student"],
             model=self.cache.folder.path,
             source=str(options.eval_file or options.train_file),
-            method=" ".join(f"The {name} was set on these rows." for name in set_here),
+            method=" ".join(method),
             trained_on=learnt.holds(data.keys),
             off_topic_trained_on=data.off_topic_trained_on(learnt),
             is_record_partial=not learnt.is_complete,
