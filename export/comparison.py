@@ -34,7 +34,7 @@ from .check import Report
 from .options import ExportOptions
 
 _MOST_ROWS, _VERIFIED_ROWS, _TIMED_ROWS = 1000, 200, 8
-_AGREEMENT_TO_WARN = 0.95
+AGREEMENT_TO_WARN = 0.95
 _SIGNIFICANCE = 0.05
 # Of a score. On a continuous metric, a paired test would find even float32's rounding significant.
 _SMALLEST_FALL = 0.005
@@ -149,7 +149,11 @@ def compare(
             was, now = old.confident_metrics()[1], new.confident_metrics()[1]
             report = report.replace(source_precision=was.value, precision=now.value)
             has_fallen["precision"] = _falls(was, now)
-            if target and _misses(target, now.value, len(confident)) and not _falls(was, now):
+            if (
+                target
+                and _misses(target, now.value, len(confident))
+                and not has_fallen["precision"]
+            ):
                 message = "The confident answers miss their precision target, %.1f%%, on %s."
                 logging.warning(message, 100 * target, options.check_file)
         elif target:
@@ -190,7 +194,7 @@ def compare(
             f"Export it with fewer changes: {milder}more texts in --trim_vocabulary_to or a larger "
             "--trim_margin, or the model's own length."
         )
-    if report.agreement < _AGREEMENT_TO_WARN and not sample.labelled:
+    if report.agreement < AGREEMENT_TO_WARN and not sample.labelled:
         logging.warning(
             "The export agrees with its source by only %.0f%%. To see what that costs, pass "
             "labelled texts of your own as --check_file.",

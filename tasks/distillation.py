@@ -31,6 +31,7 @@ from keras_bert.distill.budget import Limits
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import findings, make_report
 from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.export.comparison import AGREEMENT_TO_WARN
 from keras_bert.io import files
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.loading import pipeline_of
@@ -50,7 +51,6 @@ _TIMED_TEXTS = 20
 # A student is far below its teacher beyond this gap, as a share of the score's range. With no fair
 # score of the teacher, it is so under this agreement.
 _WIDEST_GAP, _LEAST_AGREEMENT = 0.05, 0.75
-_LEAST_KEPT = 0.95  # The agreement of a student's export with the student.
 _MOST_ERROR = 1.5  # Times the teacher's.
 _OF_A_CHECKPOINT = ("bert_config_file", "vocab_file", "do_lower_case")
 
@@ -275,7 +275,7 @@ class _Command:
         with budgeted.exported(student) as (model, cost), first_look():
             answers = predict_rows(model, rows)
             figures = {"score": data.evaluate(model).main.value} if data else {}
-        if (kept := self.spec.agreement_of(of_student, answers)) < _LEAST_KEPT:
+        if (kept := self.spec.agreement_of(of_student, answers)) < AGREEMENT_TO_WARN:
             logging.warning(
                 "As int8 and trimmed, the student agrees with itself by only %.0f%%. Give "
                 "--train_file more texts, with the words that it will meet. They need no labels.",

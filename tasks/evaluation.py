@@ -160,9 +160,8 @@ def _as_read_by(baseline: Predictor, options: EvaluateOptions, data: Dataset) ->
     columns, source = stored["text_columns"], options.eval_file
     if not is_table(source):
         return data
-    if (
-        ours == stored
-    ):  # The flag names both models' columns, unless the trained ones are there too.
+    if ours == stored:
+        # The flag names both models' columns, unless the trained ones are there too.
         trained = columns or [*filter(None, [stored["trained_column"]])]
         has_trained = trained and all(has_column(source, options, x) for x in trained)
         if not (options.text_column and has_trained):

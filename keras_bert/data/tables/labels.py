@@ -1,7 +1,5 @@
 """A table's labels: one class, a set of classes, or a number, and which of those they are."""
 
-import itertools
-import math
 import re
 import shlex
 from collections import Counter
@@ -14,6 +12,12 @@ from keras_bert.config import ProblemType
 from keras_bert.data.tables import spellings
 from keras_bert.data.tables.formats import ChosenLabels, MaybeUnannotated, Rejection
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES, fold, visible
+from keras_bert.data.tables.numeric import (
+    fractions_among,
+    may_be_lists,
+    numbers_among,
+    read_numbers,
+)
 from keras_bert.data.tables.sources import TableOptions
 from keras_bert.data.tables.spellings import meaning, tidy
 from keras_bert.data.tables.table import Row, Table, as_text, listing, parse_list
@@ -27,14 +31,6 @@ RequestedType = ProblemType | Literal["auto"] | None
 MOST_FRACTIONAL_CLASSES = 11
 
 _INDICATORS = {"1": True, "true": True, "0": False, "false": False}
-_NUMBER = re.compile(r"[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?")
-_ASCII_SIGNS = str.maketrans("\u2212－＋．", "--+.")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_GROUPED_BY_POINTS = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}\.\d{3})")
-# A list of classes' numbers has no sign, no repeat and no leading zero.
-_SURELY_DECIMAL_COMMA = re.compile(r"-\d+,\d+|(\d+),(\1|0\d+)")
-
 # These separate labels with no flag. The others are as often part of a name, as in `N/A`.
 _SEPARATORS = ",;|\n"
 _OTHER_SEPARATORS = ("\t", "，", "；", "、", "/", "+", "&", "#", ":", " and ", " ")
@@ -80,7 +76,7 @@ def read_labels(
     if problem_type == "auto":
         problem_type = "multi_label" if separator else _evident_type(rows, column)
     if problem_type == "regression":
-        return _read_numbers(rows, column)
+        return read_numbers(((row, read_label(row, column)) for row in rows), column)
     if not options.label_column and fold(column) not in CLASS_NAMES:
         raise InputError(
             f"{rows[0].path}: {column!r} may hold numbers to predict, or classes. Pass "
@@ -163,27 +159,16 @@ def _evident_type(rows: Sequence[Row], column: str) -> ProblemType | None:
         are_single = all(isinstance(x, ChosenLabels) and len(x) < 2 for x in lists)
         return "single_label" if are_single and not is_tick_box else "multi_label"
     distinct = {row.text(column).strip() for row in rows} - {""}
-    numbers = _numbers(distinct)
+    numbers = numbers_among(distinct)
     if numbers and not any(re.search("[,;|]", cell) for cell in distinct - numbers.keys()):
-        commas = [number for number in numbers.values() if "," in number]
-        may_be_lists = commas and not any(map(_SURELY_DECIMAL_COMMA.fullmatch, commas))
         are_many = len(numbers) == len(distinct) > MOST_FRACTIONAL_CLASSES
-        return "regression" if are_many and _fractions(numbers) and not may_be_lists else None
+        is_measured = are_many and fractions_among(numbers) and not may_be_lists(numbers)
+        return "regression" if is_measured else None
     if all(x[0] in "[{" and parse_list(x, ordered=False) is not None for x in distinct):
         return "multi_label"
     # Cells are lists if most of what they list also stands alone.
     listed = {tidy(part) for x in distinct for part in re.split("[,;|]", x) if part != x} - {""}
     return "multi_label" if 2 * len(listed & distinct) > len(listed) else None
-
-
-def _numbers(labels: Collection[str]) -> dict[str, str]:
-    """If most labels are numbers, maps those to their spelling with ASCII signs."""
-    numbers = {x: plain for x in labels if _NUMBER.fullmatch(plain := x.translate(_ASCII_SIGNS))}
-    return numbers if 2 * len(numbers) > len(labels) else {}
-
-
-def _fractions(numbers: Mapping[str, str]) -> list[str]:
-    return [label for label, x in numbers.items() if "," in x or not float(x).is_integer()]
 
 
 def is_blank(row: Row, column: str) -> bool:
@@ -237,55 +222,6 @@ def _read_indicators(
     if known:
         _check_known({names[column]: place for column, place in places.items()}, known)
     return [tuple(names[column] for column in labels) for labels in sets]
-
-
-def _check_separators(cells: Sequence[tuple[Row, str]], column: str, is_one_file: bool) -> None:
-    """Whether `1,234` or `1.234` is a fraction must be told by the other numbers."""
-    written = [(row, cell) for row, cell in cells if isinstance(row.value(column), str)]
-    texts = [cell for _, cell in written]
-    # A spreadsheet may have stored most cells as numbers, and left a text that it couldn't read.
-    stored = [x for row, _ in cells if isinstance(x := row.value(column), int | float)]
-    amounts = all(x % 1 == 0 for x in stored) and any(abs(x) >= 100 for x in stored)
-    commas = any(_DECIMAL_COMMA.fullmatch(x) and not _THOUSANDS.fullmatch(x) for x in texts)
-    has_hundreds = amounts or any(re.fullmatch(r"[+-]?\d{3,}", x) for x in texts)
-    points_group = has_hundreds and all(map(_GROUPED_BY_POINTS.fullmatch, texts))  # 950 and 1.005
-    for row, cell in written:
-        # Another file's decimal commas cast doubt only on a point that could separate thousands.
-        has_point = "." in cell and (is_one_file or _GROUPED_BY_POINTS.fullmatch(cell))
-        if has_point if commas or points_group else _THOUSANDS.fullmatch(cell):
-            raise InputError(
-                f"{row.place}: {cell[:40]!r} may have a decimal mark or a thousands separator. "
-                "Write every number of the column with a decimal point and no separators."
-            )
-    pointed = [(row, cell) for row, cell in written if "." in cell]
-    if pointed and is_one_file and all(map(_GROUPED_BY_POINTS.fullmatch, texts)):
-        row, cell = pointed[0]
-        logging.warning(
-            "%s: %r is read as %g. Every point in %r has three digits after it, so if they "
-            "separate thousands, take them out.",
-            *(row.place, cell, float(cell), column),
-        )
-
-
-def _read_numbers(rows: Sequence[Row], column: str) -> list[float]:
-    """One file's decimal mark proves nothing about another's, so each must also be clear alone."""
-    cells = [(row, read_label(row, column).translate(_ASCII_SIGNS)) for row in rows]
-    for _, of_one_file in itertools.groupby(cells, lambda pair: pair[0].path):
-        _check_separators(list(of_one_file), column, is_one_file=True)
-    _check_separators(cells, column, is_one_file=False)
-    numbers = []
-    for row, cell in cells:
-        try:
-            number = float(cell.replace(",", "."))
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            raise InputError(
-                f"{row.place}: the label {cell[:40]!r} is not a finite number. Mend it, or name "
-                "another column with --label_column."
-            )
-        numbers.append(number)
-    return numbers
 
 
 def _parts(cell: str, separator: str) -> list[str]:
@@ -412,7 +348,7 @@ def _check_single_labels(places: Mapping[str, str], known: Collection[str]) -> N
             "--problem_type=single_label."
         )
 
-    if fractions := _fractions(_numbers(places)):
+    if fractions := fractions_among(numbers_among(places)):
         has_commas = any("," in label for label in fractions)
         if has_commas or len(places) > MOST_FRACTIONAL_CLASSES:
             lists = " --problem_type=multi_label if commas separate labels," if has_commas else ""

@@ -18,7 +18,6 @@ _FLATTERING = 0.01
 REPEATED = 0.05
 # The scope keeps 98% of held-out rows. Under this share, labelled rows are not like those.
 _LEAST_IN_SCOPE = 0.9
-# A gain in the confident share for which labels are worth checking.
 # Under this share of rightly marked words, a recall target has cost too much.
 _LEAST_WORD_PRECISION = 0.5
 
