@@ -9,8 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bert.errors import InputError
+from keras_bert.io.cpus import cpu_has
 from keras_bert.io.gpus import visible_gpus
 from keras_bert.io.quiet import silenced
+from keras_bert.keras_compat.layers import fusing
 from keras_bert.lite.stored import BATCH_TOKENS, Interpreter
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors, as_graph
 
@@ -94,9 +96,12 @@ class KerasEngine(Engine):
             return forward(inputs | {"real_tokens": real})
 
         self._run = as_graph(without_padding, specs)
+        self._run_fused = as_graph(fusing()(without_padding), specs)
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        return self._run(inputs)
+        # A graph is for an export, which may be served on any processor.
+        fuses = tf.executing_eagerly() and cpu_has("avx512f")
+        return (self._run_fused if fuses else self._run)(inputs)
 
 
 class DistributedEngine(Engine):

@@ -17,6 +17,7 @@ from keras_bert.config import Activation, BertConfig, Rate, Rule, one_of
 from keras_bert.errors import InputError
 from keras_bert.families import bert
 from keras_bert.families.family import Family, Head, bert_block
+from keras_bert.keras_compat.layers import Dropout
 from keras_bert.layers import MultiHeadAttention, TransformerBlock
 from keras_bert.layers.parts import Roles, Tensor, initializer, layer_norm
 
@@ -87,7 +88,7 @@ class DisentangledAttention(MultiHeadAttention):
 
     def __init__(self, num_heads: int, *, position_dropout: float, **kwargs: Any) -> None:
         super().__init__(num_heads, **kwargs)
-        self.position_dropout = keras.layers.Dropout(position_dropout, dtype=self.dtype_policy)
+        self.position_dropout = Dropout(position_dropout, dtype=self.dtype_policy)
 
     def with_positions(
         self, query: Tensor, key: Tensor, bias: Tensor | None, training: bool | None

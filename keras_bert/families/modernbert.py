@@ -11,6 +11,7 @@ from keras import ops
 from keras_bert.config import Activation, BertConfig, Count, DropoutRate, Rule, one_of
 from keras_bert.errors import InputError
 from keras_bert.families.family import Family, Head, bert_embeddings
+from keras_bert.keras_compat.layers import Dropout
 from keras_bert.layers import BertEmbeddings, ScaledDotProductAttention, parts
 from keras_bert.layers.layout import BatchLayout
 from keras_bert.layers.parts import Roles, Tensor
@@ -70,13 +71,11 @@ class ModernBertBlock(keras.Layer):
             name="attention",
         )
         self.projection = dense("projection", width, width, output_stddev)
-        self.attention_dropout = keras.layers.Dropout(
-            config.attention_probs_dropout_prob, dtype=dtype
-        )
+        self.attention_dropout = Dropout(config.attention_probs_dropout_prob, dtype=dtype)
         self.feed_forward_norm = norm("feed_forward_norm")
         self.intermediate_dense = dense("intermediate_dense", width, 2 * inner, stddev)
         self.activation = parts.activation(config.hidden_act)
-        self.dropout = keras.layers.Dropout(config.hidden_dropout_prob, dtype=dtype)
+        self.dropout = Dropout(config.hidden_dropout_prob, dtype=dtype)
         self.output_dense = dense("output_dense", inner, width, output_stddev)
         self.built = True
 

@@ -1,5 +1,8 @@
 """Keras's layers, where they are slow, lose state in saving, or give wrong gradients."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -9,6 +12,18 @@ from keras import ops
 from keras_bert.errors import InputError
 
 Tensor = Any  # Of whichever backend Keras runs on.
+
+_fuses = contextvars.ContextVar("fuses", default=False)
+
+
+@contextlib.contextmanager
+def fusing() -> Iterator[None]:
+    """Lets TensorFlow fuse the dense layers that are traced here, which gains with AVX-512."""
+    token = _fuses.set(True)
+    try:
+        yield
+    finally:
+        _fuses.reset(token)
 
 
 class Dense(keras.layers.Dense):
@@ -20,7 +35,7 @@ class Dense(keras.layers.Dense):
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         would_fuse = self.use_bias and keras.backend.backend() == "tensorflow"
-        if not (would_fuse and self.compute_dtype == "float32"):
+        if _fuses.get() or not (would_fuse and self.compute_dtype == "float32"):
             return super().call(inputs)
         import tensorflow as tf
 
@@ -68,6 +83,25 @@ class LayerNorm(keras.layers.LayerNormalization):
         normalized = centered * ops.rsqrt(variance + self.epsilon)
         scaled = normalized * self.gamma
         return ops.cast(ops.add(scaled, self.beta) if self.center else scaled, self.compute_dtype)
+
+
+class Dropout(keras.layers.Dropout):
+    """Keras's layer, with 16 random bits for each unit, in any precision.
+
+    TensorFlow draws 32, which takes a CPU an eighth of a small model's training step. In bfloat16
+    it uses only 7 of them, and so drops 10.2% for a rate of 0.1.
+    """
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not (training and 0 < self.rate < 1 and keras.backend.backend() == "tensorflow"):
+            return super().call(inputs, training)
+        import tensorflow as tf
+
+        size, seed = tf.size(inputs), tf.cast(self.seed_generator.next(), tf.int32)
+        bits = tf.random.stateless_uniform([(size + 1) // 2], seed, None, None, tf.int32)
+        draws = tf.reshape(tf.reshape(tf.bitcast(bits, tf.int16), [-1])[:size], tf.shape(inputs))
+        is_kept = draws >= int(self.rate * 2**16) - 2**15
+        return inputs * (tf.cast(is_kept, inputs.dtype) * (1 / (1 - self.rate)))
 
 
 def gelu(x: Tensor) -> Tensor:

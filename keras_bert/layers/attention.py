@@ -7,6 +7,7 @@ from keras import ops
 
 from keras_bert.errors import InputError
 from keras_bert.keras_compat.internals import KeepsChanges
+from keras_bert.keras_compat.layers import Dropout
 from keras_bert.layers.layout import AttentionLayout, Size
 from keras_bert.layers.parts import Shape, Tensor, dense, flat, serializable, unflat
 
@@ -26,7 +27,7 @@ class ScaledDotProductAttention(keras.Layer):
 
     def __init__(self, *, dropout: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
         self.built = True
 
     def call(

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_bert.keras_compat.layers import Dropout
 from keras_bert.layers.parts import Roles, Tensor, initializer, layer_norm, serializable
 
 
@@ -45,7 +46,7 @@ class BertEmbeddings(keras.Layer):
         self.norm = layer_norm(
             hidden_size, layer_norm_eps, center=use_bias, dtype=self.dtype_policy, name="norm"
         )
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
         self.built = True
         self.trainable = kwargs.get("trainable", True)  # Now that there is a layer to hand it to.
 

@@ -8,6 +8,7 @@ from keras import ops
 from keras_bert.config import Pooling
 from keras_bert.errors import InputError
 from keras_bert.keras_compat.internals import KeepsChanges
+from keras_bert.keras_compat.layers import Dropout
 from keras_bert.layers import parts
 from keras_bert.layers.parts import Shape, Tensor, dense, flat, layer_norm, serializable, unflat
 
@@ -123,7 +124,7 @@ class Transform(keras.Layer):
         self, dense: keras.Layer, norm: keras.Layer | None, dropout: float, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
         self.dense, self.norm = dense, norm
         self.supports_masking = self.built = True
 
@@ -147,7 +148,7 @@ class ClassificationHead(KeepsChanges):
         super().__init__(**kwargs)
         self.num_outputs = num_outputs
         self.initializer_range = initializer_range
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
         self.supports_masking = True
 
     def build(self, inputs_shape: Shape) -> None:
@@ -176,7 +177,7 @@ class SpanHead(KeepsChanges):
     ) -> None:
         super().__init__(**kwargs)
         # BERT has no dropout here, and even an idle layer would change its `.keras` files.
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy) if dropout else None
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy) if dropout else None
         self.initializer_range = initializer_range
 
     def build(self, inputs_shape: Shape) -> None:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import keras
 from keras import ops
 
 from keras_bert.keras_compat.internals import KeepsChanges
+from keras_bert.keras_compat.layers import Dropout
 from keras_bert.layers import parts
 from keras_bert.layers.attention import MultiHeadAttention
 from keras_bert.layers.layout import AttentionLayout
@@ -49,7 +49,7 @@ class TransformerBlock(KeepsChanges):
             dtype=self.dtype_policy,
             name="attention",
         )
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
         self.supports_masking = True
 
     def new_attention(

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import json
 import os
-import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,11 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bert.errors import InputError
+from keras_bert.io.cpus import cpu_has
 from keras_bert.io.gpus import fastest_precision, visible_gpus
 from keras_bert.training.options import DeviceOptions
 
 # On a CPU, a narrower model spends more on casts than bfloat16 saves in multiplication.
-_BFLOAT16_CPU_WIDTH = 512
+_BFLOAT16_CPU_WIDTH = 384
 
 _TRAINING_JOBS = ("chief", "worker")
 
@@ -94,7 +94,7 @@ class Devices:
             return asked
         if self.kind == "GPU":
             return fastest_precision()
-        is_fast_on_cpu = width >= _BFLOAT16_CPU_WIDTH and cpu_has_bfloat16()
+        is_fast_on_cpu = width >= _BFLOAT16_CPU_WIDTH and cpu_has("avx512_bf16")
         return "bfloat16" if self.kind == "TPU" or is_fast_on_cpu else "float32"
 
     def __str__(self) -> str:
@@ -104,11 +104,6 @@ class Devices:
 def dtype_policy(precision: str) -> str:
     """Returns Keras's name for a precision. Weights are float32 in each."""
     return precision if precision == "float32" else f"mixed_{precision}"
-
-
-def cpu_has_bfloat16() -> bool:
-    features = pathlib.Path("/proc/cpuinfo")
-    return features.exists() and "avx512_bf16" in features.read_text()
 
 
 def _count_workers() -> int:
