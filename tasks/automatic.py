@@ -19,6 +19,7 @@ from keras_bert.auto import (
     starting_model,
     token_selection,
     trials,
+    upper_layers,
 )
 from keras_bert.auto.budget import Budget
 from keras_bert.auto.calibration import Calibration, check_precision
@@ -42,7 +43,6 @@ from keras_bert.io import files
 from keras_bert.io.progress import Countdown
 from keras_bert.pipelines.opening import load
 from keras_bert.pipelines.predictor import Predictor
-from keras_bert.task_specs.classification import nli_relations
 from keras_bert.task_specs.job import fingerprint, learnt_by
 from keras_bert.task_specs.spec import Dataset, LabelHints, explainer
 from keras_bert.training.options import DeviceOptions
@@ -73,7 +73,7 @@ class AutomaticCommand:
         stored = starting_model.with_matched_labels(stored, data)
         self.source, self.learnt = stored.source, self._learnt_by(stored)
         self.earlier: Settings | None = None  # Those of a model that is trained further.
-        self.probes_pairs = bool(nli_relations(data)) and not options.init_checkpoint
+        self.probes_pairs = pair_selection.can_probe(stored, data) and not options.init_checkpoint
         if self.probes_pairs:
             start = pair_selection.default_start(stored, data, self.choices)
         elif data.spec.labels_tokens and not options.init_checkpoint:
@@ -157,17 +157,19 @@ class AutomaticCommand:
 
     def _trials(self) -> list[trials.Trial]:
         options, data, start = self.options, self.data, self.start
-        if self.earlier or not start.settings.head_reads_embedding:
+        if self.earlier or not (start.settings.head_reads_embedding or self.probes_tokens):
             return []
-        listed = [] if options.long_text else list(trials.long_text_trials(start, data.rows))
-        if options.changed(_MODEL_FLAGS) or (
-            self.recipe and self.validation.split.keeps_fold_model
-        ):
+        has_one_way = options.long_text or self.probes_tokens
+        listed = [] if has_one_way else list(trials.long_text_trials(start, data.rows))
+        is_large = self.recipe and self.validation.split.keeps_fold_model
+        if options.changed(_MODEL_FLAGS) or is_large:
             return listed
+        cuts = self.probes_tokens and upper_layers.frozen_layers(start, self.choices)
 
         def read(name: str) -> Checkpoint:
             stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
-            return starting_model.with_new_head(stored, data)
+            other = starting_model.with_new_head(stored, data)
+            return token_selection.without_top_layers(other) if cuts else other
 
         assert data.spec.checkpoints is not None
         names = defaults.checkpoints_to_try(self.choices, data.spec.checkpoints(data), data.rows)
@@ -329,7 +331,7 @@ class AutomaticCommand:
         if can_probe and why and (options.num_train_epochs == 0 or not asked):
             self.choices.note("The recipe", "a linear probe on the frozen encoder", why)
             return None
-        if self.probes_tokens and token_selection.frozen_layers(self.start, self.choices):
+        if self.probes_tokens and upper_layers.frozen_layers(self.start, self.choices):
             return token_selection.upper_recipe(self.choices, self.start, len(data))
         return defaults.recipe_for(self.choices, self.start.config, len(data), has_head)
 

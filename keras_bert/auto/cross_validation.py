@@ -11,16 +11,16 @@ import numpy as np
 
 from keras_bert.auto.bag_of_words import BagOfWords, Blend
 from keras_bert.auto.calibration import Calibration, calibrate
+from keras_bert.auto.defaults import Choices
 from keras_bert.data.learnt_rows import Key, groups_of
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
-from keras_bert.task_specs.spec import Dataset
+from keras_bert.task_specs.spec import MANY_ROWS, Dataset
 
 T = TypeVar("T", covariant=True)
 
 FOLDS = 5
-_MANY_ROWS = 5000  # From here on, a tenth of the rows is enough to test on and little to give up.
 ENOUGH_TO_TEST = 600
 
 
@@ -58,7 +58,7 @@ class Split:
     ) -> Self:
         """`is_learnt` marks the rows that the starting model was trained on. None is held out."""
         strata, link, total = data.spec.strata(data.examples), data.spec.link, len(data)
-        is_free, is_large, groups = ~is_learnt, total >= _MANY_ROWS, groups_of(data.keys)
+        is_free, is_large, groups = ~is_learnt, total >= MANY_ROWS, groups_of(data.keys)
         if link and link.is_exclusive:  # A class needs its only text.
             texts = Counter(label for label, _ in set(zip(strata, groups, strict=True)))
             needed = {key for key, x in zip(groups, strata, strict=True) if texts[x] == 1}
@@ -205,3 +205,17 @@ def select(
                 answer = predictions[other].answers[index]
                 replaced[row] = candidates[other].replaced.get(row, answer)
     return Selection(candidates[winner].estimator, replaced)
+
+
+def better(
+    choices: Choices,
+    what: str,
+    candidates: Sequence[Selection[T]],
+    predict: Callable[[T], OutOfFold],
+) -> Selection[T]:
+    """Notes whether the first candidate, which does without `what`, is beaten."""
+    predictions = [predict(candidate.estimator) for candidate in candidates]
+    best, (old, *new) = select(candidates, predictions), [x.score.value for x in predictions]
+    verdict = "left out" if best.estimator is candidates[0].estimator else "kept"
+    choices.revise(what, verdict, f"the held-out score goes from {old:.3f} to {max(new):.3f}")
+    return best

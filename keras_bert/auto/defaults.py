@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 _REASONS = {
     BERT_NER: "it reads capitals, and already finds names",
-    NLI_MINILM: "it already does natural language inference",
+    NLI_MINILM: "it already compares two texts, for natural language inference",
     MINILM: "it is small and fast",
     MPNET: "its vectors are the best that we know of",
     DISTILROBERTA: "it reads capitals, and is strong for its size",
@@ -110,7 +110,8 @@ def checkpoints_to_try(
     choices: Choices, defaults: DefaultCheckpoints, rows: Sequence[Example]
 ) -> Sequence[str]:
     if not is_english(rows):
-        return defaults.multilingual_trials
+        first = choices.by_effort(*defaults.multilingual)
+        return [name for name in defaults.multilingual_trials if name != first]
     is_larger = choices.by_effort(False, *(x == defaults.english[0] for x in defaults.english[1:]))
     return defaults.english_trials if is_larger else ()
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from absl import logging
 
+from keras_bert.auto import defaults
+from keras_bert.auto.budget import TRAINING_COST
 from keras_bert.auto.cross_validation import CrossValidation, OutOfFold
 from keras_bert.auto.defaults import Recipe
 from keras_bert.auto.linear_probe import LinearProbe
 from keras_bert.auto.run_cache import RunCache
 from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.config import BertConfig
 from keras_bert.data.batches import Examples
 from keras_bert.pipelines.loading import pipeline_of
 from keras_bert.pipelines.pipeline import Pipeline
@@ -36,6 +39,15 @@ class FineTuning:
     cache: RunCache
     probe: LinearProbe | None
     _outputs: dict[int, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    @staticmethod
+    def cost(config: BertConfig) -> float:
+        """Of training on a row, over that of answering it."""
+        return TRAINING_COST
+
+    @staticmethod
+    def rate_for(config: BertConfig) -> float:
+        return defaults.rate_for(config)
 
     def model(self, rows: np.ndarray, fold: int | str = "all") -> Checkpoint:
         def prepare(pipeline: Pipeline) -> tuple[Objective, Examples]:

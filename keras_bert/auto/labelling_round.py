@@ -95,7 +95,7 @@ class LabellingRound(ModelSelection):
         return super()._plan(embedder) if self.recipe or self.budget.time_limit else []
 
     def _probe(
-        self, data: Dataset, start: Checkpoint, embedder: Pipeline, name: str = ""
+        self, data: Dataset, start: Checkpoint, embedder: Pipeline
     ) -> Selection[LinearProbe]:
         return Selection(self.probe)
 

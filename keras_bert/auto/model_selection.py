@@ -6,37 +6,42 @@ import gc
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from absl import logging
 
-from keras_bert.auto import defaults, starting_model
-from keras_bert.auto.bag_of_words import BagOfWords, TokenCounts, without_words
+from keras_bert.auto import starting_model
+from keras_bert.auto.bag_of_words import BagOfWords
 from keras_bert.auto.budget import Budget, flop_a_row
 from keras_bert.auto.calibration import NEVER_CONFIDENT
-from keras_bert.auto.cross_validation import FOLDS, CrossValidation, OutOfFold, Selection, select
+from keras_bert.auto.cross_validation import (
+    FOLDS,
+    CrossValidation,
+    OutOfFold,
+    Selection,
+    better,
+    select,
+)
 from keras_bert.auto.defaults import Choices, Recipe
+from keras_bert.auto.embedding_probe import ProbeFitting
 from keras_bert.auto.fine_tuning import FineTuning
-from keras_bert.auto.linear_probe import LinearProbe, SelfTraining, label_texts
-from keras_bert.auto.run_cache import RunCache, digest
+from keras_bert.auto.hidden_states import fit_in_memory
+from keras_bert.auto.linear_probe import LinearProbe
+from keras_bert.auto.run_cache import RunCache, name_of
 from keras_bert.auto.schedule import Schedule, Scheduler
 from keras_bert.auto.scope import ScopeFitting, with_shares
 from keras_bert.auto.trials import Trial
-from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint
+from keras_bert.auto.upper_layers import UpperLayers, frozen_layers
+from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.errors import InputError
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io.progress import counting_down
 from keras_bert.pipelines.pipeline import Pipeline
-from keras_bert.task_specs.links import Link
 from keras_bert.task_specs.spec import Dataset
 
-T = TypeVar("T")
-
-_VALUES_OF_C = (1.0, 10.0, 100.0)
-_VOTING_NEIGHBOURS = (8, 1)
 # A trial's model is slower to answer, or no simpler, so its held-out loss counts so many times.
 _HANDICAP = 1.05
 # Fine-tuning doesn't make up for a probe whose loss is so many times the best one's.
@@ -72,6 +77,10 @@ class ModelSelection:
     trials: Sequence[Trial] = ()
     deciding_folds: ClassVar[int] = 1  # On how many the probe and fine-tuning are compared.
 
+    @property
+    def has_probe(self) -> bool:
+        return self.start.settings.head_reads_embedding
+
     def run(self) -> Trained:
         with counting_down(self.budget.countdown):
             return self._run()
@@ -81,12 +90,12 @@ class ModelSelection:
         data, start = self._standardized()
         embedder = starting_model.embedder_of(start)
         trials = self._plan(embedder)
-        probes = [self._probe(data, start, embedder)] if self._scheduler.has_probe else []
+        probes = [self._probe(data, start, embedder)] if self.has_probe else []
         del embedder  # Fine-tuning needs the memory.
         for trial in trials:
             probes += self._tried(trial, data, probes[-1])
         if probes and (winner := probes[-1].estimator.start) is not probes[0].estimator.start:
-            self._scheduler.announce(flop_a_row(winner, data.rows))
+            self._expected(winner).announce(flop_a_row(winner, data.rows))
         best, predictions = self._best(data, start, probes)
 
         rows, estimator = np.arange(len(data)), best.estimator
@@ -132,18 +141,35 @@ class ModelSelection:
             split=split,
             budget=self.budget,
             wanted=Schedule(len(split.tested) * self._cross_validates, epochs),
-            has_probe=self.start.settings.head_reads_embedding,
+            has_probe=self.has_probe,
             keeps_epochs=self.must_fine_tune,
             is_thorough=self.choices.effort == "thorough",
             pretrains=bool(self.unlabelled),
         )
 
+    def _scheduler_of(self, kind: type[FineTuning], start: Checkpoint) -> Scheduler:
+        return dataclasses.replace(self._scheduler, training_cost=kind.cost(start.config))
+
+    def _expected(self, start: Checkpoint) -> Scheduler:
+        """Returns the scheduler of the kind of fine-tuning that `start` is likely to get."""
+        a_row = flop_a_row(start, self.validation.data.rows)
+        each = [self._scheduler_of(kind, start) for kind in self._kinds_of_fine_tuning(start)]
+        return next((x for x in each if x.by_arithmetic(a_row)), each[0])
+
     def _note_start(self, used: Checkpoint, of_trials: Checkpoint) -> None:
+        if used.source != self.start.source:
+            self._note_readout(used)
         why = "the winner of the trials would take too long to fine-tune"
         if used.source != of_trials.source:
             self.choices.revise("--init_checkpoint", used.source, why)
         if used.settings.long_text != of_trials.settings.long_text:
             self.choices.revise("--long_text", used.settings.long_text, why)
+
+    def _note_readout(self, start: Checkpoint) -> None:
+        if start.settings.head_reads_embedding:
+            vector = "[CLS]" if start.settings.pooling == "cls" else "the tokens' mean"
+            read = f"{vector} in layer {start.config.num_hidden_layers}"
+            self.choices.note("The head reads", read, "that has the lowest held-out loss")
 
     def _with_words(
         self, model: Checkpoint, words: BagOfWords, predictions: OutOfFold, rows: np.ndarray
@@ -208,16 +234,15 @@ class ModelSelection:
     @property
     def _cross_validates(self) -> bool:
         """Out-of-fold predictions calibrate, choose among estimators, and give the score."""
-        has_choice = self.start.settings.head_reads_embedding
-        is_needed = self.validation.calibrates or has_choice or self.unlabelled or self.needs_score
-        return bool(self.validation.split.tested and is_needed)
+        needs = self.validation.calibrates, self.has_probe, self.unlabelled, self.needs_score
+        return bool(self.validation.split.tested and any(needs))
 
     def _plan(self, embedder: Pipeline) -> list[Trial]:
         """Says how long the run takes, and returns the trials that there is room for."""
         rows, has_folds = self.validation.data.rows, self.validation.split.is_representative
         self.budget.measure(embedder, self.start, rows)
         trials = self.trials if has_folds else ()
-        kept = self._scheduler.plan(
+        kept = self._expected(self.start).plan(
             flop_a_row(self.start, rows),
             len(rows) + len(self.unlabelled),
             [flop_a_row(trial.sized, rows) for trial in trials],
@@ -237,7 +262,12 @@ class ModelSelection:
         except InputError as error:  # Such as with no network.
             logging.warning("%s is left out: %s", what, error)
             return []
-        other = self._probe(data, start, starting_model.embedder_of(start), _name_of(start))
+        # With no limit on fine-tuning, the top layers can be taught.
+        is_new = start.source != best.estimator.start.source and self.choices.effort != "thorough"
+        if is_new and start.settings.head_reads_embedding:
+            other = self._probe_fitting(data).best_readout(start)
+        else:
+            other = self._probe(data, start, starting_model.embedder_of(start))
         after = other.estimator.on_all_rows
         gc.collect()  # Frees the encoder, whose layers refer to each other.
 
@@ -253,74 +283,20 @@ class ModelSelection:
             self.choices.note(what, "left out", why)
         return [winner]
 
-    def _bag_of_words(
-        self, start: Checkpoint, counts: TokenCounts, link: Link, targets: np.ndarray
-    ) -> BagOfWords | None:
-        split, asked = self.validation.split, self.choices.flags["bag_of_words"]
-        # Weighed without some label's rows, the words would drown what the model knows of it.
-        lacks_labels = link.gives_probabilities and not targets.any(axis=0).all()
-        if asked is False or not split.is_representative or (lacks_labels and not asked):
-            return None
-        return BagOfWords(
-            tokens=start.required_vocabulary().tokens,
-            counts=counts,
-            link=link,
-            targets=targets,
-            # The first fold stays as it is, since its model may be the one that is saved.
-            folds=np.where(split.folds > 0, 1 + (split.folds - 1) % (FOLDS - 1), split.folds),
-            inherited=start.tensors.get(BAG_OF_WORDS[0]),
-            is_required=bool(asked),
-        )
-
     def _probe(
-        self, data: Dataset, start: Checkpoint, embedder: Pipeline, name: str = ""
+        self, data: Dataset, start: Checkpoint, embedder: Pipeline
     ) -> Selection[LinearProbe]:
-        """A stored bag of words stays as it is, unless held-out rows can weigh it again."""
-        labels, link, split = data.settings.labels, data.spec.link, self.validation.split
-        assert link is not None
-        counts, targets = TokenCounts.of(embedder, data.rows), link.targets(data.examples, labels)
-        words = self._bag_of_words(start, counts, link, targets)
-        if words or self.choices.flags["bag_of_words"] is False:
-            start = without_words(start)
-        texts = {
-            "rows": [row.text for row in data.rows],
-            "labels": list(label_texts(labels).values()),
-            "unlabelled": self.unlabelled if link.is_exclusive else [],
-        }
-        vectors = self.cache.arrays(
-            f"vectors{name}", lambda: {key: embedder.embed(x) for key, x in texts.items()}
-        )
-        probe = LinearProbe(
-            validation=dataclasses.replace(self.validation, words=words),
-            start=start,
-            offsets=counts.stored_logits(start) if start.settings.bag_of_words else None,
-            link=link,
-            vectors=vectors["rows"],
-            targets=targets,
-            label_vectors=vectors["labels"],
-            is_new=np.array([label not in self.earlier.labels for label in labels]),
-        )
-        plain = self._regularised(probe, _VALUES_OF_C)
-        if not texts["unlabelled"]:
-            return plain
+        return self._probe_fitting(data).fit([start], embedder)
 
-        what, ways = "Pseudo-labels for --unlabelled_file", []
-        for neighbours in _VOTING_NEIGHBOURS:
-            way = SelfTraining(vectors["unlabelled"], neighbours)
-            ways.append(Selection(dataclasses.replace(plain.estimator, self_training=way)))
-        if not split.is_representative:
-            self.choices.note(what, "kept", "they usually help, and no rows could test that")
-            return ways[0]
-        return self._better(what, [plain, *ways], lambda estimator: estimator.on_all_rows)
-
-    def _regularised(self, probe: LinearProbe, values: Sequence[float]) -> Selection[LinearProbe]:
-        """Picks the probe's C on held-out rows. Without any, it is the middle value."""
-        split = self.validation.split
-        candidates = [Selection(dataclasses.replace(probe, C=x)) for x in values]
-        if not split.is_representative:
-            return candidates[len(values) // 2]
-        predictions = [x.estimator.out_of_fold(split.tested) for x in candidates]
-        return select(candidates, predictions, lambda predictions: predictions.loss)
+    def _probe_fitting(self, data: Dataset) -> ProbeFitting:
+        return ProbeFitting(
+            validation=self.validation,
+            data=data,
+            known_labels=self.earlier.labels,
+            unlabelled=self.unlabelled,
+            cache=self.cache,
+            choices=self.choices,
+        )
 
     def _best(
         self, data: Dataset, start: Checkpoint, probes: Sequence[Selection[LinearProbe]]
@@ -345,7 +321,7 @@ class ModelSelection:
                 start = plain.start.replace(tensors={**plain.start.tensors, **adapted})
                 other = dataclasses.replace(plain, name=f"adapted_{plain.name}", start=start)
                 what = "Continued pre-training on --unlabelled_file"
-                best = self._better(what, [best, Selection(other)], _on_first_fold)
+                best = better(self.choices, what, [best, Selection(other)], _on_first_fold)
             if probe and not self.must_fine_tune:
                 best = self._tuned_or_frozen(best, probe, folds)
             if isinstance(best.estimator, FineTuning):
@@ -360,14 +336,17 @@ class ModelSelection:
         """Fine-tuning ends if it loses on the first folds. Otherwise it must win on all of them."""
         for count in sorted({min(folds, self.deciding_folds), folds}):
             predict = operator.methodcaller("out_of_fold", range(count))
-            best = self._better("Fine-tuning", [probe, tuned], predict)
+            best = better(self.choices, "Fine-tuning", [probe, tuned], predict)
             if best.estimator is probe.estimator:
                 break
         return best
 
-    @property
-    def _fine_tuning_class(self) -> type[FineTuning]:
-        return FineTuning
+    def _kinds_of_fine_tuning(self, start: Checkpoint) -> list[type[FineTuning]]:
+        """The best comes first. A head needs a probe's start to do well on a few layers."""
+        has_choice = self.has_probe and frozen_layers(start, self.choices)
+        if has_choice and fit_in_memory(start, self.validation.data.rows):
+            return [FineTuning, UpperLayers]
+        return [FineTuning]
 
     def _fine_tuning(
         self, data: Dataset, start: Checkpoint, probes: Sequence[LinearProbe]
@@ -385,18 +364,20 @@ class ModelSelection:
                 least = probes[-1].on_all_rows.loss.value
                 if probe.on_all_rows.loss.value > _OUT_OF_REACH * least:
                     break
-            model, recipe = probe.start if probe else start, self.recipe
-            if model.config != start.config and self.choices.flags["learning_rate"] is None:
-                recipe = dataclasses.replace(recipe, learning_rate=defaults.rate_for(model.config))
-            name = "plain" + _name_of(model) * (probe is not distinct[0])
+            model = probe.start if probe else start
             validation = probe.validation if probe else self.validation
-            tuning = self._fine_tuning_class(
-                name, validation, data, model, recipe, self.cache, probe
-            )
-            if schedule := self._schedule(tuning):
-                self._note_schedule(recipe, schedule, model)
-                recipe = dataclasses.replace(recipe, num_train_epochs=schedule.epochs)
-                return dataclasses.replace(tuning, recipe=recipe), schedule.folds
+            for place, kind in enumerate(self._kinds_of_fine_tuning(model)):
+                rate = self.choices.flags["learning_rate"] or kind.rate_for(model.config)
+                recipe = dataclasses.replace(self.recipe, learning_rate=rate)
+                name = ("plain", "upper")[place] + name_of(model) * (probe is not distinct[0])
+                tuning = kind(name, validation, data, model, recipe, self.cache, probe)
+                if schedule := self._schedule(tuning):
+                    if place:
+                        layers = UpperLayers.described(model.config)
+                        self.choices.note("The recipe", layers, "all would take too long")
+                    self._note_schedule(recipe, schedule, model)
+                    recipe = dataclasses.replace(recipe, num_train_epochs=schedule.epochs)
+                    return dataclasses.replace(tuning, recipe=recipe), schedule.folds
         fix = "a longer --time_limit, or none" if self.budget.time_limit else "--effort=thorough"
         why = f"it would take too long. For it, pass {fix}"
         self.choices.note("Fine-tuning", "left out", why)
@@ -407,9 +388,8 @@ class ModelSelection:
 
         def fitted() -> dict[str, np.ndarray]:
             a_row = flop_a_row(tuning.start, tuning.data.rows)
-            return {
-                "values": np.array(self._scheduler.fitted(a_row, tuning.seconds_an_epoch) or [])
-            }
+            scheduler = self._scheduler_of(type(tuning), tuning.start)
+            return {"values": np.array(scheduler.fitted(a_row, tuning.seconds_an_epoch) or [])}
 
         values = self.cache.arrays(f"{tuning.name}_schedule", fitted)["values"].tolist()
         return Schedule(int(values[0]), values[1]) if values else None
@@ -421,17 +401,6 @@ class ModelSelection:
         if recipe.learning_rate != self.recipe.learning_rate:
             self.choices.revise("--learning_rate", recipe.learning_rate, f"it suits {start.source}")
 
-    def _better(
-        self, what: str, candidates: Sequence[Selection[T]], predict: Callable[[T], OutOfFold]
-    ) -> Selection[T]:
-        """Notes whether the first candidate, which does without `what`, is beaten."""
-        predictions = [predict(candidate.estimator) for candidate in candidates]
-        best, (old, *new) = select(candidates, predictions), [x.score.value for x in predictions]
-        verdict = "left out" if best.estimator is candidates[0].estimator else "kept"
-        why = f"the held-out score goes from {old:.3f} to {max(new):.3f}"
-        self.choices.revise(what, verdict, why)
-        return best
-
 
 def _gain(before: OutOfFold, after: OutOfFold) -> str:
     change = after.loss.value / max(before.loss.value, 1e-12) - 1
@@ -439,11 +408,6 @@ def _gain(before: OutOfFold, after: OutOfFold) -> str:
         f"with it the held-out loss is {abs(change):.0%} {'higher' if change > 0 else 'lower'}, "
         f"and the score goes from {before.score.value:.3f} to {after.score.value:.3f}"
     )
-
-
-def _name_of(start: Checkpoint) -> str:
-    """Tells a trial's files from those of the others."""
-    return "_" + digest([start.source, start.settings.long_text])[:8]
 
 
 def _on_first_fold(estimator: LinearProbe | FineTuning) -> OutOfFold:

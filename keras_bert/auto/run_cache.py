@@ -40,6 +40,12 @@ def digest(content: object) -> str:
     return hashlib.sha256(ascii(content).encode()).hexdigest()
 
 
+def name_of(start: Checkpoint) -> str:
+    """Tells the files of one starting model from those of the others."""
+    reading = start.config.num_hidden_layers, start.settings.pooling, start.settings.long_text
+    return "_" + digest([start.source, *reading])[:8]
+
+
 def examples_digest(examples: Iterable[Any]) -> str:
     """Leaves out where they stand, so that a run resumes even if its files have moved."""
 

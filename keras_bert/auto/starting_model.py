@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import tensorflow as tf
 from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
@@ -13,6 +14,8 @@ from keras_bert.checkpoints.heads import (
 )
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.table import listing
+from keras_bert.engines.engine import KerasEngine
+from keras_bert.layers.heads import pool, unit_length
 from keras_bert.pipelines.embedding import EmbeddingPipeline
 from keras_bert.pipelines.pipeline import Pipeline, Prepared
 from keras_bert.task_specs.spec import Dataset
@@ -112,10 +115,24 @@ class _HeadInput(EmbeddingPipeline):
         return {"embedding": prepared.mean_of_windows(outputs["embedding"])}
 
 
-def embedder_of(start: Checkpoint) -> Pipeline:
-    """Returns the pipeline of the vectors that a head on `start` would read."""
+def embedder_of(start: Checkpoint, *readouts: Checkpoint) -> Pipeline:
+    """Returns the pipeline of the vectors that a head on `start` would read.
+
+    Those of any `readouts` follow in each row. Each is `start` with another pooling or depth.
+    """
     kept = {x: getattr(start.settings, x) for x in ("pooling", "max_seq_length", "long_text")}
     settings = Settings(task="embedding", normalize=True, **kept)
-    return _HeadInput.of_model(
-        _HeadInput.trained_model(without_head(start).replace(settings=settings))
-    )
+    model = _HeadInput.trained_model(without_head(start).replace(settings=settings))
+    embedder = _HeadInput.of_model(model)
+
+    def side_by_side(inputs: Tensors) -> Tensors:
+        states = model.encoder(inputs, training=False, return_hidden_states=True)["hidden_states"]
+        vectors = (
+            pool(x.settings.pooling, states[x.config.num_hidden_layers], inputs["padding_mask"])
+            for x in (start, *readouts)
+        )
+        return {"embedding": tf.concat(list(map(unit_length, vectors)), axis=1)}
+
+    if readouts:
+        embedder.engine = KerasEngine(model, side_by_side, embedder.id_inputs)
+    return embedder

@@ -1,8 +1,8 @@
 """A linear probe on each token of a frozen encoder, whose hidden states are computed once."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,66 +10,17 @@ import tensorflow as tf
 from scipy import optimize, special
 
 from keras_bert.auto.cross_validation import CrossValidation, OutOfFold
+from keras_bert.auto.hidden_states import HiddenStates
 from keras_bert.auto.linear_probe import LinearHead, LinearProbe, stored_head, zero_head
-from keras_bert.data.batches import Batch
-from keras_bert.engines.engine import Engine, KerasEngine
-from keras_bert.io.progress import progress_bar
-from keras_bert.models.encoder import BertEncoder
+from keras_bert.engines.engine import Engine
+from keras_bert.evaluation import intervals
+from keras_bert.evaluation.intervals import Metric
 from keras_bert.pipelines.pipeline import Pipeline
-from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
+from keras_bert.text.tensors import Tensors
 
 # About what the loss's curvature is for each token, once most of them are classified well.
 _CURVATURE = 0.01
 _ITERATIONS = 25
-
-
-def _keys(inputs: Batch | Tensors) -> Iterator[bytes]:
-    ids, mask = (np.asarray(inputs[name], np.int32) for name in ("token_ids", "padding_mask"))
-    return (row[is_real > 0].tobytes() for row, is_real in zip(ids, mask, strict=True))
-
-
-class HiddenStates:
-    """Those of some sequences, which are looked up by their ids. Each array is [tokens, width].
-
-    "top" is the encoder's output, and "lower" that of the layers that stay frozen.
-    """
-
-    def __init__(self, sequences: Batch, arrays: Batch) -> None:
-        firsts = itertools.accumulate(sequences["padding_mask"].sum(axis=1).tolist(), initial=0)
-        self._first_of, self._arrays = dict(zip(_keys(sequences), firsts, strict=False)), arrays
-
-    @staticmethod
-    def compute(encoder: BertEncoder, sequences: Batch, frozen_layers: int) -> Batch:
-        def forward(inputs: Tensors) -> Tensors:
-            outputs = encoder(inputs, training=False, return_hidden_states=True)
-            lower = {"lower": outputs["hidden_states"][frozen_layers]} if frozen_layers else {}
-            return {"top": outputs["sequence_output"], **lower}
-
-        engine = KerasEngine(encoder, forward, TOKEN_INPUTS)
-        lengths = sequences["padding_mask"].sum(axis=1)
-        firsts, left = np.cumsum(lengths) - lengths, np.argsort(-lengths, kind="stable")
-        shape, arrays = (lengths.sum(), encoder.config.hidden_size), dict[Any, np.ndarray]()
-        with progress_bar("Encoding", len(lengths)) as advance:
-            while len(left):
-                longest = lengths[left[0]]
-                rows, left = np.split(left, [max(engine.most_tokens // longest, 1)])
-                batch = {x: sequences[x][rows, :longest].astype(np.int32) for x in TOKEN_INPUTS}
-                is_real = batch["padding_mask"] > 0
-                places = (firsts[rows, None] + np.arange(longest))[is_real]
-                for name, states in engine(tf.nest.map_structure(tf.constant, batch)).items():
-                    array = arrays.setdefault(name, np.empty(shape, np.float16))
-                    array[places] = states.numpy()[is_real]
-                advance(len(rows))
-        return arrays
-
-    def places(self, inputs: Batch | Tensors) -> np.ndarray:
-        """Returns each token's row in the arrays, [sequences, length]. Padding gets the first."""
-        firsts = np.array([self._first_of[key] for key in _keys(inputs)])
-        mask = np.asarray(inputs["padding_mask"]) > 0
-        return (firsts[:, None] + np.arange(mask.shape[1])) * mask
-
-    def at(self, name: str, places: np.ndarray) -> np.ndarray:
-        return self._arrays[name][places].astype(np.float32)
 
 
 class ProbeEngine(Engine):
@@ -112,6 +63,15 @@ def fit(vectors: np.ndarray, labels: np.ndarray, start: LinearHead, C: float) ->
     return LinearHead(start.weight + weight, start.bias + unit * x[-1] - centre @ weight)
 
 
+@dataclasses.dataclass(frozen=True)
+class _WithLosses(OutOfFold):
+    losses: np.ndarray  # Each row's sum over its labelled tokens.
+
+    @functools.cached_property
+    def loss(self) -> Metric:
+        return intervals.mean(self.losses, np.inf)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TokenProbe(LinearProbe):
     """Its `vectors` are those of the labelled tokens, and its `targets` their labels' numbers."""
@@ -134,11 +94,17 @@ class TokenProbe(LinearProbe):
     def predict(self, fold_of: np.ndarray, folds: Iterable[int], share: float = 1.0) -> OutOfFold:
         engine, rows, answers = self.pipeline.engine, [], list[Any]()
         assert isinstance(engine, ProbeEngine)
+        losses = np.zeros(len(fold_of))
         for held_out, head in self._fold_heads(fold_of, folds, share):
             rows.append(held_out)
             engine.head = head
             answers += self.validation.data.subset(held_out).answers(self.pipeline)
-        return OutOfFold(self.validation, np.concatenate(rows), answers)
+            tokens = np.isin(self.token_rows, held_out)
+            log_scores = special.log_softmax(head.logits(self.vectors[tokens]), axis=1)
+            right = np.take_along_axis(log_scores, self.targets[tokens, None], axis=1)
+            np.subtract.at(losses, self.token_rows[tokens], right[:, 0])
+        tested = np.concatenate(rows)
+        return _WithLosses(self.validation, tested, answers, losses[tested])
 
     def learning_curve(self) -> list[tuple[int, float]]:
         """With no targets: what more rows would teach doesn't depend on them."""

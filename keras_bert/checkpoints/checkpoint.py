@@ -41,6 +41,10 @@ class Checkpoint:
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
+    def lowest_layers(self, count: int) -> Self:
+        config = dataclasses.replace(self.config, num_hidden_layers=count)
+        return self.replace(config=config, tensors=config.family.lowest_layers(self.tensors, count))
+
     @property
     def task(self) -> str:
         """The task that the checkpoint names, or else the first whose head it has."""

@@ -111,9 +111,7 @@ def lowest_layers(encoder: Checkpoint, count: int) -> Checkpoint:
         raise InputError(
             f"--num_hidden_layers={count} is over the student's {config.num_hidden_layers}."
         )
-    tensors = config.family.lowest_layers(encoder.tensors, count)
-    config = dataclasses.replace(config, num_hidden_layers=count)
-    return encoder.replace(config=config, tensors=tensors)
+    return encoder.lowest_layers(count)
 
 
 def check_alignment(teacher: Teacher, student: Checkpoint, rows: Sequence[Example]) -> None:

@@ -37,6 +37,7 @@ from keras_bert.pipelines.predictor import Result
 from keras_bert.task_specs import links
 from keras_bert.task_specs.spec import (
     DISTILROBERTA,
+    MANY_ROWS,
     MINILM,
     MPNET,
     MULTILINGUAL_MINILM,
@@ -230,8 +231,8 @@ def nli_relations(data: Dataset[Example]) -> list[tuple[str, ...]]:
 
 
 def _checkpoints(data: Dataset[Example]) -> DefaultCheckpoints:
-    """A frozen encoder costs little, so few-shot data gets a larger one."""
-    if nli_relations(data):
+    """A frozen encoder costs little, so few rows get a larger one."""
+    if nli_relations(data) or (data.settings.pairs and len(data) < MANY_ROWS):
         return DefaultCheckpoints((NLI_MINILM,) * 3, (NLI_MDEBERTA,) * 3)
     if data.settings.pairs:
         return DefaultCheckpoints((MINILM, MINILM, DISTILROBERTA))

@@ -35,6 +35,9 @@ E = TypeVar("E")  # A task's labelled example.
 
 _BY_THRESHOLD = ("in_scope", "confident")
 
+# From here on, a small model learns well, and a tenth of the rows is enough to test it on.
+MANY_ROWS = 5000
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 BERT_NER = "dslim/bert-base-NER"
@@ -56,7 +59,7 @@ class DefaultCheckpoints:
         MULTILINGUAL_MINILM,
         XLM_ROBERTA,
     )
-    # Models of BERT-base's size that replace a small one if their linear probe does better.
+    # Models of BERT-base's size that replace the first one if their linear probe does better.
     english_trials: tuple[str, ...] = ()
     multilingual_trials: tuple[str, ...] = ()
 

@@ -171,8 +171,12 @@ def _checkpoints(data: Dataset[Sentence]) -> DefaultCheckpoints:
     )
     if any(one.text != one.text.lower() for one in data.examples):
         english = BERT_NER if _has_outside(data.settings) else "google-bert/bert-base-cased"
+    roberta = "FacebookAI/roberta-base"
     return DefaultCheckpoints(
-        (english, english, "FacebookAI/roberta-base"), (multilingual, multilingual, XLM_ROBERTA)
+        english=(english, english, roberta),
+        multilingual=(multilingual, multilingual, XLM_ROBERTA),
+        english_trials=(roberta,),
+        multilingual_trials=(XLM_ROBERTA,),
     )
 
 

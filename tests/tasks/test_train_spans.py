@@ -8,7 +8,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.auto import token_selection
+from keras_bert.auto import token_selection, upper_layers
 from keras_bert.auto.defaults import Choices
 from keras_bert.auto.span_calibration import platt_scaling
 from keras_bert.checkpoints.formats import read_checkpoint
@@ -176,7 +176,7 @@ def test_upper_layers_train_on_cached_states_as_they_would_on_computed_ones(
     flags = {"init_checkpoint": start, "num_train_epochs": 1}
     monkeypatch.setattr("keras_bert.auto.span_calibration._MOST_FOLDS", 2)
     keras_bert.train(rows, tmp_path / "cached", **flags)
-    monkeypatch.setattr(token_selection, "_WithFrozenOutput", lambda examples, _: examples)
+    monkeypatch.setattr(upper_layers, "_WithFrozenOutput", lambda examples, _: examples)
     keras_bert.train(rows, tmp_path / "computed", **flags)
     before, cached, computed = (
         read_checkpoint(str(x)).tensors for x in (start, tmp_path / "cached", tmp_path / "computed")

@@ -1,0 +1,76 @@
+"""Fine-tunes the top layers alone, on the cached output of the others.
+
+That output is computed once, for every epoch of every fold.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from keras_bert.auto.budget import TRAINING_COST
+from keras_bert.auto.defaults import Choices
+from keras_bert.auto.fine_tuning import FineTuning
+from keras_bert.auto.hidden_states import HiddenStates
+from keras_bert.auto.run_cache import name_of
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.config import BertConfig
+from keras_bert.data.batches import Batch, Cursor, Examples
+from keras_bert.io.quiet import first_look
+from keras_bert.pipelines.pipeline import Pipeline
+from keras_bert.task_specs import job
+from keras_bert.training.objectives.supervised import Objective
+
+_LAYERS = 3
+
+
+def frozen_layers(start: Checkpoint, choices: Choices) -> int:
+    """Returns 0 where only the whole model can be fine-tuned."""
+    config, flags = start.config, choices.flags
+    is_whole = flags["freeze_embeddings"] is False or flags["unlabelled_file"]
+    if is_whole or choices.effort == "thorough" or config.num_blocks < 2 * _LAYERS:
+        return 0
+    return config.num_blocks - _LAYERS
+
+
+class _WithFrozenOutput(Examples):
+    def __init__(self, examples: Examples, states: HiddenStates) -> None:
+        super().__init__(examples.arrays)
+        self._states = states
+
+    def batches(
+        self, batch_size: int, *, seed: int, cursor: Cursor = (0, 0)
+    ) -> Iterator[tuple[Batch, Cursor]]:
+        for batch, after in super().batches(batch_size, seed=seed, cursor=cursor):
+            states = self._states.at("lower", self._states.places(batch))
+            yield batch | {"frozen_output": states}, after
+
+
+class UpperLayers(FineTuning):
+    @staticmethod
+    def cost(config: BertConfig) -> float:
+        return TRAINING_COST * _LAYERS / config.num_hidden_layers
+
+    @staticmethod
+    def rate_for(config: BertConfig) -> float:
+        """Few layers take a higher learning rate than the whole model."""
+        return float(f"{2e-4 * 768 / config.hidden_size:.1g}")
+
+    @staticmethod
+    def described(config: BertConfig) -> str:
+        return f"fine-tuning the top {_LAYERS} of {config.num_hidden_layers} layers"
+
+    def _frozen_output(self, pipeline: Pipeline) -> HiddenStates:
+        with first_look():
+            sequences = job.training_data(pipeline, self.data.examples).arrays
+        depths = {"lower": self.start.config.num_blocks - _LAYERS}
+        compute = functools.partial(HiddenStates.compute, pipeline.model.encoder, sequences, depths)
+        return HiddenStates(sequences, self.cache.arrays(f"lower{name_of(self.start)}", compute))
+
+    def _prepare(self, rows: np.ndarray, pipeline: Pipeline) -> tuple[Objective, Examples]:
+        encoder = pipeline.model.encoder
+        for layer in (encoder.embeddings, encoder.position_bias, *encoder.blocks[:-_LAYERS]):
+            if layer is not None:
+                layer.trainable = False
+        objective, examples = super()._prepare(rows, pipeline)
+        return objective, _WithFrozenOutput(examples, self._frozen_output(pipeline))
