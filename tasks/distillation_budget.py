@@ -68,7 +68,7 @@ class BudgetedStudent:
         why = (
             "it fits the budget"
             if config == start.model.config
-            else "that is the largest shape that it found within the budget"
+            else f"that is the largest shape that it found within {self.budget}"
         )
         choices.note("The student", f"{start.model.source} with {_described(config)}", why)
         return Pruning(self.budget, start, config, cache)

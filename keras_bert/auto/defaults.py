@@ -58,7 +58,7 @@ class Choices(list[tuple[str, object, str]]):
     def flag(self, name: str, default: T, why: str) -> T:
         """Returns the user's value of a flag, or else the default."""
         value, why = (default, why) if self.flags[name] is None else (self.flags[name], "you asked")
-        self.note(f"--{name}", str(value).lower() if isinstance(value, bool) else value, why)
+        self.revise(f"--{name}", str(value).lower() if isinstance(value, bool) else value, why)
         return value
 
 

@@ -39,6 +39,7 @@ from keras_bert.errors import InputError
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io.progress import counting_down
+from keras_bert.io.quiet import each_warning_once
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs.spec import Dataset
 
@@ -82,7 +83,7 @@ class ModelSelection:
         return self.start.settings.head_reads_embedding
 
     def run(self) -> Trained:
-        with counting_down(self.budget.countdown):
+        with counting_down(self.budget.countdown), each_warning_once():
             return self._run()
 
     def _run(self) -> Trained:
@@ -166,9 +167,10 @@ class ModelSelection:
             self.choices.revise("--long_text", used.settings.long_text, why)
 
     def _note_readout(self, start: Checkpoint) -> None:
-        if start.settings.head_reads_embedding:
-            vector = "[CLS]" if start.settings.pooling == "cls" else "the tokens' mean"
-            read = f"{vector} in layer {start.config.num_hidden_layers}"
+        """Says what the head reads of a checkpoint that has won its trial."""
+        vector = "[CLS]" if start.settings.pooling == "cls" else "the tokens' mean"
+        read = f"{vector} in layer {start.config.num_hidden_layers}"
+        if self.choices.effort != "thorough":
             self.choices.note("The head reads", read, "that has the lowest held-out loss")
 
     def _with_words(

@@ -24,6 +24,8 @@ from keras_bert.task_specs import job
 from keras_bert.task_specs.links import Softmax
 from keras_bert.task_specs.spec import Dataset
 
+_WHY_UPPER = "the others' output can then be computed once"
+
 
 def can_probe(start: Checkpoint, data: Dataset) -> bool:
     """Whether the head is one linear layer on each token, and their states fit in memory."""
@@ -56,8 +58,7 @@ def without_top_layers(start: Checkpoint) -> Checkpoint:
 
 
 def upper_recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
-    layers, why = UpperLayers.described(start.config), "the others' output is then computed once"
-    choices.note("The recipe", layers, why)
+    choices.note("The recipe", UpperLayers.described(start.config), _WHY_UPPER)
     size = choices.flag("train_batch_size", 8 if rows < 2000 else 16, f"there are {rows:,} rows")
     epochs = round(np.clip(4 * math.sqrt(200 / rows), 2, 8))
     return Recipe(
@@ -85,6 +86,13 @@ class TokenSelection(ModelSelection):
 
     def _kinds_of_fine_tuning(self, start: Checkpoint) -> list[type[FineTuning]]:
         return [_UpperLayersOnTokens if frozen_layers(start, self.choices) else FineTuning]
+
+    def _note_readout(self, start: Checkpoint) -> None:
+        self.choices.revise("The head", "new", f"{start.source} has none")
+        kept = f"its lowest {start.config.num_hidden_layers} layers"
+        self.choices.revise("The encoder", kept, "any others serve its pre-training")
+        if self.recipe and frozen_layers(start, self.choices):
+            self.choices.revise("The recipe", UpperLayers.described(start.config), _WHY_UPPER)
 
     def _probe(
         self, data: Dataset, start: Checkpoint, embedder: Pipeline

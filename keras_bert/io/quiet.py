@@ -44,6 +44,23 @@ def _logging_disabled(level: int) -> Iterator[None]:
         logging.disable(before)
 
 
+@contextlib.contextmanager
+def each_warning_once() -> Iterator[None]:
+    """For work that is repeated, as on each fold."""
+    logger, seen = logging.getLogger("absl"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        is_repeat = record.levelno == logging.WARNING and record.getMessage() in seen
+        seen.add(record.getMessage())
+        return not is_repeat
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
+
+
 # For a look at a file that is read again later, so that its warnings show once.
 first_look = functools.partial(_logging_disabled, logging.WARNING)
 only_warnings = functools.partial(_logging_disabled, logging.INFO)

@@ -8,7 +8,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.auto import defaults, model_selection
+from keras_bert.auto import defaults, model_selection, starting_model
 from keras_bert.auto.budget import Budget, flop_a_row
 from keras_bert.auto.cross_validation import Split
 from keras_bert.auto.fine_tuning import FineTuning
@@ -93,6 +93,52 @@ def test_a_checkpoint_that_wins_its_trial_is_used_and_named(folders, monkeypatch
     assert model.model.config.hidden_size == 64
     named = [x["value"] for x in model.report["choices"] if x["what"] == "--init_checkpoint"]
     assert named == [Path(wide).name]
+
+
+def test_one_pass_gives_the_vectors_of_each_readout(folders):
+    start = read_checkpoint(folders(num_hidden_layers=4, initializer_range=0.3))
+    start = start.replace(settings=start.settings.replace(max_seq_length=8, long_text="windows"))
+    by_cls = start.replace(settings=start.settings.replace(pooling="cls"))
+    readouts, texts = (start, start.lowest_layers(3), by_cls), ["good", "the bad film " * 4]
+    each = [starting_model.embedder_of(x).embed(texts) for x in readouts]
+    together = starting_model.embedder_of(*readouts).embed(texts)
+    np.testing.assert_allclose(together, np.hstack(each), atol=1e-5)
+
+
+def test_a_trial_drops_top_layers_that_have_lost_the_label(folders, monkeypatch, tmp_path):
+    narrow = folders(hidden_size=2, num_attention_heads=1)
+    encoder = support.tiny_model(hidden_size=64, num_hidden_layers=4)
+    norm = encoder.blocks[-1].output_norm
+    norm.set_weights([np.eye(64)[0], np.ones(64)])  # Only one unit still depends on the text.
+    encoder.save_pretrained(
+        deep := str(tmp_path / "deep"), keras_bert.BertTokenizer(support.TOKENS)
+    )
+    monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [deep])
+    model = keras_bert.train(rows(60), tmp_path / "out", effort="quick", bag_of_words=False)
+    assert (model.model.config.hidden_size, model.model.config.num_hidden_layers) == (64, 3)
+    assert model.evaluate(rows(50, seed=1))["eval_accuracy"] > 0.9
+    [read] = [x["value"] for x in model.report["choices"] if x["what"] == "The head reads"]
+    assert read == "the tokens' mean in layer 3"
+
+
+@pytest.mark.slow
+def test_the_upper_layers_train_where_all_would_take_too_long(folders, monkeypatch, tmp_path):
+    start, table = folders(num_hidden_layers=8), rows(750)
+    examples = [Example(row["text"], None, None, None, 1) for row in table]
+    # Two folds of two epochs take 7 passes over four fifths of the rows with all layers, or 3.25.
+    allowance = 2 * 800 * 3.5 * flop_a_row(read_checkpoint(start), examples)
+    monkeypatch.setattr("keras_bert.tasks.automatic._FLOP_FOR_FINE_TUNING", allowance)
+    monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: start)
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [])
+    monkeypatch.setattr(model_selection.ModelSelection, "_tuned_or_frozen", lambda *x: x[1])
+    # Or the probe would leave nothing to gain.
+    noisy = [row | {"label": "blame"} if place % 9 == 0 else row for place, row in enumerate(table)]
+    model = keras_bert.train(noisy, tmp_path, bag_of_words=False)
+    before, after = (read_checkpoint(str(x)).tensors for x in (start, tmp_path))
+    moved = {x for x in before.keys() & after if not np.array_equal(before[x], after[x])}
+    assert {name.split(".")[3] for name in moved} == {"5", "6", "7"}
+    assert model.evaluate(rows(50, seed=1))["eval_accuracy"] > 0.9
 
 
 @pytest.mark.slow

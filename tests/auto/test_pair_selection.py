@@ -1,8 +1,9 @@
-"""`train` on natural language inference, from a model that already does it."""
+"""`train` on pairs, from a model that already does natural language inference."""
 
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import keras_bert
@@ -12,7 +13,7 @@ from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.readers.texts import Example
 from keras_bert.task_specs.classification import nli_relations
-from keras_bert.task_specs.spec import NLI_MDEBERTA, Dataset
+from keras_bert.task_specs.spec import MANY_ROWS, NLI_MDEBERTA, Dataset
 from tests import support
 
 RELATIONS = ["neutral", "entailment", "contradiction"]
@@ -53,10 +54,11 @@ def published(tmp_path_factory):
         (["entailment", "neutral"], False, False),
     ],
 )
-def test_only_pairs_with_its_labels_start_from_an_nli_model(labels, pairs, is_nli):
+def test_many_pairs_start_from_an_nli_model_only_if_they_have_its_labels(labels, pairs, is_nli):
     data = dataset(labels, pairs)
     assert bool(nli_relations(data)) == is_nli
-    assert (data.spec.checkpoints(data).multilingual[1] == NLI_MDEBERTA) == is_nli
+    for rows, expected in ((data, pairs), (data.subset([0] * MANY_ROWS), is_nli)):
+        assert (data.spec.checkpoints(rows).multilingual[1] == NLI_MDEBERTA) == expected
 
 
 def test_not_entailment_starts_between_the_other_two_relations(published):
@@ -79,3 +81,13 @@ def test_a_few_rows_keep_what_the_model_knew(published, monkeypatch, tmp_path):
     assert np.mean([x["label"] == y for x, y in zip(results, labels, strict=True)]) > 0.9
     assert np.mean([x["in_scope"] for x in results]) > 0.8
     assert model.report["eval_accuracy"] > 0.85
+
+
+def test_a_number_for_each_pair_is_learnt_on_its_own_scale(published, monkeypatch, tmp_path):
+    monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: published)
+    scores = [x["scores"] for x in keras_bert.load(published).predict(FIRSTS, SECONDS)]
+    numbers = np.array([500 + 40 * np.log(x["entailment"] / x["neutral"]) for x in scores])
+    table = {"sentence1": FIRSTS, "sentence2": SECONDS, "score": numbers}
+    model = keras_bert.train(pd.DataFrame(table)[:200], tmp_path, effort="quick")
+    answers = [x["score"] for x in model.predict(FIRSTS[200:], SECONDS[200:])]
+    assert np.abs(answers - numbers[200:]).mean() < 0.2 * numbers.std()

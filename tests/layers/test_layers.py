@@ -5,8 +5,9 @@ import tensorflow as tf
 from scipy.special import softmax
 from tensorflow.python.eager import context
 
+import keras_bert
 from keras_bert import InputError, layers
-from keras_bert.keras_compat.layers import Dense
+from keras_bert.keras_compat.layers import Dense, Dropout
 from tests import support
 
 RNG = np.random.default_rng(0)
@@ -145,3 +146,26 @@ def test_training_sums_the_three_embeddings_in_a_fixed_order():
         return max((x.attr["N"].i for x in nodes if x.op == "AddN"), default=2)
 
     assert (widest_sum(training=False), widest_sum(training=True)) == (3, 2)
+
+
+@pytest.mark.parametrize("has_avx512", [False, True])
+def test_only_an_engine_that_answers_here_fuses_its_products(has_avx512, folders, monkeypatch):
+    monkeypatch.setattr("keras_bert.engines.engine.cpu_has", lambda _: has_avx512)
+    engine = keras_bert.load(folders("classification")).engine
+    inputs = {name: tf.constant(x, tf.int32) for name, x in support.random_inputs([5, 2]).items()}
+    with context.collect_graphs(optimized=True) as graphs:
+        logits = engine(inputs)["logits"]
+    assert any("FusedMatMul" in x.op for graph in graphs for x in graph.node) == has_avx512
+    assert not any("FusedMatMul" in x.op for x in optimized_nodes(engine, inputs))  # An export's.
+    np.testing.assert_allclose(logits, tf.function(engine)(inputs)["logits"], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "mixed_bfloat16"])
+def test_dropout_drops_its_rate_of_units_independently(dtype):
+    layer, ones = Dropout(0.1, dtype=dtype, seed=0), np.ones((1999, 1001), np.float32)
+    first, second = (np.asarray(layer(ones, training=True), np.float32) for _ in range(2))
+    assert np.mean(first == 0) == pytest.approx(0.1, abs=7e-4)  # Three standard errors.
+    assert first.mean(dtype=float) == pytest.approx(1, abs=3e-3)
+    for a, b in ((first, second), (first[:, 1:], first[:, :-1])):
+        assert np.mean((a == 0) & (b == 0)) == pytest.approx(0.01, abs=3e-4)
+    np.testing.assert_array_equal(np.asarray(layer(ones), np.float32), ones)

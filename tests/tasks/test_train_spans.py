@@ -8,7 +8,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.auto import token_selection, upper_layers
+from keras_bert.auto import defaults, token_selection, upper_layers
 from keras_bert.auto.defaults import Choices
 from keras_bert.auto.span_calibration import platt_scaling
 from keras_bert.checkpoints.formats import read_checkpoint
@@ -187,6 +187,15 @@ def test_upper_layers_train_on_cached_states_as_they_would_on_computed_ones(
         np.concatenate([(x[k] - before[k]).ravel() for k in moved]) for x in (cached, computed)
     ]
     assert np.linalg.norm(steps[0] - steps[1]) < 0.05 * np.linalg.norm(steps[1])
+
+
+def test_a_tagger_that_wins_its_trial_is_used(folders, monkeypatch, tmp_path):
+    narrow, wide = folders(hidden_size=2, num_attention_heads=1), folders(**SHAPE)
+    monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [wide, narrow])
+    model = keras_bert.train(sentences(60, 0), tmp_path, effort="quick")
+    assert model.model.config.hidden_size == SHAPE["hidden_size"]
+    assert model.evaluate(sentences(40, 1))["eval_f1"] > 0.6  # The narrow one finds nothing.
 
 
 def test_the_frozen_layers_output_stands_in_for_them():
