@@ -55,9 +55,10 @@ from .starting_point import stored_checkpoint
 FINE_TUNING_FLAGS = ("num_train_epochs", "learning_rate", "train_batch_size", "freeze_embeddings")
 # Each of these is about one checkpoint, so no other is tried.
 _MODEL_FLAGS = ("init_checkpoint", "vocab_file", "bert_config_file", "do_lower_case")
-# By --effort. A core does about 2.5e12 FLOP a minute.
+# For each 1,000 rows, and trials' by --effort. A core does 2.5e12 to 1e13 FLOP a minute.
 _FLOP_FOR_TRIALS = (6e12, 2e13, 3e14)
-_FLOP_FOR_FINE_TUNING = 3.2e13  # Of each 1,000 rows.
+_FLOP_FOR_FINE_TUNING = 3.2e13
+_MOST_THOUSANDS_TO_TRY = 4
 
 
 class AutomaticCommand:
@@ -146,10 +147,11 @@ class AutomaticCommand:
         is_free |= bool(options.changed([*FINE_TUNING_FLAGS, *_MODEL_FLAGS]) or options.time_limit)
         if not self.probes_pairs:  # Those models are too large to fine-tune on many rows unasked.
             is_free |= split.keeps_fold_model or not self.start.settings.head_reads_embedding
-        allowance = _FLOP_FOR_FINE_TUNING * max(len(self.data) / 1000, 1)
+        thousands = max(len(self.data) / 1000, 1)
+        for_trials = self.choices.by_effort(*_FLOP_FOR_TRIALS)
         return Budget(
-            for_trials=self.choices.by_effort(*_FLOP_FOR_TRIALS),
-            for_fine_tuning=math.inf if is_free else allowance,
+            for_trials=for_trials * min(thousands, _MOST_THOUSANDS_TO_TRY),
+            for_fine_tuning=math.inf if is_free else _FLOP_FOR_FINE_TUNING * thousands,
             time_limit=options.seconds(),
             test_rows=len(self.dev or ()),
             countdown=self.countdown,
