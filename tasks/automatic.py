@@ -21,7 +21,7 @@ from keras_bert.auto import (
     trials,
     upper_layers,
 )
-from keras_bert.auto.budget import Budget
+from keras_bert.auto.budget import TRAINING_COST, Budget, flop_a_row
 from keras_bert.auto.calibration import Calibration, check_precision
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
 from keras_bert.auto.defaults import Choices, Recipe
@@ -141,21 +141,27 @@ class AutomaticCommand:
         return kind(unlabelled=self.unlabelled, **shared)
 
     def _budget(self) -> Budget:
-        """Unasked, it cuts short only what `train` chose itself, on few rows and on a CPU."""
-        options, split = self.options, self.validation.split
-        is_free = self.cache.devices.kind != "CPU" or options.effort == "thorough"
-        is_free |= bool(options.changed([*FINE_TUNING_FLAGS, *_MODEL_FLAGS]) or options.time_limit)
-        if not self.probes_pairs:  # Those models are too large to fine-tune on many rows unasked.
-            is_free |= split.keeps_fold_model or not self.start.settings.head_reads_embedding
         thousands = max(len(self.data) / 1000, 1)
         for_trials = self.choices.by_effort(*_FLOP_FOR_TRIALS)
         return Budget(
             for_trials=for_trials * min(thousands, _MOST_THOUSANDS_TO_TRY),
-            for_fine_tuning=math.inf if is_free else _FLOP_FOR_FINE_TUNING * thousands,
-            time_limit=options.seconds(),
+            for_fine_tuning=max(_FLOP_FOR_FINE_TUNING * thousands, self._granted_flop()),
+            time_limit=self.options.seconds(),
             test_rows=len(self.dev or ()),
             countdown=self.countdown,
         )
+
+    def _granted_flop(self) -> float:
+        """Unasked, fine-tuning is cut short only on a CPU, and where `train` chose the model."""
+        options, reads_embedding = self.options, self.start.settings.head_reads_embedding
+        is_free = self.cache.devices.kind != "CPU" or options.effort == "thorough"
+        is_free |= bool(options.changed([*FINE_TUNING_FLAGS, *_MODEL_FLAGS]) or options.time_limit)
+        if is_free or not (reads_embedding or self.probes_pairs):
+            return math.inf
+        if not (reads_embedding and self.recipe and self.validation.split.keeps_fold_model):
+            return 0
+        passes = TRAINING_COST * self.recipe.num_train_epochs + 1  # All that the first one needs.
+        return flop_a_row(self.start, self.data.rows) * len(self.data) * passes
 
     def _trials(self) -> list[trials.Trial]:
         options, data, start = self.options, self.data, self.start
@@ -163,8 +169,9 @@ class AutomaticCommand:
             return []
         has_one_way = options.long_text or self.probes_tokens
         listed = [] if has_one_way else list(trials.long_text_trials(start, data.rows))
+        # Many rows teach the small English model enough, but not the multilingual one.
         is_large = self.recipe and self.validation.split.keeps_fold_model
-        if options.changed(_MODEL_FLAGS) or is_large:
+        if options.changed(_MODEL_FLAGS) or (is_large and defaults.is_english(data.rows)):
             return listed
         cuts = self.probes_tokens and upper_layers.frozen_layers(start, self.choices)
 

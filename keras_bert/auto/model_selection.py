@@ -149,7 +149,8 @@ class ModelSelection:
         )
 
     def _scheduler_of(self, kind: type[FineTuning], start: Checkpoint) -> Scheduler:
-        return dataclasses.replace(self._scheduler, training_cost=kind.cost(start.config))
+        cost, is_last = kind.cost(start.config), kind is self._kinds_of_fine_tuning(start)[-1]
+        return dataclasses.replace(self._scheduler, training_cost=cost, has_fallback=not is_last)
 
     def _expected(self, start: Checkpoint) -> Scheduler:
         """Returns the scheduler of the kind of fine-tuning that `start` is likely to get."""

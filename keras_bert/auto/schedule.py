@@ -44,6 +44,7 @@ class Scheduler:
     is_thorough: bool
     pretrains: bool
     training_cost: float = TRAINING_COST  # Less, where only some layers train.
+    has_fallback: bool = False  # A cheaper way, which beats this one at half of its epochs.
 
     def averages(self, folds: int) -> bool:
         """Whether the saved model is the mean of the folds'. Their heads must start alike."""
@@ -71,6 +72,7 @@ class Scheduler:
         """With less than this, fine-tuning would hardly improve on a probe or on guessing."""
         folds = min(self.wanted.folds, 2 if self.budget.time_limit is None else 1)
         epochs = min(_ENOUGH_EXAMPLES / len(self.split.folds), 1 + self.has_probe)
+        epochs = max(epochs, self.has_fallback * self.wanted.epochs / 2)
         is_fixed = self.keeps_epochs or epochs > self.wanted.epochs
         return Schedule(folds, self.wanted.epochs if is_fixed else round(max(epochs, 0.1), 1))
 
@@ -124,6 +126,6 @@ class Scheduler:
         )
         if schedule:
             budget.say(self.seconds(schedule, a_row, an_epoch) + budget.seconds_to_finish(a_row))
-        elif self.keeps_epochs or not self.has_probe:
+        elif (self.keeps_epochs or not self.has_probe) and not self.has_fallback:
             budget.require(self.seconds(self._least, a_row, an_epoch), a_row)
         return schedule

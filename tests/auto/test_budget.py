@@ -32,6 +32,13 @@ def test_folds_are_given_up_before_epochs(rows, expected):
     assert scheduler(Budget(for_fine_tuning=rows)).by_arithmetic(1) == expected
 
 
+def test_a_cheaper_way_takes_over_below_half_of_the_epochs():
+    assert scheduler(Budget(for_fine_tuning=13_600), has_fallback=True).by_arithmetic(1) == (2, 2.5)
+    assert scheduler(Budget(for_fine_tuning=13_599), has_fallback=True).by_arithmetic(1) is None
+    timed = scheduler(Budget(time_limit=100), keeps_epochs=True, has_fallback=True)
+    assert timed.fitted(1, lambda: 500) is None  # And it isn't refused yet.
+
+
 def test_a_time_limit_is_planned_from_timed_steps():
     budget = Budget(time_limit=24 + 100.5)  # Twelve seconds go to each model, and to the report.
     assert scheduler(budget).fitted(1, lambda: 50) == (1, 2.5)
