@@ -143,11 +143,15 @@ class AutomaticCommand:
     def _budget(self) -> Budget:
         thousands = max(len(self.data) / 1000, 1)
         for_trials = self.choices.by_effort(*_FLOP_FOR_TRIALS)
+        precision = self.cache.devices.precision(
+            self.options.precision, self.start.config.hidden_size
+        )
         return Budget(
             for_trials=for_trials * min(thousands, _MOST_THOUSANDS_TO_TRY),
             for_fine_tuning=max(_FLOP_FOR_FINE_TUNING * thousands, self._granted_flop()),
             time_limit=self.options.seconds(),
             test_rows=len(self.dev or ()),
+            trains_in_float32=precision == "float32",
             countdown=self.countdown,
         )
 

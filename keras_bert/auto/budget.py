@@ -22,6 +22,7 @@ from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Pipeline
 
 TRAINING_COST = 3.0  # Over that of answering the same text.
+_GAIN_OF_HALF_PRECISION = 1.6  # In training, over the float32 that the encoder is timed in.
 _TRACES_A_MODEL = 4  # Building, training and saving a model, over tracing its prediction once.
 
 
@@ -45,6 +46,7 @@ class Budget:
     for_fine_tuning: float = math.inf
     time_limit: float | None = None
     test_rows: int = 0  # Of --eval_file.
+    trains_in_float32: bool = True
     countdown: Countdown = dataclasses.field(default_factory=Countdown)
     speed: float = math.inf  # FLOP a second, once it is measured.
     seconds_a_model: float = 12  # Whatever its rows. A slow or busy machine raises it.
@@ -60,6 +62,9 @@ class Budget:
 
     def seconds(self, flop: float, models: int = 1) -> float:
         return flop / self.speed + models * self.seconds_a_model
+
+    def seconds_to_train(self, flop: float) -> float:
+        return flop / self.speed / (1 if self.trains_in_float32 else _GAIN_OF_HALF_PRECISION)
 
     def seconds_to_finish(self, a_row: float) -> float:
         """Saving and the report. Explaining the mistakes costs up to as much as the test."""

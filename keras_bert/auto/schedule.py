@@ -62,7 +62,7 @@ class Scheduler:
     def seconds(self, schedule: Schedule, a_row: float, an_epoch: float | None = None) -> float:
         """Each model also answers the rows once, for its score and its scope."""
         sizes, rows = self._sizes(schedule), len(self.split.folds)
-        an_epoch = an_epoch or self.budget.seconds(self.training_cost * a_row * rows, models=0)
+        an_epoch = an_epoch or self.budget.seconds_to_train(self.training_cost * a_row * rows)
         seconds = an_epoch * schedule.epochs * sum(sizes) / rows
         seconds += self.budget.seconds(a_row * sum(sizes), len(sizes))
         return seconds * (1 + 2 * self.pretrains / len(sizes))
