@@ -59,6 +59,7 @@ _MODEL_FLAGS = ("init_checkpoint", "vocab_file", "bert_config_file", "do_lower_c
 _FLOP_FOR_TRIALS = (6e12, 2e13, 3e14)
 _FLOP_FOR_FINE_TUNING = 3.2e13
 _MOST_THOUSANDS_TO_TRY = 4
+_SAME_SCORE = 0.02  # As a share of the larger.
 
 
 class AutomaticCommand:
@@ -342,7 +343,7 @@ class AutomaticCommand:
         }
         why = next((why for why, applies in reasons.items() if applies), None)
         if can_probe and why and (options.num_train_epochs == 0 or not asked):
-            self.choices.note("The recipe", "a linear probe on the frozen encoder", why)
+            self.choices.note("The recipe", defaults.PROBE, why)
             return None
         if self.probes_tokens and upper_layers.frozen_layers(self.start, self.choices):
             return token_selection.upper_recipe(self.choices, self.start, len(data))
@@ -405,6 +406,15 @@ class AutomaticCommand:
             )
         method += " A row's recipe and thresholds were chosen on other rows."
         assert trained.results is not None
+        main, own = trained.results.main, trained.own_score
+        if own is not None and not math.isclose(own, main.value, rel_tol=_SAME_SCORE):
+            note = (
+                "The choice of recipe was close, so some rows were answered by one that lost. The "
+                f"saved recipe alone scores {own:.3f} and not {main.value:.3f}, but it was chosen "
+                "on these rows, which flatters it. New rows would tell."
+            )
+            logging.info("About the score: %s", note)
+            method += f" {note}"
         if (share := _share_under_saved_threshold(trained.results, model.settings)) is not None:
             method += f" The threshold that is saved marks {share:.1%} of them as confident."
         method += " The starting model's own rows are not among them." * bool(self.learnt.digests)

@@ -217,5 +217,6 @@ def better(
     predictions = [predict(candidate.estimator) for candidate in candidates]
     best, (old, *new) = select(candidates, predictions), [x.score.value for x in predictions]
     verdict = "left out" if best.estimator is candidates[0].estimator else "kept"
-    choices.revise(what, verdict, f"the held-out score goes from {old:.3f} to {max(new):.3f}")
+    rows = f"{len(predictions[0].rows):,} held-out rows"
+    choices.revise(what, verdict, f"the score on {rows} goes from {old:.3f} to {max(new):.3f}")
     return best

@@ -25,6 +25,7 @@ from keras_bert.text.tokenizer import BertTokenizer
 
 T = TypeVar("T")
 
+PROBE = "a linear probe on the frozen encoder"
 _REASONS = {
     BERT_NER: "it reads capitals, and already finds names",
     NLI_MINILM: "it already compares two texts, for natural language inference",
@@ -52,8 +53,11 @@ class Choices(list[tuple[str, object, str]]):
 
     def revise(self, what: str, value: object, why: str) -> None:
         """Takes the place of an earlier choice, so that the report lists what was used."""
-        self[:] = [choice for choice in self if choice[0] != what]
+        self.withdraw(what)
         self.note(what, value, why)
+
+    def withdraw(self, *names: str) -> None:
+        self[:] = [choice for choice in self if choice[0] not in names]
 
     def flag(self, name: str, default: T, why: str) -> T:
         """Returns the user's value of a flag, or else the default."""

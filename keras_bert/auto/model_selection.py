@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from absl import logging
 
-from keras_bert.auto import starting_model
+from keras_bert.auto import defaults, starting_model
 from keras_bert.auto.bag_of_words import BagOfWords
 from keras_bert.auto.budget import Budget, flop_a_row
 from keras_bert.auto.calibration import NEVER_CONFIDENT
@@ -59,6 +59,7 @@ class Trained(NamedTuple):
     learning_curve: Sequence[tuple[int, float]]
     source: str  # The model that it started from.
     is_average: bool = False  # Of the folds' models.
+    own_score: float | None = None  # Of its recipe alone, on the rows that chose that.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -116,6 +117,9 @@ class ModelSelection:
         source = estimator.start.source
         if probe:
             self._note_start(estimator.start, probe.estimator.start)
+        if self.recipe and isinstance(estimator, LinearProbe):
+            self.choices.withdraw(*(f"--{x.name}" for x in dataclasses.fields(Recipe)))
+            self.choices.revise("The recipe", defaults.PROBE, "fine-tuning is left out")
         if predictions is None:
             trained = Trained(model, rows, rows[:0], None, None, (), source)
             return self._with_scope(trained, estimator)
@@ -132,6 +136,7 @@ class ModelSelection:
             probe.estimator.learning_curve() if probe and split.is_representative else (),
             source,
             self._scheduler.averages(folds),
+            predictions.score.value if best.replaced else None,
         )
         return self._with_scope(trained, estimator)
 

@@ -1,6 +1,7 @@
 """What `train` tries, and how it keeps to its time."""
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.auto import defaults, model_selection, starting_model
+from keras_bert.auto import defaults, embedding_probe, model_selection, starting_model
 from keras_bert.auto.budget import Budget, flop_a_row
-from keras_bert.auto.cross_validation import Split
+from keras_bert.auto.cross_validation import Selection, Split
 from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.schedule import Schedule, Scheduler
 from keras_bert.checkpoints.formats import read_checkpoint
@@ -127,6 +128,33 @@ def test_a_trial_drops_top_layers_that_have_lost_the_label(folders, monkeypatch,
     assert model.evaluate(rows(50, seed=1))["eval_accuracy"] > 0.9
     [read] = [x["value"] for x in model.report["choices"] if x["what"] == "The head reads"]
     assert read == "the tokens' mean in layer 3"
+    assert "mean in layer 3" in (tmp_path / "out/README.md").read_text()
+
+
+def test_a_fine_tuning_that_is_left_out_is_not_described(folders, monkeypatch, tmp_path):
+    monkeypatch.setattr(model_selection.ModelSelection, "_schedule", lambda *_: None)
+    model = keras_bert.train(rows(60), tmp_path, init_checkpoint=folders())
+    chosen = {x["what"]: x["value"] for x in model.report["choices"]}
+    assert (chosen["The recipe"], chosen["Fine-tuning"]) == (defaults.PROBE, "left out")
+    card = (tmp_path / "README.md").read_text()
+    assert defaults.PROBE in card
+    assert "epochs" not in card
+
+
+def test_the_report_says_where_its_score_is_of_recipes_that_lost(folders, monkeypatch, tmp_path):
+    select = embedding_probe.select
+
+    def unsteady(*arguments):
+        """A quarter of the rows get the answer of a row of the other label."""
+        best = select(*arguments).estimator
+        answers = dict(zip(best.on_all_rows.rows.tolist(), best.on_all_rows.answers, strict=True))
+        return Selection(best, {row: answers[row ^ 1] for row in range(30)})
+
+    monkeypatch.setattr(embedding_probe, "select", unsteady)
+    report = keras_bert.train(rows(60), tmp_path, init_checkpoint=folders(), effort="quick").report
+    own, nested = map(float, re.search(r"scores (\S+) and not (\S+),", report["method"]).groups())
+    assert nested == pytest.approx(report["eval_accuracy"], abs=1e-3)
+    assert own > nested + 0.15
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(@.+)?", re.ASCII)
 # A flag that is a number or a switch. Any other choice might hold a path or a user's words.
 _HYPERPARAMETER = re.compile(r"--\w+=(true|false|[\d.e+-]+)", re.ASCII)
+_OF_THE_RECIPE = ("The recipe", "The encoder", "The head reads")  # Their values hold no path.
 _UNSCORED = (
     "## Evaluation",
     "Too few texts had labels to measure its accuracy, and its scores are not calibrated.",
@@ -84,7 +85,7 @@ def _results(figures: Figures) -> list[str]:
         for x in sorted(figures["classes"], key=lambda x: x["label"])
     ]
     flags = [[x["what"], x["value"]] for x in figures["choices"]]
-    flags = [flag for flag in flags if _HYPERPARAMETER.fullmatch("=".join(flag))]
+    flags = [x for x in flags if x[0] in _OF_THE_RECIPE or _HYPERPARAMETER.fullmatch("=".join(x))]
     every = [*findings.findings(figures), *findings.verdict(figures)]
     return [
         *_section("Evaluation", ["metric", "value", "95% interval", "meaning"], scores),
@@ -92,7 +93,7 @@ def _results(figures: Figures) -> list[str]:
         "\n".join(f"- {_literal(finding.line)}" for finding in every),
         "These figures hold for texts like those it was tested on, and not for other kinds.",
         *_section("Classes", ["class", "cases", "precision", "recall", "F1"], classes),
-        *_section("Training hyperparameters", ["flag", "value"], flags),
+        *_section("Training hyperparameters", ["choice", "value"], flags),
     ]
 
 

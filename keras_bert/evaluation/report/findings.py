@@ -333,7 +333,8 @@ def learning(figures: Figures) -> Iterator[Finding]:
     metric, curve = wording.main_metric(figures), figures["learning_curve"]
     if len(curve) < 2 or figures[figures["main_score"]] == metric.whole:
         return
-    before, last = curve[-2:]
+    *earlier, last = curve
+    before = max(reversed(earlier), key=lambda point: wording.gain(figures, point["score"]))
     gain = wording.gain(figures, last["score"] - before["score"])
     helps = gain >= 0.005 * (metric.whole or 1)
     yield Finding(
