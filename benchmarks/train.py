@@ -95,6 +95,7 @@ def measure(data, seed, flags, folder):
     row = {
         "minutes": (time.monotonic() - began) / 60,
         "CPU minutes": (cpu_seconds() - cpu_before) / 60,
+        "peak GB so far": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6,
     }
     report = json.loads((model / "report.json").read_text())
     chosen = {choice["what"]: choice["value"] for choice in report["choices"]}

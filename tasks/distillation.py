@@ -259,7 +259,8 @@ class _Command:
             usual += "--init_checkpoint" + " and raise the budget" * bool(self.budgeted) + "."
             advice = advise and advise(is_far_too)
             logging.warning("The student is far below its teacher. %s", advice or usual)
-        logging.info("The student is in %s. For the smallest file, export it as int8.", path)
+        flags = "--quantize=int8 and --trim_vocabulary_to"
+        logging.info("The student is in %s. For the smallest file, export it with %s.", path, flags)
         return figures
 
     def _of_export(
@@ -299,8 +300,9 @@ class _Command:
             logging.warning(message, is_learnt.sum(), len(data))
         if not learnt.is_complete:
             logging.warning(
-                "The teacher has no full record of the rows that it was trained on, so their "
-                "overlap with these couldn't be checked. Any overlap flatters it."
+                "The teacher has no full record of the rows that it, or a model that it came from, "
+                "was trained on, so their overlap with these couldn't be checked. Any overlap "
+                "flatters it."
             )
         return data.subset(np.flatnonzero(~is_learnt)), True
 

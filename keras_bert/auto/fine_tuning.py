@@ -54,7 +54,13 @@ class FineTuning:
             logging.info("Fine-tuning on %d of the %d rows.", len(rows), len(self.data))
             return self._prepare(rows, pipeline)
 
-        return self.cache.fine_tuned(f"{self.name}_{fold}", self._start(rows), self.recipe, prepare)
+        start = self._start(rows)
+        tuned = self.cache.fine_tuned(f"{self.name}_{fold}", start, self.recipe, prepare)
+        # What is frozen may be most of the weights, so all folds share one copy of it.
+        frozen = {
+            k: x for k, x in start.tensors.items() if np.array_equal(x, tuned.tensors.get(k, ()))
+        }
+        return tuned.replace(tensors={**tuned.tensors, **frozen})
 
     def of_fold(self, fold: int) -> Checkpoint:
         return self.model(np.flatnonzero(self.validation.split.folds != fold), fold)
@@ -68,7 +74,8 @@ class FineTuning:
         means = dict(first.tensors)
         for count, fold in enumerate(folds[1:], 2):
             for name, tensor in self.of_fold(fold).tensors.items():
-                means[name] = means[name] + (tensor - means[name]) / count
+                if tensor is not means[name]:
+                    means[name] = means[name] + (tensor - means[name]) / count
         return first.replace(tensors=means)
 
     def seconds_an_epoch(self) -> float:
@@ -83,11 +90,14 @@ class FineTuning:
         for fold in folds:
             rows.append(np.flatnonzero(fold_of == fold))
             if fold not in self._outputs:
-                model, held = pipeline_of(self.of_fold(fold)), self.data.subset(rows[-1])
-                self._outputs[fold] = model.logits(held.rows) if has_link else held.answers(model)
+                self._outputs[fold] = self._outputs_of(fold, self.data.subset(rows[-1]))
             outputs += list(self._outputs[fold])
         stacked = np.array(outputs, float) if has_link else outputs
         return OutOfFold(self.validation, np.concatenate(rows), stacked)
+
+    def _outputs_of(self, fold: int, held: Dataset) -> Any:
+        model = pipeline_of(self.of_fold(fold))
+        return model.logits(held.rows) if held.spec.link else held.answers(model)
 
     def _start(self, rows: np.ndarray) -> Checkpoint:
         if not (probe := self.probe):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import gc
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -277,7 +276,6 @@ class ModelSelection:
         else:
             other = self._probe(data, start, starting_model.embedder_of(start))
         after = other.estimator.on_all_rows
-        gc.collect()  # Frees the encoder, whose layers refer to each other.
 
         def loss(predictions: OutOfFold) -> Metric:
             factors = [_HANDICAP if predictions is after else 1, 1]

@@ -3,6 +3,7 @@
 The classes of `models/` inherit from these, and hold the arithmetic alone.
 """
 
+import gc
 import inspect
 import json
 from collections.abc import Mapping, Sequence
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
     from keras_bert.text.tokenizer import BertTokenizer
 
 _ENCODER_KEYWORDS = {"dtype", "pooler", "recompute_activations"}
+
+_LARGE_BYTES = 2e8
 
 
 class PretrainedModel(keras.Model):
@@ -147,6 +150,8 @@ class PretrainedModel(keras.Model):
         cls, checkpoint: Checkpoint, *, trained: bool = False, **kwargs: Any
     ) -> Self:
         """Weights that the checkpoint lacks are random; or refused, if it must be `trained`."""
+        if sum(x.nbytes for x in checkpoint.tensors.values()) > _LARGE_BYTES:
+            gc.collect()  # An earlier model's layers refer to each other, and so outlive its use.
         if trained:
             kwargs.setdefault("pooler", checkpoint.has_pooler)
         model, checkpoint = cls.shaped_like(checkpoint, **kwargs)

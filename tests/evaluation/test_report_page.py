@@ -223,6 +223,13 @@ def test_a_model_that_answers_nothing_has_a_report():
     assert "no answer as confident" in report.html
 
 
+@pytest.mark.parametrize(("second", "helps"), [(0.52, True), (0.6, False)])
+def test_more_rows_help_only_if_all_rows_beat_every_share(second, helps):
+    curve = [(10, 0.5), (20, second), (40, 0.55), (80, 0.6)]
+    report = make_report(with_accuracy(6, 10), model="m", learning_curve=curve)
+    assert ("would probably help" in report.summary) == helps
+
+
 def test_the_card_has_the_hubs_metadata_and_quotes_no_row(tmp_path):
     report = make_report(with_accuracy(8, 10), model="pets", source="/home/ada/dev.csv")
     card = model_card(report, folder=tmp_path, base_model="google-bert/bert-base-uncased@main")
