@@ -373,8 +373,9 @@ class ModelSelection:
             model = probe.start if probe else start
             validation = probe.validation if probe else self.validation
             for place, kind in enumerate(self._kinds_of_fine_tuning(model)):
-                rate = self.choices.flags["learning_rate"] or kind.rate_for(model.config)
-                recipe = dataclasses.replace(self.recipe, learning_rate=rate)
+                recipe = self.recipe
+                if self.choices.flags["learning_rate"] is None:
+                    recipe = dataclasses.replace(recipe, learning_rate=kind.rate_for(model.config))
                 name = ("plain", "upper")[place] + name_of(model) * (probe is not distinct[0])
                 tuning = kind(name, validation, data, model, recipe, self.cache, probe)
                 if schedule := self._schedule(tuning):

@@ -16,6 +16,7 @@ from keras_bert.layers.parts import Shape, Tensor, dense, flat, layer_norm, seri
 class TransformerBlock(KeepsChanges):
     """Self-attention, then a feed-forward network; after each, dropout, a residual and LayerNorm.
 
+    >>> import keras
     >>> block = TransformerBlock(num_heads=4, intermediate_size=128)
     >>> tuple(block(keras.ops.ones((2, 5, 32))).shape)
     (2, 5, 32)

@@ -35,7 +35,7 @@ def exported(folders, tmp_path_factory):
         report = keras_bert.export.to_saved_model(
             folders(task), first, max_text_bytes=9000, max_windows=30
         )
-        assert report.agreement == 1
+        assert report.agreement == pytest.approx(1, abs=1e-12)  # For vectors, it is a cosine.
         return first.rename(moved)
 
     return export
