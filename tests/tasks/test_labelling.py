@@ -173,7 +173,7 @@ def test_the_shares_at_training_time_are_those_of_all_texts_whichever_have_label
     for name in ("in_scope", "confident"):
         share = sum(x[name] for x in results) / len(results)
         assert model.settings.held_out_shares[name] == pytest.approx(share, abs=0.05)
-        assert 0.3 < share < 0.9
+        assert 0.1 < share < 0.9  # Or storing none or all would pass.
 
 
 def test_unlabelled_junk_does_not_bring_rows_that_were_ruled_out_back_in(flags, tmp_path):

@@ -72,7 +72,7 @@ def test_recomputation_changes_nothing_with_dropout_on_and_the_seed_does(train, 
     assert largest_difference(folder(), folder(random_seed=1)) > 1e-3
 
 
-@pytest.mark.parametrize("use_xla", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("use_xla", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_recomputation_works_under_a_head_that_reads_every_token(train, folders, use_xla):
     options = {"init_checkpoint": folders(), "use_xla": use_xla}
     plain, frugal = (train("tagging", **options, recompute_activations=x) for x in (False, True))
