@@ -25,9 +25,11 @@ from keras_bert.auto.budget import TRAINING_COST, Budget, flop_a_row
 from keras_bert.auto.calibration import Calibration, check_precision
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
 from keras_bert.auto.defaults import Choices, Recipe
+from keras_bert.auto.linear_probe import label_texts
 from keras_bert.auto.model_selection import ModelSelection, Trained
 from keras_bert.auto.run_cache import RunCache, digest, examples_digest
 from keras_bert.auto.suspects import suspects_sheet
+from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
@@ -93,6 +95,9 @@ class AutomaticCommand:
         self.data, self.validation = data, self._validation(data)
         self.start = self._with_length(start)
         self.probes_tokens = token_selection.can_probe(self.start, data)
+        self.has_probe = (
+            self.start.settings.head_reads_embedding or self.probes_tokens or self.probes_pairs
+        )
         self.recipe = self._recipe(stored)
         self.identity = {
             "command": "train",
@@ -109,9 +114,10 @@ class AutomaticCommand:
         with self.cache.claimed(self.identity, self.start) as is_open:
             if not is_open:
                 return load(path)
+            working = WorkingVocabulary(self._texts_to_trim_to())
             selection = self._selection(
                 validation=self.validation,
-                start=self.start,
+                start=working.trimmed(self.start),
                 earlier=self.earlier or Settings(),
                 tested_off_topic=self._tested_off_topic(),
                 recipe=self.recipe,
@@ -121,7 +127,9 @@ class AutomaticCommand:
                 cache=self.cache,
                 choices=self.choices,
                 budget=self._budget(),
-                trials=self._trials(),
+                has_probe=self.has_probe,
+                working=working,
+                trials=self._trials(working),
             )
             trained = selection.run()
             learnt = self.learnt.with_rows(self.data.keys[row] for row in trained.rows)
@@ -140,6 +148,15 @@ class AutomaticCommand:
         kind = token_selection.TokenSelection if self.probes_tokens else ModelSelection
         kind = pair_selection.PairSelection if self.probes_pairs else kind
         return kind(unlabelled=self.unlabelled, **shared)
+
+    def _texts_to_trim_to(self) -> list[str]:
+        """Returns none if a table of tokens may change, or if there are texts beside the rows."""
+        is_frozen = self.has_probe and (self.recipe is None or self.recipe.freeze_embeddings)
+        if self.unlabelled or self.start.settings.bag_of_words or not is_frozen:
+            return []
+        rows = (*self.data.rows, *self.data.off_topic)
+        texts = [text for row in rows for text in (row.text, row.text_pair) if text]
+        return [*texts, *label_texts(self.data.settings.labels).values()]
 
     def _budget(self) -> Budget:
         thousands = max(len(self.data) / 1000, 1)
@@ -168,7 +185,7 @@ class AutomaticCommand:
         passes = TRAINING_COST * self.recipe.num_train_epochs + 1  # All that the first one needs.
         return flop_a_row(self.start, self.data.rows) * len(self.data) * passes
 
-    def _trials(self) -> list[trials.Trial]:
+    def _trials(self, working: WorkingVocabulary) -> list[trials.Trial]:
         options, data, start = self.options, self.data, self.start
         if self.earlier or not (start.settings.head_reads_embedding or self.probes_tokens):
             return []
@@ -182,7 +199,7 @@ class AutomaticCommand:
 
         def read(name: str) -> Checkpoint:
             stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
-            other = starting_model.with_new_head(stored, data)
+            other = working.trimmed(starting_model.with_new_head(stored, data))
             return token_selection.without_top_layers(other) if cuts else other
 
         assert data.spec.checkpoints is not None
@@ -272,8 +289,7 @@ class AutomaticCommand:
             )
         if data.spec.spans:
             targets = options.target_precision, options.target_recall
-            is_thorough = options.effort == "thorough"
-            return span_calibration.validation_of(data, split, earlier, *targets, is_thorough)
+            return span_calibration.validation_of(data, split, earlier, *targets)
         held_out = int(np.isin(split.folds, split.tested).sum())
         check_precision(link, options.target_precision, held_out)
         if not link:
@@ -314,14 +330,13 @@ class AutomaticCommand:
 
     def _recipe(self, stored: Checkpoint) -> Recipe | None:
         """Returns None for a linear probe."""
-        options, data, can_probe = self.options, self.data, self.start.settings.head_reads_embedding
+        options, data, can_probe = self.options, self.data, self.has_probe
         asked = options.changed(FINE_TUNING_FLAGS)
-        if not can_probe:
+        if not self.start.settings.head_reads_embedding:
             options.refuse(["bag_of_words"], "but on labels or numbers for single texts")
         elif options.bag_of_words and not self.validation.split.is_representative:
             raise InputError("--bag_of_words needs rows of most labels that can be held out.")
-        has_head = can_probe or self.probes_pairs or self.earlier is not None
-        can_probe |= self.probes_tokens or self.probes_pairs
+        has_head = can_probe or self.earlier is not None
         if options.num_train_epochs == 0 and not can_probe:
             raise InputError(
                 "--num_train_epochs=0 trains a linear probe, which only a new head on single texts "

@@ -18,6 +18,7 @@ from keras_bert.auto.labelling import CHECKPOINTS, Pool, picked_as
 from keras_bert.auto.labelling_round import LabellingRound
 from keras_bert.auto.model_selection import Trained
 from keras_bert.auto.run_cache import digest
+from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.readers.texts import Example
@@ -53,7 +54,10 @@ class LabellingCommand(AutomaticCommand):
     def _unlabelled_texts(self, data: Dataset) -> list[str]:
         return [text.text for text in self.pool.texts if text.label is None]
 
-    def _trials(self) -> list[trials.Trial]:
+    def _texts_to_trim_to(self) -> list[str]:
+        return []
+
+    def _trials(self, working: WorkingVocabulary) -> list[trials.Trial]:
         return []
 
     def _learnt_by(self, stored: Checkpoint) -> LearntRows:

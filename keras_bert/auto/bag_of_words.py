@@ -153,9 +153,22 @@ class BagOfWords:
             return logits
         return blend.encoder * logits + self._out_of_fold[rows] @ blend.tables + blend.shift
 
+    def _over(self, model: Checkpoint) -> Self:
+        """The model may have more tokens than were counted, which their n-grams then speak for."""
+        vocabulary, counts = model.required_vocabulary(), self.counts.counts
+        if len(vocabulary) == len(self.tokens):
+            return self
+        ids = np.array([vocabulary.ids[token] for token in self.tokens])
+        entries = counts.data, ids[counts.indices], counts.indptr
+        wider = sparse.csr_array(entries, shape=(counts.shape[0], model.config.vocab_size))
+        return dataclasses.replace(
+            self, tokens=vocabulary.tokens, counts=self.counts._replace(counts=wider)
+        )
+
     def added_to(self, model: Checkpoint, blend: Blend, rows: np.ndarray) -> Checkpoint:
         """Returns the model with a `BagOfWordsHead` that is trained on these rows."""
-        tables, squared_norms, mean = self._fit(rows, self._features(range(len(self.tokens))))
+        words = self._over(model)
+        tables, squared_norms, mean = words._fit(rows, words._features(range(len(words.tokens))))
         weight, bias = model.output_tensors(model.task)
         tensors = {
             weight: blend.encoder * model.tensors[weight],

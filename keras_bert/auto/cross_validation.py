@@ -70,7 +70,7 @@ class Split:
             folds[free] = deal_folds(keys, [strata[row] for row in free], count, seed)
 
         count = min(folds.max() + 1, 1 if is_large else FOLDS)
-        if count and not is_thorough:
+        if count:
             count = min(count, math.ceil(ENOUGH_TO_TEST / np.sum(folds == 0)))
         is_representative = count > 0
         if count and (is_retraining or is_learnt.any()) and link and link.gives_probabilities:

@@ -141,9 +141,13 @@ def length_for(choices: Choices, start: Checkpoint, rows: Sequence[Example]) -> 
 
 
 def recipe_for(choices: Choices, config: BertConfig, rows: int, has_head: bool) -> Recipe:
-    """A head that starts from random weights needs a few hundred steps, however few the rows."""
+    """A head that starts from random weights needs a few hundred steps, however few the rows.
+
+    With a head that already works, a model of BERT-base's width soon knows its rows by heart.
+    """
     size = choices.flag("train_batch_size", 16 if rows < 2000 else 32, f"there are {rows:,} rows")
-    epochs = np.clip(4 * math.sqrt(10_000 / rows), 2, 5) if has_head else max(6400 / rows, 4)
+    enough = (4 if config.hidden_size < 768 else 1.5) * math.sqrt(10_000 / rows)
+    epochs = np.clip(enough, 2, 5) if has_head else max(6400 / rows, 4)
     epochs = min(epochs, 30) * choices.by_effort(0.5, 1, 1.5)
     return finish_recipe(choices, config, round(epochs), size)
 

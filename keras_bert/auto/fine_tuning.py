@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from absl import logging
@@ -39,6 +39,7 @@ class FineTuning:
     cache: RunCache
     probe: LinearProbe | None
     _outputs: dict[int, Any] = dataclasses.field(default_factory=dict, init=False)
+    prefix: ClassVar[str] = "plain"  # Of its folders' names.
 
     @staticmethod
     def cost(config: BertConfig) -> float:

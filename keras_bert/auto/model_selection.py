@@ -32,6 +32,7 @@ from keras_bert.auto.schedule import Schedule, Scheduler
 from keras_bert.auto.scope import ScopeFitting, with_shares
 from keras_bert.auto.trials import Trial
 from keras_bert.auto.upper_layers import UpperLayers, frozen_layers
+from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.errors import InputError
@@ -75,12 +76,10 @@ class ModelSelection:
     cache: RunCache
     choices: Choices
     budget: Budget
+    has_probe: bool
+    working: WorkingVocabulary  # It has trimmed `start`, and will trim each trial's.
     trials: Sequence[Trial] = ()
     deciding_folds: ClassVar[int] = 1  # On how many the probe and fine-tuning are compared.
-
-    @property
-    def has_probe(self) -> bool:
-        return self.start.settings.head_reads_embedding
 
     def run(self) -> Trained:
         with counting_down(self.budget.countdown), each_warning_once():
@@ -96,7 +95,8 @@ class ModelSelection:
         for trial in trials:
             probes += self._tried(trial, data, probes[-1])
         if probes and (winner := probes[-1].estimator.start) is not probes[0].estimator.start:
-            self._expected(winner).announce(flop_a_row(winner, data.rows))
+            a_row = flop_a_row(winner, data.rows)
+            self._expected(winner, a_row).announce(a_row)
         best, predictions = self._best(data, start, probes)
 
         rows, estimator = np.arange(len(data)), best.estimator
@@ -109,11 +109,12 @@ class ModelSelection:
             rows, model = np.flatnonzero(split.folds != 0), estimator.of_fold(0)
         else:
             model = estimator.model(rows)
+        source = estimator.start.source
+        model = self.working.whole(model, source)
         if predictions and (words := predictions.validation.words):
             model = self._with_words(model, words, predictions, rows)
         if calibration := validation.fixed or (validation.calibrates and predictions.calibration):
             model = calibration.applied_to(model)
-        source = estimator.start.source
         if probe:
             self._note_start(estimator.start, probe.estimator.start)
         if self.recipe and isinstance(estimator, LinearProbe):
@@ -148,18 +149,22 @@ class ModelSelection:
             wanted=Schedule(len(split.tested) * self._cross_validates, epochs),
             has_probe=self.has_probe,
             keeps_epochs=self.must_fine_tune,
-            is_thorough=self.choices.effort == "thorough",
             pretrains=bool(self.unlabelled),
         )
 
-    def _scheduler_of(self, kind: type[FineTuning], start: Checkpoint) -> Scheduler:
-        cost, is_last = kind.cost(start.config), kind is self._kinds_of_fine_tuning(start)[-1]
-        return dataclasses.replace(self._scheduler, training_cost=cost, has_fallback=not is_last)
+    def _schedulers(self, start: Checkpoint) -> dict[type[FineTuning], Scheduler]:
+        """Returns that of each kind of fine-tuning, from the best on."""
+        kinds = self._kinds_of_fine_tuning(start)
+        return {
+            x: dataclasses.replace(
+                self._scheduler, training_cost=x.cost(start.config), has_fallback=x is not kinds[-1]
+            )
+            for x in kinds
+        }
 
-    def _expected(self, start: Checkpoint) -> Scheduler:
+    def _expected(self, start: Checkpoint, a_row: float) -> Scheduler:
         """Returns the scheduler of the kind of fine-tuning that `start` is likely to get."""
-        a_row = flop_a_row(start, self.validation.data.rows)
-        each = [self._scheduler_of(kind, start) for kind in self._kinds_of_fine_tuning(start)]
+        each = list(self._schedulers(start).values())
         return next((x for x in each if x.by_arithmetic(a_row)), each[0])
 
     def _note_start(self, used: Checkpoint, of_trials: Checkpoint) -> None:
@@ -175,7 +180,7 @@ class ModelSelection:
         """Says what the head reads of a checkpoint that has won its trial."""
         vector = "[CLS]" if start.settings.pooling == "cls" else "the tokens' mean"
         read = f"{vector} in layer {start.config.num_hidden_layers}"
-        if self.choices.effort != "thorough":
+        if self._tries_readouts:
             self.choices.note("The head reads", read, "that has the lowest held-out loss")
 
     def _with_words(
@@ -194,7 +199,8 @@ class ModelSelection:
             return trained
         is_frozen = isinstance(estimator, LinearProbe)
         vectors = estimator.topics if isinstance(estimator, LinearProbe) else None
-        fitting, results = ScopeFitting.of(data, model, vectors), trained.results
+        fitting = ScopeFitting.of(data, self.working.trimmed(model), vectors)
+        results = trained.results
         lacks_off_topic = data.settings.out_of_scope_label and not data.off_topic
         has_every_class = self.validation.targets.any(axis=0).all() and not lacks_off_topic
         threshold, shares = self.earlier.scope_threshold, self.earlier.held_out_shares
@@ -244,13 +250,18 @@ class ModelSelection:
         needs = self.validation.calibrates, self.has_probe, self.unlabelled, self.needs_score
         return bool(self.validation.split.tested and any(needs))
 
+    @property
+    def _tries_readouts(self) -> bool:
+        """With no limit on fine-tuning, the top layers can be taught instead."""
+        return self.start.settings.head_reads_embedding and self.choices.effort != "thorough"
+
     def _plan(self, embedder: Pipeline) -> list[Trial]:
         """Says how long the run takes, and returns the trials that there is room for."""
         rows, has_folds = self.validation.data.rows, self.validation.split.is_representative
         self.budget.measure(embedder, self.start, rows)
-        trials = self.trials if has_folds else ()
-        kept = self._expected(self.start).plan(
-            flop_a_row(self.start, rows),
+        trials, a_row = self.trials if has_folds else (), flop_a_row(self.start, rows)
+        kept = self._expected(self.start, a_row).plan(
+            a_row,
             len(rows) + len(self.unlabelled),
             [flop_a_row(trial.sized, rows) for trial in trials],
         )
@@ -269,9 +280,7 @@ class ModelSelection:
         except InputError as error:  # Such as with no network.
             logging.warning("%s is left out: %s", what, error)
             return []
-        # With no limit on fine-tuning, the top layers can be taught.
-        is_new = start.source != best.estimator.start.source and self.choices.effort != "thorough"
-        if is_new and start.settings.head_reads_embedding:
+        if self._tries_readouts and start.source != best.estimator.start.source:
             other = self._probe_fitting(data).best_readout(start)
         else:
             other = self._probe(data, start, starting_model.embedder_of(start))
@@ -372,14 +381,14 @@ class ModelSelection:
                     break
             model = probe.start if probe else start
             validation = probe.validation if probe else self.validation
-            for place, kind in enumerate(self._kinds_of_fine_tuning(model)):
+            for kind, scheduler in self._schedulers(model).items():
                 recipe = self.recipe
                 if self.choices.flags["learning_rate"] is None:
                     recipe = dataclasses.replace(recipe, learning_rate=kind.rate_for(model.config))
-                name = ("plain", "upper")[place] + name_of(model) * (probe is not distinct[0])
+                name = kind.prefix + name_of(model) * (probe is not distinct[0])
                 tuning = kind(name, validation, data, model, recipe, self.cache, probe)
-                if schedule := self._schedule(tuning):
-                    if place:
+                if schedule := self._schedule(tuning, scheduler):
+                    if kind is UpperLayers:
                         layers = UpperLayers.described(model.config)
                         self.choices.note("The recipe", layers, "all would take too long")
                     self._note_schedule(recipe, schedule, model)
@@ -390,12 +399,11 @@ class ModelSelection:
         self.choices.note("Fine-tuning", "left out", why)
         return None
 
-    def _schedule(self, tuning: FineTuning) -> Schedule | None:
+    def _schedule(self, tuning: FineTuning, scheduler: Scheduler) -> Schedule | None:
         """It is cached, so that a run resumes as it began, whatever the clock says then."""
 
         def fitted() -> dict[str, np.ndarray]:
             a_row = flop_a_row(tuning.start, tuning.data.rows)
-            scheduler = self._scheduler_of(type(tuning), tuning.start)
             return {"values": np.array(scheduler.fitted(a_row, tuning.seconds_an_epoch) or [])}
 
         values = self.cache.arrays(f"{tuning.name}_schedule", fitted)["values"].tolist()

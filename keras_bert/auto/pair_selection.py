@@ -57,10 +57,6 @@ class PairProbe(LinearProbe):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PairSelection(ModelSelection):
-    @property
-    def has_probe(self) -> bool:
-        return True
-
     def _probe(
         self, data: Dataset, start: Checkpoint, embedder: Pipeline
     ) -> Selection[LinearProbe]:

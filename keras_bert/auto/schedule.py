@@ -41,14 +41,13 @@ class Scheduler:
     wanted: Schedule
     has_probe: bool  # Then fine-tuning starts from it, and need not happen.
     keeps_epochs: bool  # The user chose them.
-    is_thorough: bool
     pretrains: bool
     training_cost: float = TRAINING_COST  # Less, where only some layers train.
     has_fallback: bool = False  # A cheaper way, which beats this one at half of its epochs.
 
     def averages(self, folds: int) -> bool:
         """Whether the saved model is the mean of the folds'. Their heads must start alike."""
-        return folds > 1 and self.has_probe and not self.is_thorough
+        return folds > 1 and self.has_probe
 
     def keeps_fold_model(self, folds: int) -> bool:
         return folds == 1 and (self.split.keeps_fold_model or self.budget.time_limit is not None)

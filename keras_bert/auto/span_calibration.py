@@ -165,11 +165,9 @@ def validation_of(
     stored: Settings,
     precision: float | None,
     recall: float | None,
-    is_thorough: bool,
 ) -> CrossValidation:
     """Refuses a target that the held-out rows couldn't show, even if every answer were right."""
-    if not is_thorough:
-        split = dataclasses.replace(split, tested=split.tested[:_MOST_FOLDS])
+    split = dataclasses.replace(split, tested=split.tested[:_MOST_FOLDS])
     wanted = SpanCalibration.aiming_at(stored, precision, recall)
     held = data.subset(np.flatnonzero(np.isin(split.folds, split.tested)))
     _spans(data).check(data.settings.replace(target_recall=recall), data.examples)

@@ -80,10 +80,6 @@ class _UpperLayersOnTokens(UpperLayers):
 class TokenSelection(ModelSelection):
     deciding_folds = FOLDS  # On one fold's few sentences, the probe would often win by luck.
 
-    @property
-    def has_probe(self) -> bool:
-        return True
-
     def _kinds_of_fine_tuning(self, start: Checkpoint) -> list[type[FineTuning]]:
         return [_UpperLayersOnTokens if frozen_layers(start, self.choices) else FineTuning]
 

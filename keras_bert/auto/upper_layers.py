@@ -3,6 +3,7 @@
 That output is computed once, for every epoch of every fold.
 """
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 
@@ -46,7 +47,11 @@ class _WithFrozenOutput(Examples):
             yield batch | {"frozen_output": states}, after
 
 
+@dataclasses.dataclass(frozen=True)
 class UpperLayers(FineTuning):
+    _states: list[HiddenStates] = dataclasses.field(default_factory=list, init=False)
+    prefix = "upper"
+
     @staticmethod
     def cost(config: BertConfig) -> float:
         return TRAINING_COST * _LAYERS / config.num_hidden_layers
@@ -73,4 +78,6 @@ class UpperLayers(FineTuning):
             if layer is not None:
                 layer.trainable = False
         objective, examples = super()._prepare(rows, pipeline)
-        return objective, _WithFrozenOutput(examples, self._frozen_output(pipeline))
+        if not self._states:  # The first fold's pipeline computes them for all.
+            self._states.append(self._frozen_output(pipeline))
+        return objective, _WithFrozenOutput(examples, *self._states)

@@ -40,7 +40,6 @@ from keras_bert.task_specs.spec import (
     MANY_ROWS,
     MINILM,
     MPNET,
-    MULTILINGUAL_MINILM,
     MULTILINGUAL_MPNET,
     NLI_MDEBERTA,
     NLI_MINILM,
@@ -238,7 +237,7 @@ def _checkpoints(data: Dataset[Example]) -> DefaultCheckpoints:
         return DefaultCheckpoints((MINILM, MINILM, DISTILROBERTA))
     english = MINILM, MPNET if data.spec.is_few_shot(data) else MINILM, MPNET
     larger = XLM_ROBERTA, MULTILINGUAL_MPNET
-    return DefaultCheckpoints(english, (MULTILINGUAL_MINILM,) * 3, (MPNET,), larger)
+    return DefaultCheckpoints(english, english_trials=(MPNET,), multilingual_trials=larger)
 
 
 def _correlation(first: Sequence[Result], second: Sequence[Result]) -> float:

@@ -21,7 +21,7 @@ from tests import support
 
 def scheduler(budget, **changes):
     split = Split(np.arange(1000) % 5, range(3), True, False)
-    usual = {"has_probe": True, "keeps_epochs": False, "is_thorough": False, "pretrains": False}
+    usual = {"has_probe": True, "keeps_epochs": False, "pretrains": False}
     return Scheduler(split=split, budget=budget, wanted=Schedule(3, 5), **usual | changes)
 
 
@@ -185,7 +185,7 @@ def test_a_winner_that_is_too_slow_to_fine_tune_is_not_named(folders, monkeypatc
     monkeypatch.setattr(
         model_selection.ModelSelection,
         "_schedule",
-        lambda _, tuning: Schedule(1, 0.3) if tuning.start.source == str(narrow) else None,
+        lambda _, tuning, __: Schedule(1, 0.3) if tuning.start.source == str(narrow) else None,
     )
     model = keras_bert.train(rows(60), tmp_path, num_train_epochs=0.3, bag_of_words=False)
     assert model.model.config.hidden_size == 2

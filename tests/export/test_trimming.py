@@ -3,7 +3,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.export import trimming
+from keras_bert.checkpoints import trimming
 from keras_bert.export.comparison import Sample
 from keras_bert.export.options import ExportOptions
 from tests import support
