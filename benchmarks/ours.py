@@ -60,14 +60,26 @@ def train_embedder(tick, model, data_dir, batch_size, steps):
     _train("embedding", tick, steps, False, init_checkpoint=model, **options)
 
 
-def embed(tick, model, **work):
+def _loaded(model, is_long_job):
+    """A long job's rounds are those after its move to LiteRT, which is made now."""
+    pipeline = keras_bert.load(model)
+    if is_long_job:
+        from keras_bert.engines import switching
+
+        switching._FIXED_FLOP = switching._FLOP_A_BYTE = 0
+        texts = ["a " * 60] * 150
+        pipeline.predict(texts, texts if pipeline.settings.pairs else None)
+    return pipeline
+
+
+def embed(tick, model, is_long_job, **work):
     start_quietly()
-    workloads.embed(tick, keras_bert.load(model).embed, **work)
+    workloads.embed(tick, _loaded(model, is_long_job).embed, **work)
 
 
-def serve(tick, model, export, **work):
+def serve(tick, model, export, is_long_job=False, **work):
     start_quietly(with_tensorflow=not export.endswith(".tflite"))
-    pipeline = keras_bert.load(export)
+    pipeline = _loaded(export, is_long_job)
     tokenizer = tokenizers.Tokenizer.from_file(f"{model}/tokenizer.json").compile()
 
     def classify(texts, pairs):

@@ -12,6 +12,7 @@ import huggingface_hub
 
 from benchmarks import report, workloads
 from benchmarks.worker import Contender, count_cpu_time, take_turns
+from keras_bert.io.cpus import cpu_has
 
 RUNTIMES = ("ONNX Runtime", "OpenVINO", "PyTorch")
 
@@ -116,7 +117,7 @@ def embedding(arguments):
     work, folder = _scifact(arguments) | {"size": arguments.documents}, arguments.work_dir / "onnx"
     folder.mkdir(exist_ok=True)
     contenders = {
-        "ours": ours("ours.embed", **work),
+        "ours": ours("ours.embed", **work, is_long_job=not arguments.short_jobs),
         "ONNX Runtime": peer(arguments, "serving.embed", **work, folder=str(folder), length=256),
     }
     for size in (4, 32):
@@ -152,6 +153,7 @@ def _serving(arguments, export, flags, peers, texts=None):
         contenders[f"{runtime} {precision}"] = peer(arguments, "serving.serve", **work, **own)
     if not all((folder / f"{precision}.onnx").exists() for _, precision in peers):
         take_turns(contenders, 0)  # Peers convert the model now, or it would count in their memory.
+    work["is_long_job"] = not (export or arguments.short_jobs)
     return {"ours": ours("ours.serve", model=model, export=path, **work)} | contenders
 
 
@@ -206,7 +208,7 @@ def saved_model_file(arguments):
     peers = [("ONNX Runtime", "float")]
     contenders = _serving(arguments, "saved_model", {}, peers, arguments.texts)
     yield f"SavedModel, {arguments.texts:,} at once, texts/s", contenders
-    if "bf16" in Path("/proc/cpuinfo").read_text():
+    if cpu_has("avx512_bf16"):
         contenders = _serving(
             arguments, "bfloat16", {"quantize": "bfloat16"}, peers, arguments.texts
         )
@@ -262,6 +264,7 @@ def parse_arguments():
     parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES)
     parser.add_argument("--peer_precisions", nargs="+", default=["int8", "float"])
     parser.add_argument("--texts", type=int, default=5000)
+    parser.add_argument("--short_jobs", action="store_true", help="Before a move to LiteRT.")
     parser.add_argument("--documents", type=int, default=256, help="Embedded in a round.")
     parser.add_argument(
         "--cpu_time", action="store_true", help="For a busy machine: count CPU time, on one core."

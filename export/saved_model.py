@@ -9,10 +9,10 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.engines.engine import Forward, SavedModelEngine
+from keras_bert.engines.conversion import signature, weights_of
+from keras_bert.engines.engine import SavedModelEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
-from keras_bert.keras_compat.internals import sublayers
 from keras_bert.pipelines import bundle
 from keras_bert.pipelines.pipeline import Pipeline, Prepared
 from keras_bert.text.graph import on_cpu
@@ -135,27 +135,6 @@ def _save(
     with tf.io.TFRecordWriter(files.join(folder, _WARMUP)) as writer:
         for name, inputs in warmups:
             writer.write(_warmup_request(name, inputs))
-
-
-def weights_of(model: keras.Model) -> tf.Module:
-    """Tracking the Keras model would store its weights twice, and fail in the server's loader."""
-    module = tf.Module()
-    module.weights = [weight.value for weight in model.weights]
-    tables = (getattr(layer, "lookup_table", None) for layer in sublayers(model))
-    module.tables = [x for x in tables if x is not None]  # Those of a user's `StringLookup`s.
-    return module
-
-
-def signature(
-    function: Forward, specs: dict[str, tf.TensorSpec], name: str = "signature"
-) -> tf.types.experimental.ConcreteFunction:
-    """The TFLite converter takes a signature's `name` from its function."""
-
-    def by_keyword(**inputs: tf.Tensor) -> Tensors:
-        return function(inputs)
-
-    by_keyword.__name__ = name
-    return tf.function(by_keyword, autograph=False).get_concrete_function(**specs)
 
 
 def _warmup_request(signature_name: str, inputs: Tensors) -> bytes:

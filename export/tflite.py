@@ -13,10 +13,11 @@ from absl import logging
 from keras_bert import lite
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
+from keras_bert.engines.conversion import converted, signature, weights_of
 from keras_bert.engines.engine import Forward, LiteEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
-from keras_bert.io.quiet import first_look, silenced
+from keras_bert.io.quiet import first_look
 from keras_bert.pipelines import bundle
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.text.for_apps import files_for_apps
@@ -25,7 +26,6 @@ from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 from . import check, float16, int4, int8, mediapipe
 from .options import ExportOptions
 from .own_model import OwnModel
-from .saved_model import signature, weights_of
 from .signatures import ClientSignature
 
 # Each signature's function and inputs, by its name.
@@ -154,10 +154,7 @@ def _convert(
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if quantize == "float16":
         converter.target_spec.supported_types = [tf.float16]
-    logger = logging.get_absl_logger()
-    with silenced(), contextlib.ExitStack() as stack:
-        stack.callback(logger.setLevel, logger.level)  # The converter leaves it at WARNING.
-        content = converter.convert()
+    content = converted(converter)
     return int4.packed(content) if quantize == "int4" else content
 
 

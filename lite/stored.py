@@ -65,7 +65,7 @@ class Interpreter:
         from ai_edge_litert import interpreter  # Late, as training imports `tags` and needs none.
 
         if threads is None:
-            threads = _usable_cores() if len(content) > _BYTES_FOR_THREADS else 1
+            threads = usable_cores() if len(content) > _BYTES_FOR_THREADS else 1
         try:
             self._litert = interpreter.Interpreter(model_content=content, num_threads=threads)
             self._litert.allocate_tensors()
@@ -110,5 +110,5 @@ class Interpreter:
         return outputs
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -14,7 +14,7 @@ from keras_bert.checkpoints.heads import (
 )
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.tables.table import listing
-from keras_bert.engines.engine import KerasEngine
+from keras_bert.engines.switching import SwitchingEngine
 from keras_bert.layers.heads import pool, unit_length
 from keras_bert.pipelines.embedding import EmbeddingPipeline
 from keras_bert.pipelines.pipeline import Pipeline, Prepared
@@ -134,5 +134,5 @@ def embedder_of(start: Checkpoint, *readouts: Checkpoint) -> Pipeline:
         return {"embedding": tf.concat(list(map(unit_length, vectors)), axis=1)}
 
     if readouts:
-        embedder.engine = KerasEngine(model, side_by_side, embedder.id_inputs)
+        embedder.engine = SwitchingEngine(model, side_by_side, embedder.id_inputs)
     return embedder

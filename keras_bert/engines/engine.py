@@ -37,6 +37,13 @@ def _memory_of_row(length: Any) -> Any:
     return length * ((length + 511) // 512)
 
 
+def with_real_tokens(inputs: Tensors) -> Tensors:
+    """Adds the places of the tokens that aren't padding, so that the encoder computes no others."""
+    mask = inputs["padding_mask"]
+    is_read = (mask > 0) | (tf.range(tf.shape(mask)[1]) == 0)  # [CLS] always is.
+    return inputs | {"real_tokens": tf.cast(tf.where(tf.reshape(is_read, [-1]))[:, 0], tf.int32)}
+
+
 class Engine:
     """What a pipeline needs of whatever runs its model."""
 
@@ -50,6 +57,10 @@ class Engine:
     def __call__(self, inputs: Tensors) -> Tensors:
         """Turns one padded batch of ids into a task's raw outputs."""
         raise NotImplementedError
+
+    def for_job(self, inputs: Tensors) -> Forward:
+        """Returns what is to run the batches of all these sequences."""
+        return self
 
     def next_rows(self, lengths: tf.Tensor) -> tf.Tensor | int:
         """Returns how many of these sequences, which come longest first, make a batch."""
@@ -90,10 +101,7 @@ class KerasEngine(Engine):
         specs = {name: tf.TensorSpec([None, None], tf.int32) for name in names}
 
         def without_padding(inputs: Tensors) -> Tensors:
-            mask = inputs["padding_mask"]
-            is_read = (mask > 0) | (tf.range(tf.shape(mask)[1]) == 0)  # [CLS] always is.
-            real = tf.cast(tf.where(tf.reshape(is_read, [-1]))[:, 0], tf.int32)
-            return forward(inputs | {"real_tokens": real})
+            return forward(with_real_tokens(inputs))
 
         self._run = as_graph(without_padding, specs)
         self._run_fused = as_graph(fusing()(without_padding), specs)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.engines.batching import by_row, resized, widened
+from keras_bert.engines.engine import Forward
 from keras_bert.models.pretrainer import BertPretrainer
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
@@ -58,11 +59,11 @@ class FillMaskPipeline(Pipeline):
         rows = tf.cast(prepared.for_decoding["rows"], tf.int32)
         return work | {"masks": tf.math.bincount(rows, minlength=tf.size(work["windows"]))}
 
-    def run_batch(self, batch: Tensors, whole: Tensors) -> Tensors:
+    def run_batch(self, engine: Forward, batch: Tensors, whole: Tensors) -> Tensors:
         """Keeps the best candidates alone, as a vocabulary's logits for each mask are large."""
         positions = batch["mask_positions"]
         most = tf.reduce_max(tf.math.count_nonzero(positions, axis=1, dtype=tf.int32))
-        outputs = self.engine(batch | {"mask_positions": positions[:, : tf.maximum(most, 1)]})
+        outputs = engine(batch | {"mask_positions": positions[:, : tf.maximum(most, 1)]})
         known = tf.nn.softmax(outputs["logits"])[:, :, : len(self.vocabulary)]
         scores, ids = tf.math.top_k(known, min(self.candidates, len(self.vocabulary)))
         masks = tf.shape(whole["mask_positions"])[1]

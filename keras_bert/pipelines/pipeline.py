@@ -17,7 +17,8 @@ from keras_bert.config import check_length
 from keras_bert.data.readers.inputs import in_chunks
 from keras_bert.data.readers.texts import Example
 from keras_bert.engines.batching import in_sorted_batches
-from keras_bert.engines.engine import DistributedEngine, Engine, KerasEngine
+from keras_bert.engines.engine import DistributedEngine, Engine, Forward
+from keras_bert.engines.switching import SwitchingEngine
 from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.gpus import fastest_precision, visible_gpus
@@ -124,7 +125,7 @@ class Pipeline(Predictor):
         if devices and (devices.replicas > 1 or devices.use_xla):
             engine: Engine = DistributedEngine(model, forward, devices, batch_size, length)
         else:
-            engine = KerasEngine(model, forward, cls.id_inputs, batch_size, precision)
+            engine = SwitchingEngine(model, forward, cls.id_inputs, batch_size, precision)
         return cls(vocabulary, model.settings.replace(max_seq_length=length), engine, source)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -261,7 +262,7 @@ class Pipeline(Predictor):
         return np.concatenate([chunk["_logits"] for chunk in self.run(self.tensors_of(rows))])
 
     def compute(self, inputs: Tensors) -> Tensors:
-        run = functools.partial(self.run_batch, whole=inputs)
+        run = functools.partial(self.run_batch, self.engine.for_job(inputs), whole=inputs)
         while True:
             try:
                 return in_sorted_batches(run, inputs, self.engine.next_rows)
@@ -315,9 +316,9 @@ class Pipeline(Predictor):
         """Counts, for each text, whatever a server must limit."""
         return {"windows": tf.math.bincount(prepared.text_index)}
 
-    def run_batch(self, batch: Tensors, whole: Tensors) -> Tensors:
+    def run_batch(self, engine: Forward, batch: Tensors, whole: Tensors) -> Tensors:
         """Runs the engine on a few rows of `whole`, cut to their own length."""
-        return self.engine(batch)
+        return engine(batch)
 
     def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
         """Returns the finished results. Keys that start with "_" are not served."""

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from keras_bert.checkpoints.pretrained import PretrainedModel
 from keras_bert.engines.batching import resized
+from keras_bert.engines.engine import Forward
 from keras_bert.models.fine_tuning import BertQuestionAnswerer
 from keras_bert.pipelines.pipeline import Arrays, Pipeline, Prepared
 from keras_bert.pipelines.predictor import Result
@@ -73,9 +74,9 @@ class QuestionAnsweringPipeline(Pipeline):
         for_decoding["truncated"] = tf.math.count_nonzero(question.row_lengths() > budget)
         return Prepared(windows.inputs, windows.text_index, for_decoding)
 
-    def run_batch(self, batch: Tensors, whole: Tensors) -> Tensors:
+    def run_batch(self, engine: Forward, batch: Tensors, whole: Tensors) -> Tensors:
         length = tf.shape(whole["token_ids"])[1]
-        return {name: resized(logits, length) for name, logits in self.engine(batch).items()}
+        return {name: resized(logits, length) for name, logits in engine(batch).items()}
 
     def decode(
         self, texts: Tensors, prepared: Prepared, outputs: Tensors, candidates: int = 1

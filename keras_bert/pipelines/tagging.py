@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from keras_bert.checkpoints.settings import TagUnit
 from keras_bert.engines.batching import by_row, resized
+from keras_bert.engines.engine import Forward
 from keras_bert.lite.entities import Decoder
 from keras_bert.lite.tags import UNSPACED_PATTERN, WORD_PATTERN
 from keras_bert.models.fine_tuning import BertTagger
@@ -83,8 +84,8 @@ class TaggingPipeline(Pipeline):
         }
         return Prepared(windows.inputs, windows.text_index, parts)
 
-    def run_batch(self, batch: Tensors, whole: Tensors) -> Tensors:
-        return {"logits": resized(self.engine(batch)["logits"], tf.shape(whole["token_ids"])[1])}
+    def run_batch(self, engine: Forward, batch: Tensors, whole: Tensors) -> Tensors:
+        return {"logits": resized(engine(batch)["logits"], tf.shape(whole["token_ids"])[1])}
 
     def decode(self, texts: Tensors, prepared: Prepared, outputs: Tensors) -> Tensors:
         parts = prepared.for_decoding
