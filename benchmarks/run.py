@@ -157,13 +157,16 @@ def _serving(arguments, export, flags, peers, texts=None):
     return {"ours": ours("ours.serve", model=model, export=path, **work)} | contenders
 
 
-def _int8(arguments, texts=None):
+def _quantized(arguments, texts=None):
     peers = [(runtime, x) for x in arguments.peer_precisions for runtime in arguments.runtimes]
-    return _serving(arguments, "int8.tflite", {"quantize": "int8"}, peers, texts)
+    flags = {"quantize": arguments.quantize}
+    if arguments.quantize == "int4":
+        flags["calibration_file"] = f"{arguments.data_dir}/glue/{arguments.serving_task}/train.tsv"
+    return _serving(arguments, f"{arguments.quantize}.tflite", flags, peers, texts)
 
 
 def requests(arguments):
-    yield "int8 TFLite, one at a time, texts/s", _int8(arguments)
+    yield f"{arguments.quantize} TFLite, one at a time, texts/s", _quantized(arguments)
 
 
 def student(arguments):
@@ -196,7 +199,8 @@ def student(arguments):
 
 
 def int8_file(arguments):
-    yield f"int8 TFLite, {arguments.texts:,} at once, texts/s", _int8(arguments, arguments.texts)
+    title = f"{arguments.quantize} TFLite, {arguments.texts:,} at once, texts/s"
+    yield title, _quantized(arguments, arguments.texts)
 
 
 def float_file(arguments):
@@ -263,6 +267,7 @@ def parse_arguments():
     parser.add_argument("--student", help="A model that is distilled from --classifier.")
     parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES)
     parser.add_argument("--peer_precisions", nargs="+", default=["int8", "float"])
+    parser.add_argument("--quantize", choices=["int8", "int4"], default="int8", help="Our side's.")
     parser.add_argument("--texts", type=int, default=5000)
     parser.add_argument("--short_jobs", action="store_true", help="Before a move to LiteRT.")
     parser.add_argument("--documents", type=int, default=256, help="Embedded in a round.")

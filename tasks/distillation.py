@@ -180,6 +180,7 @@ class _Command:
                 taught, held = ([self.rows[x] for x in rows] for rows in (self.taught, self.held))
                 seed, target = options.random_seed, options.target_precision
                 plan = self.budgeted and self.budgeted.plan(self.cache, self.choices)
+                self._note_recipe(prunes=bool(plan and plan.prunes))
                 start = plan.start.model if plan else self.start
                 self.source = start.source if plan and plan.start.is_teacher else self.source
                 made = students.off_topic_rows(teacher, start, taught, self.choices, seed)
@@ -206,6 +207,11 @@ class _Command:
                 self.cache.publish(student, learnt)
                 advise = functools.partial(plan.advice, targets) if plan else None
             return self._compare(learnt, is_open, advise)
+
+    def _note_recipe(self, prunes: bool) -> None:
+        recipe = "pruning and " * prunes + "knowledge distillation"
+        why = "it learns from a teacher" + ", within a budget" * prunes
+        self.choices.note("The recipe", recipe, why)
 
     def _compare(
         self, learnt: LearntRows, writes_report: bool, advise: _Advise | None
@@ -245,7 +251,7 @@ class _Command:
                 )
         if self.budgeted:
             figures["export"] = self._of_export(self.budgeted, data, rows, *answers)
-        _show(figures)
+        _show(figures, self.spec.agreement_name)
 
         @first_look()
         def is_far_too(other: Checkpoint) -> bool:
@@ -371,16 +377,17 @@ def _content_digest(model: Predictor) -> str:
     return digest.hexdigest()
 
 
-def _show(figures: dict[str, Any]) -> None:
+def _show(figures: dict[str, Any], agreement_name: str | None) -> None:
     title = figures["student"].get("main_score", "score").removeprefix("eval_")
     missing = "no new rows" if "score" in figures["student"] else "no labels"
-    table = rich.table.Table("", title, "agreement", "size", "latency", box=None)
+    table = rich.table.Table("", title, agreement_name or "agreement", "size", "latency", box=None)
+    written = "{:.3f}" if agreement_name else "{:.1%}"
     rows = {"teacher": figures["teacher"]}
     rows["student"] = figures["student"] | {"agreement": figures["agreement"]}
     rows |= {"as int8, trimmed": figures["export"]} if "export" in figures else {}
     for name, one in rows.items():
         score = f"{one['score']:.4g}" if "score" in one else missing
-        agreement = f"{one['agreement']:.1%}" if "agreement" in one else ""
+        agreement = written.format(one["agreement"]) if "agreement" in one else ""
         costs = f"{one['size_mb']:.2f} MB", f"{one['latency_ms']:.2f} ms"
         table.add_row(name, score, agreement, *costs)
     rich.print(table)

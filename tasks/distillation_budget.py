@@ -110,9 +110,10 @@ class Pruning:
 
     def __init__(self, budget: Limits, start: Start, config: BertConfig, cache: RunCache) -> None:
         self._budget, self.start, self._config, self._cache = budget, start, config, cache
+        self.prunes = config != start.model.config
 
     def teach(self, targets: students.TeacherTargets) -> Checkpoint:
-        if self._config == self.start.model.config:
+        if not self.prunes:
             return targets.teach("student", self._untaught(targets))
         parent = self._parent(targets)
 

@@ -347,6 +347,7 @@ REGRESSION = dataclasses.replace(
         sections=("scatter", "worst", "suspects"),
     ),
     agreement=_correlation,
+    agreement_name="correlation",
     is_few_shot=lambda _: False,
     link=_LINKS["regression"],
     teacher=_RegressionTeacher,

@@ -209,6 +209,7 @@ RETRIEVAL = TaskSpec[Any](
     ),
     decision=lambda result: None,
     agreement=_mean_cosine,
+    agreement_name="mean cosine",
     teacher=_Teacher,
 )
 SIMILARITY = dataclasses.replace(

@@ -145,6 +145,7 @@ class TaskSpec(Generic[E]):
     decision: Callable[[Result], object] = without_scores
     # From 0 to 1. None: the share of equal decisions.
     agreement: Callable[[Sequence[Result], Sequence[Result]], float] | None = None
+    agreement_name: str | None = None  # What that function computes.
 
     # Supervised training.
     read_training: Callable[[Source, TableOptions, LabelHints], "Dataset[E]"] | None = None

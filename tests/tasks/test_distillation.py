@@ -67,6 +67,7 @@ def test_a_student_of_another_family_learns_its_teachers_answers(
     assert figures["student"]["score"] >= 0.85 * figures["teacher"]["score"] > 0
     assert "latency" in capsys.readouterr().out
     assert json.loads((tmp_path / "out/report.json").read_text())["comparison"]
+    assert "| knowledge distillation |" in (tmp_path / "out/README.md").read_text()
 
 
 @pytest.mark.parametrize(
