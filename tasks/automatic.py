@@ -39,6 +39,7 @@ from keras_bert.data.readers.inputs import detect_task
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts, with_text_columns
 from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
+from keras_bert.evaluation.reasons import rows_to_explain
 from keras_bert.evaluation.report import Report, make_report
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
@@ -164,11 +165,13 @@ class AutomaticCommand:
         precision = self.cache.devices.precision(
             self.options.precision, self.start.config.hidden_size
         )
+        tested = len(self.dev or ())
+        explained = rows_to_explain(self._texts(), tested) if self.validation.calibrates else 0
         return Budget(
             for_trials=for_trials * min(thousands, _MOST_THOUSANDS_TO_TRY),
             for_fine_tuning=max(_FLOP_FOR_FINE_TUNING * thousands, self._granted_flop()),
             time_limit=self.options.seconds(),
-            test_rows=len(self.dev or ()),
+            report_rows=tested + explained,
             trains_in_float32=precision == "float32",
             countdown=self.countdown,
         )

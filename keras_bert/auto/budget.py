@@ -45,7 +45,7 @@ class Budget:
     for_trials: float = math.inf  # Of other starting models.
     for_fine_tuning: float = math.inf
     time_limit: float | None = None
-    test_rows: int = 0  # Of --eval_file.
+    report_rows: float = 0  # That are answered at the end, to test the model and to explain it.
     trains_in_float32: bool = True
     countdown: Countdown = dataclasses.field(default_factory=Countdown)
     speed: float = math.inf  # FLOP a second, once it is measured.
@@ -67,8 +67,8 @@ class Budget:
         return flop / self.speed / (1 if self.trains_in_float32 else _GAIN_OF_HALF_PRECISION)
 
     def seconds_to_finish(self, a_row: float) -> float:
-        """Saving and the report. Explaining the mistakes costs up to as much as the test."""
-        return self.seconds(1.5 * self.test_rows * a_row)
+        """Saving and the report."""
+        return self.seconds(self.report_rows * a_row)
 
     def spare_seconds(self, a_row: float) -> float:
         assert self.time_limit is not None

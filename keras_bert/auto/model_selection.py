@@ -95,8 +95,7 @@ class ModelSelection:
         for trial in trials:
             probes += self._tried(trial, data, probes[-1])
         if probes and (winner := probes[-1].estimator.start) is not probes[0].estimator.start:
-            a_row = flop_a_row(winner, data.rows)
-            self._expected(winner, a_row).announce(a_row)
+            self.budget.say(*self._rest(winner, flop_a_row(winner, data.rows)))
         best, predictions = self._best(data, start, probes)
 
         rows, estimator = np.arange(len(data)), best.estimator
@@ -162,10 +161,10 @@ class ModelSelection:
             for x in kinds
         }
 
-    def _expected(self, start: Checkpoint, a_row: float) -> Scheduler:
-        """Returns the scheduler of the kind of fine-tuning that `start` is likely to get."""
+    def _rest(self, start: Checkpoint, a_row: float) -> tuple[float, float]:
+        """With the kind of fine-tuning that `start` is likely to get."""
         each = list(self._schedulers(start).values())
-        return next((x for x in each if x.by_arithmetic(a_row)), each[0])
+        return next((x for x in each if x.by_arithmetic(a_row)), each[0]).rest(a_row)
 
     def _note_start(self, used: Checkpoint, of_trials: Checkpoint) -> None:
         if used.source != self.start.source:
@@ -260,11 +259,12 @@ class ModelSelection:
         rows, has_folds = self.validation.data.rows, self.validation.split.is_representative
         self.budget.measure(embedder, self.start, rows)
         trials, a_row = self.trials if has_folds else (), flop_a_row(self.start, rows)
-        kept = self._expected(self.start, a_row).plan(
-            a_row,
-            len(rows) + len(self.unlabelled),
-            [flop_a_row(trial.sized, rows) for trial in trials],
-        )
+        costs = [flop_a_row(trial.sized, rows) for trial in trials]
+        kept, seconds = self._scheduler.plan(a_row, len(rows) + len(self.unlabelled), costs)
+        rests = [self._rest(self.start, a_row)]
+        rests += [self._rest(trials[place].sized, costs[place]) for place in kept]
+        # Any of them may win, and no other estimate is within a smaller factor of all.
+        self.budget.say(*(seconds + np.sqrt(np.min(rests, axis=0) * np.max(rests, axis=0))))
         return [trials[place] for place in kept]
 
     def _tried(

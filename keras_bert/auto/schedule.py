@@ -63,7 +63,8 @@ class Scheduler:
         sizes, rows = self._sizes(schedule), len(self.split.folds)
         an_epoch = an_epoch or self.budget.seconds_to_train(self.training_cost * a_row * rows)
         seconds = an_epoch * schedule.epochs * sum(sizes) / rows
-        seconds += self.budget.seconds(a_row * sum(sizes), len(sizes))
+        answered = sum(sizes) + rows * self.averages(schedule.folds)
+        seconds += self.budget.seconds(a_row * answered, len(sizes))
         return seconds * (1 + 2 * self.pretrains / len(sizes))
 
     @property
@@ -82,8 +83,8 @@ class Scheduler:
 
         return largest_schedule(self.wanted, self._least, fits)
 
-    def plan(self, a_row: float, texts: int, trials: Sequence[float]) -> list[int]:
-        """Says how long the run takes, and returns the places of the trials that it has room for.
+    def plan(self, a_row: float, texts: int, trials: Sequence[float]) -> tuple[list[int], float]:
+        """Returns the places of the trials that there is room for, and the seconds of all probes.
 
         A probe embeds so many `texts`, and `trials` has the FLOP of one row in each.
         """
@@ -97,20 +98,15 @@ class Scheduler:
         for place, cost in enumerate(trials):
             if flop + cost * texts <= room:
                 kept, flop = [*kept, place], flop + cost * texts
-        self.announce(a_row, seconds + budget.seconds(flop, len(kept)))
-        return kept
+        return kept, seconds + budget.seconds(flop, len(kept))
 
-    def announce(self, a_row: float, seconds: float = 0) -> None:
-        """Says how long it takes to fine-tune and to finish, after so many `seconds` of probes."""
-        budget = self.budget
-        seconds += budget.seconds_to_finish(a_row)
-        if self.wanted.epochs > 0 and (schedule := self.by_arithmetic(a_row)):
-            is_optional = self.has_probe and not self.keeps_epochs
-            whole = self.seconds(schedule, a_row)
-            first_fold = whole / len(self._sizes(schedule))
-            budget.say(seconds + whole, seconds + first_fold if is_optional else None)
-        else:
-            budget.say(seconds)
+    def rest(self, a_row: float) -> tuple[float, float]:
+        """Returns the seconds after the probes: in all, and if fine-tuning ends after one fold."""
+        finish = self.budget.seconds_to_finish(a_row)
+        if not (self.wanted.epochs > 0 and (schedule := self.by_arithmetic(a_row))):
+            return finish, finish
+        whole, is_optional = self.seconds(schedule, a_row), self.has_probe and not self.keeps_epochs
+        return finish + whole, finish + whole / (len(self._sizes(schedule)) if is_optional else 1)
 
     def fitted(self, a_row: float, time_an_epoch: Callable[[], float]) -> Schedule | None:
         """Under a time limit, some steps are timed first, unless nothing could fit anyway."""

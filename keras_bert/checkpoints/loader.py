@@ -25,7 +25,7 @@ class Slot:
 
     def value(self) -> np.ndarray:
         """Returns the weight in float32, with any LoRA merged into it."""
-        weight = np.atleast_1d(self.weight.numpy()).astype(np.float32)
+        weight = np.atleast_1d(self.weight.numpy()).astype(np.float32, copy=False)
         return weight if self.dense is None else weight + self.dense.lora_update()
 
     def transposed(self, tensor: np.ndarray) -> np.ndarray:
@@ -126,7 +126,8 @@ def load_weights(slots: Iterable[Slot], checkpoint: Checkpoint) -> LoadReport:
                     f"{checkpoint.source}: {name} has the shape {part.shape}, but the config asks "
                     f"for {expected}. Use the config that the weights were trained with."
                 )
-        slot.weight.assign(np.concatenate(parts, axis=-1).reshape(tuple(slot.weight.shape)))
+        joined = np.concatenate(parts, axis=-1) if parts[1:] else parts[0]
+        slot.weight.assign(joined.reshape(tuple(slot.weight.shape)))
         loaded += slot.names
 
     unused = sorted(checkpoint.tensors.keys() - set(loaded))

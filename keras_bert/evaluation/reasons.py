@@ -18,6 +18,12 @@ _MARKED_WORDS, _MARKED_SHARE = 3, 0.3  # Of the heaviest word's weight.
 _COMPARED_ROWS, _SIMILAR_ROWS, _QUOTED_CHARACTERS = 1000, 3, 400
 
 
+def rows_to_explain(sample: Sequence[Example], tested: int) -> float:
+    """Returns about how many rows like these the explanations of one report come to."""
+    mean = np.mean([len(x.text) + len(x.text_pair or "") + 1 for x in sample])
+    return max(tested / 2, _LEAST_BUDGET / float(mean))
+
+
 def with_reasons(
     confusions: Sequence[Figure],
     tested: Sequence[Example],
