@@ -307,15 +307,16 @@ class AutomaticCommand:
             return CrossValidation(data, split, target, confidence_threshold=own)
 
         cause = "Too few labels have rows that can be held out"
+        fix = "Add rows of the other labels"
+        if learnt := self.learnt.holds(data.keys).sum():
+            cause += f" ({self.source} was trained on {learnt:,} of these {len(data):,})"
+            fix = "Add new rows of most labels, or start afresh without --init_checkpoint"
         if options.target_precision is not None:
-            raise InputError(
-                f"{cause}, so --target_precision can't be measured. Add rows of the other labels "
-                f"that {self.source} wasn't trained on, or leave that flag out."
-            )
+            raise InputError(f"{cause}, so --target_precision can't be measured. {fix}.")
         dropped = " The precision target is dropped, so no result says whether it is confident."
         logging.warning(
-            "%s, so the scores are not calibrated.%s",
-            *(cause, dropped * (earlier.confidence_threshold is not None)),
+            "%s, so the scores are not calibrated.%s %s.",
+            *(cause, dropped * (earlier.confidence_threshold is not None), fix),
         )
         stored = earlier.label_thresholds or {}
         thresholds = (

@@ -22,7 +22,7 @@ from keras_bert.data.tables.sources import parts
 from keras_bert.data.tables.writing import write_results
 from keras_bert.errors import InputError, at
 from keras_bert.io import files, outputs
-from keras_bert.io.quiet import first_look
+from keras_bert.io.quiet import first_look, summed_over_chunks
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
 from keras_bert.lite.model import COLUMN_SEPARATOR
 from keras_bert.lite.passages import quantized
@@ -145,16 +145,21 @@ def _cells(pipeline: Predictor, example: Example) -> dict[str, Any]:
 def _answered(
     pipeline: Predictor, examples: Iterable[Example], options: PredictOptions
 ) -> _Answered:
-    for chunk in in_chunks(examples, lambda example: (example.text, example.text_pair)):
-        results = pipeline.predict(*columns_of(chunk), top_k=options.top_k)
-        if options.vector_type != "float32":
-            vectors = np.array([result["embedding"] for result in results], np.float32)
-            results = [{"embedding": x} for x in quantized(vectors, options.vector_type).tolist()]
-        if options.explain:
-            with first_look():
-                explanations = pipeline.explain(*columns_of(chunk))
-            results = list(map(_with_words, results, explanations))
-        yield from zip(chunk, results, strict=True)
+    with summed_over_chunks() as sizes:
+        for chunk in in_chunks(examples, lambda example: (example.text, example.text_pair)):
+            sizes.append(len(chunk))
+            yield from zip(chunk, _results(pipeline, chunk, options), strict=True)
+
+
+def _results(pipeline: Predictor, chunk: list[Example], options: PredictOptions) -> list[Result]:
+    results = pipeline.predict(*columns_of(chunk), top_k=options.top_k)
+    if options.vector_type != "float32":
+        vectors = np.array([result["embedding"] for result in results], np.float32)
+        results = [{"embedding": x} for x in quantized(vectors, options.vector_type).tolist()]
+    if options.explain:
+        with first_look():
+            results = list(map(_with_words, results, pipeline.explain(*columns_of(chunk))))
+    return results
 
 
 def _with_words(result: Result, explanation: Result) -> Result:

@@ -21,6 +21,8 @@ from keras_bert.task_specs.links import Link
 
 NEVER_CONFIDENT = 2.0  # No answer reaches this threshold.
 _LEAST_F1 = 0.1
+# The priors' deviations: of the logarithm of a label's own scale, and of its shift.
+_DEVIATIONS = np.array([[0.5], [2.0]])
 
 
 def head_names(checkpoint: Checkpoint) -> list[str]:
@@ -32,7 +34,7 @@ def head_names(checkpoint: Checkpoint) -> list[str]:
 @dataclasses.dataclass(frozen=True)
 class Calibration:
     link: Link
-    temperature: float = 1.0
+    temperature: np.ndarray | float = 1.0  # Independent labels each have their own.
     shift: np.ndarray | float = 0.0  # One for each label, after the temperature.
     label_thresholds: np.ndarray | None = None
     target_precision: float | None = None
@@ -76,7 +78,8 @@ class Calibration:
     def applied_to(self, checkpoint: Checkpoint) -> Checkpoint:
         warn_if_never_confident(self.confidence_threshold, self.target_precision)
         (weight, bias), tensors = head_names(checkpoint), checkpoint.tensors
-        head = {weight: tensors[weight] / self.temperature, bias: self.logits(tensors[bias])}
+        scaled = (tensors[weight].T / self.temperature).T
+        head = {weight: scaled, bias: self.logits(tensors[bias])}
         head |= {x: tensors[x] / self.temperature for x in BAG_OF_WORDS[:1] if x in tensors}
         settings = checkpoint.settings.updated(
             target_precision=self.target_precision, confidence_threshold=self.confidence_threshold
@@ -89,22 +92,33 @@ class Calibration:
 
 
 def calibrate(link: Link, logits: np.ndarray, targets: np.ndarray) -> Calibration:
-    """Temperature scaling (Guo et al. 2017). Independent labels also get shifts and thresholds."""
+    """Temperature scaling (Guo et al. 2017).
+
+    Independent labels also get a scale, a shift and a threshold each. A rare label is learnt less
+    firmly than the rest, so under their temperature it would never reach its threshold.
+    """
     rows, count = logits.shape
     # As if one more row said nothing (Platt 1999). Rows that are all right prove no certainty.
     smoothed = (rows * targets + link.scores(np.zeros((1, count)))) / (rows + 1)
+    centre = logits.mean(axis=0, dtype=float)  # A label's own scale leaves this logit as it is.
 
-    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:  # The scale, and then the shifts.
-        scaled = x[0] * logits + x[1:]
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, own = x[0], x[1:].reshape(2, count)  # Own scales' logarithms, and shifts.
+        spread = np.exp(own[0]) * (logits - centre)
+        scaled = scale * (centre + spread) + own[1]
         error = link.scores(scaled) - smoothed
-        gradient = np.array([np.sum(error * logits), *(error.sum(axis=0) + x[1:] / 4)])
-        return link.losses(scaled, smoothed).sum() + x[1:] @ x[1:] / 8, gradient
+        of_own = np.sum([scale * error * spread, error], axis=1) + own / _DEVIATIONS**2
+        loss = link.losses(scaled, smoothed).sum() + np.sum((own / _DEVIATIONS) ** 2) / 2
+        return loss, np.append(np.sum(error * (centre + spread)), of_own)
 
-    bounds = [(0.01, 100.0), *[(0, 0) if link.is_exclusive else (None, None)] * count]
-    x = optimize.minimize(objective, [1.0, *[0.0] * count], jac=True, bounds=bounds).x
-    calibration = Calibration(link, 1 / float(x[0]), x[1:])
+    limits = (0, 0) if link.is_exclusive else (3, np.inf)
+    bounds = [(0.01, 100.0), *((-most, most) for most in limits for _ in range(count))]
+    first = np.eye(1, len(bounds))[0]
+    x = optimize.minimize(objective, first, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
     if link.is_exclusive:
-        return calibration
+        return Calibration(link, 1 / float(x[0]))
+    scales = x[0] * np.exp(x[1 : count + 1])
+    calibration = Calibration(link, 1 / scales, x[count + 1 :] + (x[0] - scales) * centre)
     thresholds = map(_label_threshold, calibration.decide(logits)[0].T, targets.T)
     return dataclasses.replace(calibration, label_thresholds=np.array(list(thresholds)))
 

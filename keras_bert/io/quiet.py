@@ -1,5 +1,6 @@
 """Holds back messages that a user has no use for."""
 
+import collections
 import contextlib
 import functools
 import importlib
@@ -8,6 +9,7 @@ import os
 import sys
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any, cast
 
 
 @contextlib.contextmanager
@@ -59,6 +61,31 @@ def each_warning_once() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(is_new)
+
+
+@contextlib.contextmanager
+def summed_over_chunks() -> Iterator[list[int]]:
+    """Gives each warning about "%d of %d texts" once, at the end, for all chunks together.
+
+    Append each chunk's number of texts to the list that it yields.
+    """
+    loggers = [logging.getLogger(name) for name in ("absl", "keras_bert.lite.model")]
+    sizes, counts = list[int](), collections.Counter[tuple[Any, ...]]()
+
+    def is_other(record: logging.LogRecord) -> bool:
+        if not str(record.msg).startswith("%d of %d texts"):
+            return True
+        count, _, *rest = cast(tuple[Any, ...], record.args)
+        counts[record.msg, *rest] += count
+        return False
+
+    with contextlib.ExitStack() as stack:
+        for logger in loggers:
+            logger.addFilter(is_other)
+            stack.callback(logger.removeFilter, is_other)
+        yield sizes
+    for (message, *rest), count in counts.items():
+        loggers[0].warning(message, count, sum(sizes), *rest)
 
 
 # For a look at a file that is read again later, so that its warnings show once.

@@ -46,6 +46,16 @@ def test_each_labels_shift_is_undone_and_a_rare_one_gets_a_lower_threshold():
     assert calibration.label_thresholds[1] < calibration.label_thresholds[0] < 0.5
 
 
+def test_a_rare_label_that_is_learnt_faintly_is_still_answered():
+    true = LOGITS * [1, 1, 1, 1, 2] - [0, 0, 0, 0, 11]
+    gold = np.float32(np.random.default_rng(1).random(true.shape) < special.expit(true))
+    faint = true * [1, 1, 1, 1, 0.25] - [0, 0, 0, 0, 3]
+    calibration = calibrate(Sigmoid(), faint, gold)
+    assert calibration.temperature == pytest.approx([1, 1, 1, 1, 0.25], rel=0.1)
+    answered = calibration.decide(faint)[1][:, 4]
+    assert answered.sum() == pytest.approx(gold[:, 4].sum(), rel=0.5)
+
+
 def test_a_label_with_one_row_that_was_never_found_is_not_answered_everywhere():
     logits, gold = LOGITS[:500, :2].copy(), np.float32(LOGITS[:500, :2] > 0)
     logits[:, 1], gold[:, 1] = -6 + logits[:, 1] / 10, np.arange(500) == 0

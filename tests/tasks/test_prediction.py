@@ -146,3 +146,10 @@ def test_numbers_stay_numbers_and_labels_keep_their_scores():
     ranks = {"label_1": "a", "score_1": "0.9", "label_2": "b", "score_2": "0.6"}
     assert written({"n": "-3e-2"}, result, ranked=True) == common | ranks
     assert written({"score": 1}, {"score": -0.5}) == {"score": "1", "predicted_score": "-0.5"}
+
+
+def test_a_file_of_several_chunks_gets_one_count_of_its_cut_texts(predict, caplog, monkeypatch):
+    monkeypatch.setattr("keras_bert.data.readers.inputs.CHUNK_TEXTS", 4)
+    rows = [{"text": "good " * count} for count in (1, 99, 99, 1, 1, 1, 1, 1, 99)]
+    predict("classification", input_file=rows)
+    assert [x[:25] for x in caplog.messages if "too long" in x] == ["3 of 9 texts are too long"]

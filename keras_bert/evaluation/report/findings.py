@@ -318,7 +318,7 @@ def _classes(figures: Figures) -> Iterator[Finding]:
         among = f" among the classes of {FEW_ROWS} rows or more" * (
             weakest != figures["classes"][0]
         )
-        text = f"It does worst on {quoted(weakest['label'])}{among}"
+        text = f"By F1, it does worst on {quoted(weakest['label'])}{among}"
         text += f": it {wording.class_counts(weakest)}."
         yield Finding("Weakest class", text)
     if untested := figures["untested"]:
