@@ -1,4 +1,4 @@
-"""Moves a long job on a CPU from TensorFlow to LiteRT, which is a fifth faster in float32.
+"""Moves a long job on a CPU from TensorFlow to LiteRT, which is up to a fifth faster.
 
 LiteRT packs the weights once, where TensorFlow does so for every product. Converting takes some
 seconds, so it waits until the work so far would have repaid it.
