@@ -48,7 +48,9 @@ class SwitchingEngine(KerasEngine):
             return self
         with self._lock:
             if (fingerprint := self._fingerprint()) != self._work.fingerprint:
-                self._work = _Work(fingerprint)  # The model has been trained since.
+                if self._work.engine not in (None, self):
+                    logging.info("The weights have changed, so the job returns to TensorFlow.")
+                self._work = _Work(fingerprint)
             work, kernels = self._work, (x for x in self.model.weights if x.name == "kernel")
             work.flop += 2.0 * tokens * sum(math.prod(x.shape) for x in kernels)
             if work.engine is None and work.flop >= needed:

@@ -66,7 +66,9 @@ def multi_label(examples: Sequence[Example], results: Results) -> EvaluationResu
     for row, (gold, result) in enumerate(zip(map(labels_of, examples), results, strict=True)):
         answer, scores = result["labels"], result["scores"]
         missed, extra = [x for x in gold if x not in answer], [x for x in answer if x not in gold]
-        issues.append(sum(1 - scores.get(x, 0) for x in missed) + sum(scores[x] for x in extra))
+        # The label that is disputed most counts. A sum would put the rows of many labels first.
+        disputes = [1 - scores.get(x, 0) for x in missed] + [scores[x] for x in extra]
+        issues.append(max(disputes, default=0.0))
         # One label missed and one added are a confusion. With more, there is no telling which.
         instead = missed.pop() if len(missed) == len(extra) == 1 else None
         decisions += [Decision(row, x, None, False) for x in missed]

@@ -338,3 +338,9 @@ def test_a_name_with_a_comma_stays_whole_where_a_list_or_a_model_has_it(labels):
     assert labels(cells, "multi_label", model=[name, "x", "y"]) == expected
     assert labels([*cells[::2], '["mind, body"]'], "multi_label") == [*expected[::2], (name,)]
     assert labels(cells[:1], "multi_label") == [("mind", "body")]
+
+
+def test_merges_beyond_the_first_five_are_named_too(labels, caplog):
+    names = [f"topic {letter}" for letter in "abcdefg"]
+    labels([*names, *names, *map(str.upper, names)])
+    assert "'TOPIC F' and 'topic f'; 'TOPIC G' and 'topic g'." in caplog.text

@@ -136,3 +136,10 @@ def test_only_a_number_far_off_the_others_is_suspect():
     predicted = gold + np.random.default_rng(0).uniform(-1, 1, 50)
     predicted[7] += 20
     assert np.flatnonzero(numbers(gold, predicted).label_issue_scores).tolist() == [7]
+
+
+def test_one_label_that_is_surely_wrong_is_more_suspect_than_several_in_doubt():
+    rows = [Example(text, None, tuple(text), None, 1) for text in ("abc", "a")]
+    scores = dict.fromkeys("abc", 0.4), dict.fromkeys("abc", 0.01)
+    results = classification.multi_label(rows, [{"labels": [], "scores": x} for x in scores])
+    assert results.label_issue_scores == pytest.approx([0.6, 0.99])

@@ -87,7 +87,7 @@ def test_a_test_of_repeated_rows_is_said_to_be_too_sure(distinct, is_said):
 
 
 def test_texts_that_repeat_under_another_label_are_counted():
-    texts = [f"text {row % 40}" for row in range(80)]
+    texts = [f"{word} {row}" for word in ("text", " TEXT ") for row in range(40)]
     report = make_report(
         answered(np.arange(80) // 40, np.zeros(80, int), "ab", texts=texts), model="a"
     )

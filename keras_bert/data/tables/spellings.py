@@ -65,8 +65,7 @@ def merged(
     """Maps each label to its spelling of least `cost`. `places` says where each is first used."""
     # Sorted, so that the result doesn't depend on the order of the rows.
     changes = dict(twins(sorted(places, key=lambda label: (cost(label), label)), key))
-    for label, kept in list(changes.items())[:5]:
-        logging.warning("%s: the label %r is read as %r.%s", places[label], label, kept, fix)
+    _warn_of_each(f"the label %r is read as %r.{fix}", changes.items(), places)
     return {label: changes.get(label, label) for label in places}
 
 
@@ -78,15 +77,25 @@ def matched(
     for label in known:
         alike[key(label)].append(label)
     changes = {x: alike[key(x)][0] for x in places if x not in known and len(alike[key(x)]) == 1}
-    for label, kept in list(changes.items())[:5]:
-        logging.warning("%s: the label %r is read as the model's %r.", places[label], label, kept)
+    _warn_of_each("the label %r is read as the model's %r.", changes.items(), places)
     return {label: label for label in places if label in known} | changes
 
 
 def warn_of_twins(places: Mapping[str, str], known: Collection[str] = ()) -> None:
     new_twins = [pair for pair in twins([*known, *places], value) if pair[0] not in known]
-    for label, first in new_twins[:5]:
-        logging.warning("%s: %r and %r count as different labels.", places[label], label, first)
+    _warn_of_each("%r and %r count as different labels.", new_twins, places)
+
+
+def _warn_of_each(
+    message: str, pairs: Iterable[tuple[str, str]], places: Mapping[str, str]
+) -> None:
+    """The first five get their places, and the rest one line."""
+    listed = list(pairs)
+    for label, other in listed[:5]:
+        logging.warning("%s: %s", places[label], message % (label, other))
+    if rest := [f"{label!r} and {other!r}" for label, other in listed[5:]]:
+        more = f"; and {len(rest) - 20:,} more" * (len(rest) > 20)
+        logging.warning("The same goes for %s%s.", "; ".join(rest[:20]), more)
 
 
 def twin_among(label: str, known: Iterable[str]) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_bert.data.learnt_rows import key_of
 from keras_bert.data.readers.reviews import count_reviewed
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import baselines, figures, reasons, traffic
@@ -120,7 +121,7 @@ def make_report(
     if splits:
         in_training = baselines.shared_rows(rows, splits)
         trained_on = in_training if trained_on is None else in_training | trained_on
-    distinct = {(row.text, row.text_pair, str(row.label)) for row in rows}
+    distinct = {(*key_of(row.text, row.text_pair), str(row.label)) for row in rows}
     has = spec.sections.__contains__
     confusions = figures.confusions(results) if has("classes") else []
     if explain and has("reasons"):
