@@ -48,6 +48,7 @@ _HANDICAP = 1.05
 # Fine-tuning doesn't make up for a probe whose loss is so many times the best one's.
 _OUT_OF_REACH = 1.25
 _NO_ROOM_TO_GAIN = 0.98  # A held-out score.
+_MUCH_WORSE = 0.02  # As a share of the score.
 
 
 class Trained(NamedTuple):
@@ -339,6 +340,8 @@ class ModelSelection:
                 best = better(self.choices, what, [best, Selection(other)], _on_first_fold)
             if probe and not self.must_fine_tune:
                 best = self._tuned_or_frozen(best, probe, folds)
+            elif probe:
+                _warn_if_worse(best.estimator, probe.estimator, range(folds))
             if isinstance(best.estimator, FineTuning):
                 return best, best.estimator.out_of_fold(range(folds))
             probe = best
@@ -423,6 +426,17 @@ def _gain(before: OutOfFold, after: OutOfFold) -> str:
         f"with it the held-out loss is {abs(change):.0%} {'higher' if change > 0 else 'lower'}, "
         f"and the score goes from {before.score.value:.3f} to {after.score.value:.3f}"
     )
+
+
+def _warn_if_worse(tuned: FineTuning, probe: LinearProbe, folds: range) -> None:
+    after, before = (x.out_of_fold(folds).score for x in (tuned, probe))
+    loss = (before.value - after.value) * (1 if after.higher_is_better else -1)
+    if loss > _MUCH_WORSE * abs(before.value):
+        logging.warning(
+            "Fine-tuning is kept, as you asked, but the held-out score goes from %.3f to %.3f. "
+            "Leave out --num_train_epochs to get the better model.",
+            *(before.value, after.value),
+        )
 
 
 def _on_first_fold(estimator: LinearProbe | FineTuning) -> OutOfFold:

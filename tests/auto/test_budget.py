@@ -141,6 +141,21 @@ def test_a_fine_tuning_that_is_left_out_is_not_described(folders, monkeypatch, t
     assert "epochs" not in card
 
 
+@pytest.mark.slow
+def test_a_fine_tuning_that_was_asked_for_is_warned_of_if_it_harms(
+    folders, monkeypatch, tmp_path, caplog
+):
+    monkeypatch.setattr("keras_bert.auto.cross_validation.ENOUGH_TO_TEST", 1)
+    logits = FineTuning._outputs_of
+    monkeypatch.setattr(FineTuning, "_outputs_of", lambda *x: 0 * logits(*x))
+    flags = {"init_checkpoint": folders(hidden_size=64), "bag_of_words": False}
+    report = keras_bert.train(rows(60), tmp_path, num_train_epochs=0.2, **flags).report
+    before, after = re.search(r"as you asked.* from (\S+) to (\S+)\. ", caplog.text).groups()
+    assert float(before) > 0.8 > float(after)
+    mistakes = [row for x in report["confusions"] for row in x["rows"]]
+    assert {key for row in mistakes for key in ("row", "line") if key in row} == {"line"}
+
+
 def test_the_report_says_where_its_score_is_of_recipes_that_lost(folders, monkeypatch, tmp_path):
     select = embedding_probe.select
 

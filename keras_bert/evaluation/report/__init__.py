@@ -127,6 +127,12 @@ def make_report(
     if explain and has("reasons"):
         learnt = [*training, *rows] if folds is not None and len(splits) > 1 else training
         confusions = reasons.with_reasons(confusions, rows, learnt, explain)
+    worst = figures.worst(results) if has("worst") else []
+    suspects = figures.suspects(out_of_fold or results) if has("suspects") else []
+    if out_of_fold:
+        _unnumber(suspects)
+    if folds is not None:
+        _unnumber([*worst, *suspects, *(row for x in confusions for row in x["rows"])])
     return Report(
         {**results.other_metrics, **{name: metric.value for name, metric in metrics.items()}},
         **methods.to_dict() if methods else {},
@@ -159,9 +165,9 @@ def make_report(
         scope=figures.scope(results),
         calibration=figures.calibration(results) if has("calibration") else None,
         scatter=figures.scatter(results) if has("scatter") else [],
-        worst=figures.worst(results) if has("worst") else [],
+        worst=worst,
         learning_curve=[{"rows": int(n), "score": float(x)} for n, x in sorted(learning_curve)],
-        suspects=figures.suspects(out_of_fold or results) if has("suspects") else [],
+        suspects=suspects,
         suspects_source=suspects_source,
         choices=_described(choices),
     )
@@ -241,3 +247,9 @@ def _shared(main: Metric, trained_on: np.ndarray | None) -> figures.Figure | Non
     is_new = ~np.asarray(trained_on, bool)
     without = main.of_rows(is_new).value if is_new.any() else None
     return {"rows": int(np.sum(~is_new)), "score_without": without}
+
+
+def _unnumber(rows: Sequence[figures.Figure]) -> None:
+    """Held-out rows come fold by fold, so their number would be mistaken for one in the file."""
+    for row in rows:
+        row.pop("row", None)
