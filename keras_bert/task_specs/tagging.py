@@ -171,11 +171,10 @@ def _checkpoints(data: Dataset[Sentence]) -> DefaultCheckpoints:
     )
     if any(one.text != one.text.lower() for one in data.examples):
         english = BERT_NER if _has_outside(data.settings) else "google-bert/bert-base-cased"
-    roberta = "FacebookAI/roberta-base"
     return DefaultCheckpoints(
-        english=(english, english, roberta),
+        english=(english,) * 3,
         multilingual=(multilingual, multilingual, XLM_ROBERTA),
-        english_trials=(roberta,),
+        english_trials=("FacebookAI/roberta-base",),
         multilingual_trials=(XLM_ROBERTA,),
     )
 
