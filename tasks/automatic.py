@@ -436,6 +436,12 @@ class AutomaticCommand:
             method += f" {note}"
         if (share := _share_under_saved_threshold(trained.results, model.settings)) is not None:
             method += f" The threshold that is saved marks {share:.1%} of them as confident."
+        if data.spec.labels_tokens:
+            folds = self.validation.split.folds
+            names = token_selection.seen_entities(trained.results, trained.held_out, data, folds)
+            if names:
+                logging.warning("%s", names)
+                method += f" {names}"
         method += " The starting model's own rows are not among them." * bool(self.learnt.digests)
         return report(
             trained.results,

@@ -242,3 +242,25 @@ def test_answers_to_questions_are_calibrated(folders, tmp_path):
     assert np.mean([x["score"] for x in results]) == pytest.approx(np.mean(right), abs=0.1)
     assert not any(x["confident"] for x in results)
     assert model.settings.score_calibration != (1, 0)
+
+
+def test_names_that_recur_are_said_to_flatter_the_score(folders, tmp_path):
+    rows = [
+        {"tokens": [first, city, last], "tags": ["O", "B-LOC", "O"]}
+        for first in support.FILLER[:4]
+        for city in support.CITIES
+        for last in support.FILLER[4:]
+    ]
+    rows += [{"tokens": ["in", word], "tags": ["O", "B-LOC"]} for word in ("dull", "poor")]
+    flags = {"init_checkpoint": folders(**SHAPE), "effort": "quick"}
+    method = keras_bert.train(rows, tmp_path, **flags).report["method"]
+    assert "96% also occur in the texts that were trained on" in method
+    assert "of the other 2." in method
+
+
+def test_two_spellings_of_a_text_with_spans_are_no_conflict(model):
+    rows = [
+        {"text": f"{x} paris", "spans": [[len(x) + 1, len(x) + 6, "LOC"]]} for x in ("é", "e\u0301")
+    ]
+    report = keras_bert.tasks.evaluation.run(model=model, eval_file=rows, output=None)
+    assert report["conflicting"] == 0

@@ -121,7 +121,9 @@ def make_report(
     if splits:
         in_training = baselines.shared_rows(rows, splits)
         trained_on = in_training if trained_on is None else in_training | trained_on
-    distinct = {(*key_of(row.text, row.text_pair), str(row.label)) for row in rows}
+    # Labels that are offsets differ between two spellings of one text.
+    key = (lambda *texts: texts) if any(x.span for x in results.decisions) else key_of
+    distinct = {(*key(row.text, row.text_pair), str(row.label)) for row in rows}
     has = spec.sections.__contains__
     confusions = figures.confusions(results) if has("classes") else []
     if explain and has("reasons"):
