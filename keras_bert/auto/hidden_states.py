@@ -49,8 +49,8 @@ class HiddenStates:
             states = encoder(inputs, training=False, return_hidden_states=True)["hidden_states"]
             return {name: states[depth] for name, depth in depths.items()}
 
-        engine = SwitchingEngine(encoder, forward, TOKEN_INPUTS)
-        run = engine.for_job({x: tf.constant(sequences[x], tf.int32) for x in TOKEN_INPUTS})
+        inputs = {x: tf.constant(sequences[x], tf.int32) for x in TOKEN_INPUTS}
+        engine = SwitchingEngine(encoder, forward, TOKEN_INPUTS).for_job(inputs)
         lengths = sequences["padding_mask"].sum(axis=1)
         firsts, left = np.cumsum(lengths) - lengths, np.argsort(-lengths, kind="stable")
         shape, arrays = (lengths.sum(), encoder.config.hidden_size), dict[Any, np.ndarray]()
@@ -61,7 +61,7 @@ class HiddenStates:
                 batch = {x: sequences[x][rows, :longest].astype(np.int32) for x in TOKEN_INPUTS}
                 is_real = batch["padding_mask"] > 0
                 places = (firsts[rows, None] + np.arange(longest))[is_real]
-                for name, states in run(tf.nest.map_structure(tf.constant, batch)).items():
+                for name, states in engine(tf.nest.map_structure(tf.constant, batch)).items():
                     array = arrays.setdefault(name, np.empty(shape, np.float16))
                     array[places] = states.numpy()[is_real]
                 advance(len(rows))

@@ -5,45 +5,59 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_bert.engines.engine import Forward
 from keras_bert.text.tensors import TOKEN_INPUTS, Tensors
 
+# From the lengths that are left, longest first, to the next batch's size.
+NextRows = Callable[[Any], Any]
 
-def in_sorted_batches(
-    engine: Callable[[Tensors], Tensors],
-    inputs: Tensors,
-    next_rows: Callable[[tf.Tensor], tf.Tensor | int],
-) -> Tensors:
+
+def in_sorted_batches(engine: Forward, inputs: Tensors, next_rows: NextRows) -> Tensors:
     """Returns `engine(inputs)`, computed in batches of similar lengths. It needs at least one row.
 
-    `next_rows` takes the lengths that are left, longest first, and returns the next batch's size.
     The engine's outputs must have the same shape in every batch, apart from the number of rows.
     """
     if inputs["token_ids"].shape[0] == 1:
         return engine(inputs)
     lengths = tf.reduce_sum(inputs["padding_mask"], axis=1)
-    rows = tf.size(lengths)
-    lengths, order = tf.math.top_k(lengths, rows)  # Longest first.
-
-    def run(start: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        longest, end = lengths[start], tf.minimum(start + next_rows(lengths[start:]), rows)
-        batch = {name: tf.gather(tensor, order[start:end]) for name, tensor in inputs.items()}
-        return end, engine(batch | {name: batch[name][:, :longest] for name in TOKEN_INPUTS})
-
-    joined = _concatenated(run, rows)
+    lengths, order = tf.math.top_k(lengths, tf.size(lengths))  # Longest first.
+    loop = _in_python if tf.executing_eagerly() else _in_graph
+    joined = loop(engine, inputs, next_rows, lengths, order)
     places = tf.math.invert_permutation(order)
     return {name: tf.gather(tensor, places) for name, tensor in joined.items()}
 
 
-def _concatenated(
-    run: Callable[[tf.Tensor], tuple[tf.Tensor, Tensors]], rows: tf.Tensor
+def _cut(batch: dict[str, Any], length: Any) -> dict[str, Any]:
+    return batch | {name: batch[name][:, :length] for name in TOKEN_INPUTS}
+
+
+def _in_python(
+    engine: Forward, inputs: Tensors, next_rows: NextRows, lengths: tf.Tensor, order: tf.Tensor
 ) -> Tensors:
-    """Calls `run(start) -> (end, outputs)` until `rows` are done, and joins the outputs."""
-    if tf.executing_eagerly():
-        start, parts = tf.constant(0), []
-        while start < rows:
-            start, outputs = run(start)
-            parts.append(outputs)
-        return {name: tf.concat([part[name] for part in parts], 0) for name in parts[0]}
+    """NumPy makes the batches. Eager ops would add a tenth to a small model's time."""
+    arrays, lengths, order = (
+        {k: x.numpy() for k, x in inputs.items()},
+        lengths.numpy(),
+        order.numpy(),
+    )
+    start, parts = 0, []
+    while start < len(order):
+        rows = order[start : start + next_rows(lengths[start:])]
+        batch = _cut({name: array[rows] for name, array in arrays.items()}, lengths[start])
+        parts.append(engine({name: tf.constant(array) for name, array in batch.items()}))
+        start += len(rows)
+    return {name: tf.concat([part[name] for part in parts], 0) for name in parts[0]}
+
+
+def _in_graph(
+    engine: Forward, inputs: Tensors, next_rows: NextRows, lengths: tf.Tensor, order: tf.Tensor
+) -> Tensors:
+    rows = tf.size(order)
+
+    def run(start: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        end = tf.minimum(start + next_rows(lengths[start:]), rows)
+        batch = {name: tf.gather(tensor, order[start:end]) for name, tensor in inputs.items()}
+        return end, engine(_cut(batch, lengths[start]))
 
     step = tf.function(run, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32))
 

@@ -38,3 +38,12 @@ def converted(converter: tf.lite.TFLiteConverter) -> bytes:
     with silenced(), contextlib.ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)  # The converter leaves it at WARNING.
         return converter.convert()
+
+
+def converted_in_float32(
+    graph: tf.types.experimental.ConcreteFunction, model: keras.Model
+) -> bytes:
+    """For this process's own use: the weights follow the flatbuffer, which spares two copies."""
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([graph], weights_of(model))
+    converter._experimental_use_buffer_offset = True  # A release that lacks it ignores it.
+    return converted(converter)

@@ -26,8 +26,8 @@ _CPU_TOKENS, _ACCELERATOR_TOKENS = 2048, 16_384
 # A batch is filled to half of that, and at least to this, as reading the weights costs more than
 # padding does.
 _FEWEST_TOKENS = 256
-# A larger batch ends where sequences are shorter than this share of its longest.
-_SHORTEST_SHARE = 0.85
+# A larger batch ends where sequences are shorter than this much of its longest.
+_SHORTEST_PERCENT = 85
 # XLA compiles each shape anew, so rows are padded to this length times a power of two.
 _SHORTEST_COMPILED = 128
 
@@ -58,20 +58,20 @@ class Engine:
         """Turns one padded batch of ids into a task's raw outputs."""
         raise NotImplementedError
 
-    def for_job(self, inputs: Tensors) -> Forward:
-        """Returns what is to run the batches of all these sequences."""
+    def for_job(self, inputs: Tensors) -> "Engine":
+        """Returns the engine that is to batch and run all these sequences."""
         return self
 
-    def next_rows(self, lengths: tf.Tensor) -> tf.Tensor | int:
+    def next_rows(self, lengths: Any) -> Any:
         """Returns how many of these sequences, which come longest first, make a batch."""
         if self.batch_size:
             return self.batch_size
         # A graph is for an export, which is the same whichever machine wrote it.
-        most = self.most_tokens if tf.executing_eagerly() else _CPU_TOKENS
+        most, ops = (self.most_tokens, np) if tf.executing_eagerly() else (_CPU_TOKENS, tf.math)
         fewest, row = max(min(_FEWEST_TOKENS, most), most // 2), _memory_of_row(lengths[0])
-        shortest = tf.cast(_SHORTEST_SHARE * tf.cast(lengths[0], tf.float32), tf.int32)
-        alike = tf.math.count_nonzero(lengths >= shortest, dtype=tf.int32)
-        return tf.maximum(tf.minimum(alike, most // row), tf.maximum(fewest // row, 1))
+        alike = ops.count_nonzero(lengths >= _SHORTEST_PERCENT * lengths[0] // 100)
+        alike = tf.cast(alike, tf.int32) if tf.is_tensor(alike) else alike
+        return ops.maximum(ops.minimum(alike, most // row), ops.maximum(fewest // row, 1))
 
     def halve_batches(self) -> None:
         """Answers a lack of memory, unless the user chose their size or they are at their least."""
@@ -143,7 +143,7 @@ class DistributedEngine(Engine):
         rows = math.ceil(self.batch_size / replicas) if self.batch_size else max(fitting, 1)
         return rows * replicas, length if self._devices.use_xla else longest
 
-    def next_rows(self, lengths: tf.Tensor) -> int:
+    def next_rows(self, lengths: Any) -> int:
         return self.batch_size or self._shape(int(lengths[0]))[0]
 
     def __call__(self, inputs: Tensors) -> Tensors:

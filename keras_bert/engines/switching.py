@@ -7,13 +7,14 @@ seconds, so it waits until the work so far would have repaid it.
 import dataclasses
 import math
 import threading
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from absl import logging
 
-from keras_bert.engines.conversion import converted, signature, weights_of
-from keras_bert.engines.engine import Forward, KerasEngine, LiteEngine, with_real_tokens
+from keras_bert.engines.conversion import converted_in_float32, signature
+from keras_bert.engines.engine import Engine, KerasEngine, LiteEngine
 from keras_bert.io.cpus import cpu_has, memory_limit
 from keras_bert.io.gpus import visible_gpus
 from keras_bert.lite.stored import usable_cores
@@ -27,34 +28,39 @@ _SPARE_COPIES = 16  # Of the weights, that the memory must have room for. Conver
 _TOLERANCE = 1e-4
 
 
+_converting = threading.Lock()  # The converter takes over the process's standard error.
+
+
 @dataclasses.dataclass
 class _Work:
     """What has been done with one set of weights."""
 
-    fingerprint: bytes
+    fingerprint: bytes = b""
     flop: float = 0.0
-    engine: Forward | None = None  # Once it is chosen.
+    engine: Engine | None = None  # LiteRT's, once the job has moved.
 
 
 class SwitchingEngine(KerasEngine):
-    _work = _Work(b"")
-    _lock = threading.Lock()  # The converter takes over the process's standard error.
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._work, self._lock, self._may_move = _Work(), threading.Lock(), True
 
-    def for_job(self, inputs: Tensors) -> Forward:
-        if not tf.executing_eagerly():
+    def for_job(self, inputs: Tensors) -> Engine:
+        if not (tf.executing_eagerly() and self._may_move):
             return self
         tokens = np.count_nonzero(inputs["padding_mask"])
         if tokens < _FEWEST_TOKENS or (needed := self._flop_that_repays()) == math.inf:
             return self
         with self._lock:
             if (fingerprint := self._fingerprint()) != self._work.fingerprint:
-                if self._work.engine not in (None, self):
+                if self._work.engine:
                     logging.info("The weights have changed, so the job returns to TensorFlow.")
                 self._work = _Work(fingerprint)
             work, kernels = self._work, (x for x in self.model.weights if x.name == "kernel")
             work.flop += 2.0 * tokens * sum(math.prod(x.shape) for x in kernels)
-            if work.engine is None and work.flop >= needed:
+            if self._may_move and not work.engine and work.flop >= needed:
                 work.engine = self._in_litert({name: x[:2] for name, x in inputs.items()})
+                self._may_move = work.engine is not None
             return work.engine or self
 
     def _flop_that_repays(self) -> float:
@@ -69,26 +75,25 @@ class SwitchingEngine(KerasEngine):
         rows = (tf.reshape(weight.value, [1, -1]) for weight in self.model.weights)
         return b"".join(tf.fingerprint(row).numpy().tobytes() for row in rows)
 
-    def _in_litert(self, sample: Tensors) -> Forward:
-        """Returns this engine itself unless LiteRT runs the model, and answers `sample` alike."""
+    def _in_litert(self, sample: Tensors) -> Engine | None:
+        """Returns None unless LiteRT runs the model, and answers `sample` alike.
+
+        Its graph computes padding, of which its small batches have little. Leaving that out takes
+        ops that XNNPACK lacks, which costs more.
+        """
         logging.info("The job is long, so it moves to LiteRT. That takes some seconds.")
-        specs = {
-            name: tf.TensorSpec([None] * x.shape.rank, tf.int32, name)
-            for name, x in with_real_tokens(sample).items()
-        }
+        specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in sample}
         try:
             graph = signature(self.forward, specs, "serving_default")
-            converter = tf.lite.TFLiteConverter.from_concrete_functions(
-                [graph], weights_of(self.model)
-            )
-            converter._experimental_use_buffer_offset = True  # It spares Python two copies.
-            lite = LiteEngine(converted(converter), "The converted model")
-            found = lite(with_real_tokens(sample))
-            for name, expected in self(sample).items():
+            with _converting:
+                lite = LiteEngine(converted_in_float32(graph, self.model), "The converted model")
+            found = lite(sample)
+            for name, expected in self.forward(sample).items():
                 most = _TOLERANCE * max(np.abs(expected).max(), 1)
                 np.testing.assert_allclose(found[name], expected, 0, most)
         except Exception as error:  # Such as a user's own op, or a full disk.
             cause = str(error).strip().partition("\n")[0][:200]
             logging.info("It stays in TensorFlow: %s", cause)
-            return self
-        return lambda inputs: lite(with_real_tokens(inputs))
+            return None
+        lite.batch_size = self.batch_size
+        return lite

@@ -262,12 +262,13 @@ class Pipeline(Predictor):
         return np.concatenate([chunk["_logits"] for chunk in self.run(self.tensors_of(rows))])
 
     def compute(self, inputs: Tensors) -> Tensors:
-        run = functools.partial(self.run_batch, self.engine.for_job(inputs), whole=inputs)
+        engine = self.engine.for_job(inputs)
+        run = functools.partial(self.run_batch, engine, whole=inputs)
         while True:
             try:
-                return in_sorted_batches(run, inputs, self.engine.next_rows)
+                return in_sorted_batches(run, inputs, engine.next_rows)
             except tf.errors.ResourceExhaustedError:
-                self.engine.halve_batches()
+                engine.halve_batches()
 
     def prepare_single(self, texts: tf.Tensor) -> Prepared:
         """Prepares texts that each get one answer, as `long_text` says."""

@@ -64,14 +64,23 @@ def test_it_stays_where_memory_is_short(folders, lite_rows, monkeypatch):
     assert not lite_rows
 
 
-@pytest.mark.parametrize("fault", ["an op that LiteRT lacks", "other answers"])
-def test_it_stays_if_litert_fails_the_model(fault, lite_rows, monkeypatch):
+@pytest.mark.parametrize(("op", "error"), [(tf.math.lgamma, 0), (tf.square, 1)])
+def test_it_stays_if_litert_lacks_an_op_or_answers_otherwise(op, error, lite_rows, monkeypatch):
     def forward(inputs):
-        ids = tf.cast(inputs["token_ids"], tf.float32)
-        return {"logits": tf.math.lgamma(ids + 1) if "lacks" in fault else 2 * ids}
+        return {"logits": op(tf.cast(inputs["token_ids"], tf.float32) + 1)}
 
-    monkeypatch.setattr(LiteEngine, "__call__", lambda _, x: {"logits": forward(x)["logits"] + 1})
+    monkeypatch.setattr(
+        LiteEngine, "__call__", lambda _, x: {"logits": forward(x)["logits"] + error}
+    )
     engine = switching.SwitchingEngine(support.tiny_model(), forward, TOKEN_INPUTS)
     inputs = dict.fromkeys(TOKEN_INPUTS, tf.ones([5, 8], tf.int32))
     assert engine.for_job(inputs) is engine
-    assert engine._work.engine is engine  # It isn't tried again.
+    monkeypatch.delattr(switching.SwitchingEngine, "_fingerprint")  # It spends no more on trying.
+    assert engine.for_job(inputs) is engine
+
+
+def test_a_job_that_has_moved_takes_litert_s_batches_or_the_user_s(folders, lite_rows):
+    texts = ["the film is good the film"] * 100  # Of 8 tokens.
+    keras_bert.load(folders()).embed(texts)
+    keras_bert.load(folders(), batch_size=70).embed(texts)
+    assert lite_rows == [2, 64, 36, 2, 70, 30]
