@@ -11,7 +11,7 @@ from pathlib import Path
 import huggingface_hub
 
 from benchmarks import report, workloads
-from benchmarks.worker import Contender, count_cpu_time, take_turns
+from benchmarks.worker import Contender, count_cpu_time, hold_to_avx2, take_turns
 from keras_bert.io.cpus import cpu_has
 
 RUNTIMES = ("ONNX Runtime", "OpenVINO", "PyTorch")
@@ -212,7 +212,7 @@ def saved_model_file(arguments):
     peers = [("ONNX Runtime", "float")]
     contenders = _serving(arguments, "saved_model", {}, peers, arguments.texts)
     yield f"SavedModel, {arguments.texts:,} at once, texts/s", contenders
-    if cpu_has("avx512_bf16"):
+    if cpu_has("avx512_bf16") and not arguments.avx2:
         contenders = _serving(
             arguments, "bfloat16", {"quantize": "bfloat16"}, peers, arguments.texts
         )
@@ -274,6 +274,7 @@ def parse_arguments():
     parser.add_argument(
         "--cpu_time", action="store_true", help="For a busy machine: count CPU time, on one core."
     )
+    parser.add_argument("--avx2", action="store_true", help="Hides AVX-512 and VNNI from all.")
     return parser.parse_args()
 
 
@@ -289,7 +290,11 @@ def main():
     arguments = parse_arguments()
     if arguments.cpu_time:
         count_cpu_time()
+    if arguments.avx2:
+        arguments.work_dir /= "avx2"  # The peer quantises otherwise, and the figures stay apart.
     arguments.work_dir.mkdir(parents=True, exist_ok=True)
+    if arguments.avx2:
+        hold_to_avx2(arguments.work_dir)
     path = arguments.work_dir / "records.json"  # Parts add up over several calls.
     records = json.loads(path.read_text()) if path.exists() else {}
     for part in arguments.parts:

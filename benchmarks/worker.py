@@ -11,6 +11,7 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 # No process takes a whole GPU for itself, and KerasHub gets oneDNN, as our commands do.
@@ -32,6 +33,13 @@ def count_cpu_time():
     """From here on, contenders get one core, and other work's time on it is left out."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ.update(BENCHMARK_CPU_TIME="1", OMP_NUM_THREADS="1")
+
+
+def hold_to_avx2(folder):
+    """From here on, contenders see a processor with no AVX-512 or VNNI. It needs a C compiler."""
+    source, library = Path(__file__).with_name("avx2_only.c"), folder.resolve() / "avx2_only.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    os.environ.update(BENCHMARK_AVX2="1", LD_PRELOAD=str(library))
 
 
 def start(contender):
@@ -92,6 +100,8 @@ def main(function, keywords, started):
         sys.modules.update(dict.fromkeys(_HIDDEN_FROM_TRAINERS))
     if module.endswith("peers.training"):
         sys.modules.update(dict.fromkeys(_HIDDEN_FROM_TRANSFORMERS))
+    if module.endswith("ours") and "BENCHMARK_AVX2" in os.environ:  # We read /proc/cpuinfo.
+        importlib.import_module("keras_bert.io.cpus").cpu_has = "avx2".__eq__
     getattr(importlib.import_module(module), name)(tick, **json.loads(keywords))
 
 
