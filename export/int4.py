@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import keras
 import numpy as np
@@ -41,7 +41,8 @@ _DAMPING = 0.1  # Of the inputs' mean square. Later texts will differ from these
 _BLOCK = 64
 _READ_TEXTS = 100_000  # The calibration texts are drawn from the first so many of a file.
 # A layer stays in int8 if it causes over so many times its share of the error, by its size.
-_SENSITIVE = 2.0
+_SENSITIVE = 1.5
+_EVERY_NTH_FOR_HARMS = 3  # Of the calibration batches, as each takes a backward pass.
 
 Layer = Dense | BertEmbeddings
 
@@ -85,15 +86,23 @@ def prepared(
         errors[table] = levels * steps - values
         look_ups[table] = functools.partial(_look_up, table.tokens, levels.astype(np.int8), steps)
 
-    harms = _harms(errors, forward, samples)
-    usual = sum(harms.values()) / max(sum(x.size for x in errors.values()), 1)
-    kept = {x for x, error in errors.items() if harms[x] <= _SENSITIVE * usual * error.size}
+    harms = _harms(errors, forward, batches[::_EVERY_NTH_FOR_HARMS] or samples)
+    # A token table can cause most of the error, and would then hide the sensitive dense layers.
+    rounded_kernels = _insensitive(kernels, harms, errors)
+    rounded_tables = _insensitive(errors, harms, errors)
     return int8.balanced(
         model,
         scales,
-        {layer: x for layer, x in kernels.items() if layer in kept},
-        {layer: x for layer, x in look_ups.items() if layer in kept},
+        {layer: x for layer, x in kernels.items() if layer in rounded_kernels},
+        {layer: x for layer, x in look_ups.items() if layer in rounded_tables},
     )
+
+
+def _insensitive(
+    layers: Collection[Layer], harms: Mapping[Layer, float], errors: Mapping[Layer, np.ndarray]
+) -> set[Layer]:
+    usual = sum(harms[x] for x in layers) / max(sum(errors[x].size for x in layers), 1)
+    return {x for x in layers if harms[x] <= _SENSITIVE * usual * errors[x].size}
 
 
 def _shuffled(samples: Sequence[Tensors], pieces: int) -> Iterator[Tensors]:

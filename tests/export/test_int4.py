@@ -76,3 +76,15 @@ def test_other_heads_families_and_forms_pass_the_check(
     folder, path = folders(task, model_type=model_type, **WIDE), tmp_path / "model.tflite"
     assert to_tflite(folder, path, quantize="int4", **options).error < 0.15
     assert "INT4" in kernel_types(path)
+
+
+def test_a_table_that_causes_most_of_the_error_hides_no_sensitive_layer(tmp_path, monkeypatch):
+    model, path = support.tiny_model(**WIDE, vocab_size=2000), tmp_path / "model.tflite"
+
+    def harms(errors, *_):
+        factors = {3: 5, len(errors) - 1: 100}  # The first block's last layer, and the table.
+        return {layer: x.size * factors.get(i, 1) for i, (layer, x) in enumerate(errors.items())}
+
+    monkeypatch.setattr(int4, "_harms", harms)
+    to_tflite(model, path, tokenizer=keras_bert.BertTokenizer(support.TOKENS), quantize="int4")
+    assert kernel_types(path) == ["INT4"] * 3 + ["INT8"] + ["INT4"] * 4

@@ -1,0 +1,96 @@
+"""What a run of `train` has made, and what a reader of its held-out score must know."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from absl import logging
+
+from keras_bert.auto.cross_validation import CrossValidation
+from keras_bert.checkpoints.checkpoint import Checkpoint
+from keras_bert.checkpoints.settings import Settings
+from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.task_specs.spec import Dataset
+
+_SAME_SCORE = 0.02  # As a share of the larger.
+_MANY_ARE_SEEN = 0.25  # A share of the held-out entities.
+
+
+class Trained(NamedTuple):
+    model: Checkpoint
+    rows: np.ndarray  # Those that it was trained on.
+    held_out: np.ndarray  # The rows of `results`.
+    results: EvaluationResults | None
+    on_most_rows: EvaluationResults | None  # Out-of-fold too, to look for wrong labels in.
+    learning_curve: Sequence[tuple[int, float]]
+    source: str  # The model that it started from.
+    is_average: bool = False  # Of the folds' models.
+    own_score: float | None = None  # Of its recipe alone, on the rows that chose that.
+
+
+def held_out_method(trained: Trained, validation: CrossValidation) -> str:
+    """Returns the report's sentences on how `trained.results` came about. Caveats are logged."""
+    data, results, own = validation.data, trained.results, trained.own_score
+    assert results is not None
+    sentences = ["They were held out, with any duplicates."]
+    if len(trained.rows) == len(data):
+        saved = "was trained on all rows, and should do a little better"
+        if trained.is_average:
+            saved = "is the mean of those models, and should do about as well"
+        sentences = [
+            "Each was answered in cross-validation, by a model that was trained neither on it "
+            f"nor on a duplicate. The saved model {saved}."
+        ]
+    sentences.append("A row's recipe and thresholds were chosen on other rows.")
+    if own is not None and not math.isclose(own, results.main.value, rel_tol=_SAME_SCORE):
+        sentences.append(
+            "The choice of recipe was close, so some rows were answered by one that lost. The "
+            f"saved recipe alone scores {own:.3f} and not {results.main.value:.3f}, but it was "
+            "chosen on these rows, which flatters it. New rows would tell."
+        )
+        logging.info("About the score: %s", sentences[-1])
+    if (share := _share_under_saved_threshold(results, trained.model.settings)) is not None:
+        sentences.append(f"The threshold that is saved marks {share:.1%} of them as confident.")
+    folds = validation.split.folds
+    if data.spec.labels_tokens and (seen := _seen_entities(results, trained.held_out, data, folds)):
+        sentences.append(seen)
+        logging.warning("%s", seen)
+    return " ".join(sentences)
+
+
+def _share_under_saved_threshold(results: EvaluationResults, settings: Settings) -> float | None:
+    """With few rows, it can lie far from the share under the folds' own thresholds."""
+    confidences = [x.confidence for x in results.decisions]
+    if settings.confidence_threshold is None or results.in_scope is None:
+        return None
+    return float(
+        np.mean(results.in_scope & (np.array(confidences) >= settings.confidence_threshold))
+    )
+
+
+def _seen_entities(
+    results: EvaluationResults, held_out: np.ndarray, data: Dataset, folds: np.ndarray
+) -> str | None:
+    """Says so if recurring names flatter the score, as a tagger learns them by heart."""
+
+    @functools.cache
+    def trained_on(fold: int) -> str:
+        return "\n".join(data.rows[row].text for row in np.flatnonzero(folds != fold)).casefold()
+
+    found: dict[bool, list[bool]] = {True: [], False: []}
+    for x in results.decisions:
+        if x.wanted and x.span:
+            name = results.rows[x.row].text[slice(*x.span)].casefold()
+            found[name in trained_on(folds[held_out[x.row]])].append(x.is_right)
+    seen, new = found[True], found[False]
+    if len(seen) <= _MANY_ARE_SEEN * len(seen + new):
+        return None
+    others = f", and {np.mean(new):.0%} of the other {len(new):,}" if new else ""
+    return (
+        f"Of the held-out entities, {len(seen) / len(seen + new):.0%} also occur in the texts that "
+        f"were trained on. It finds {np.mean(seen):.0%} of those{others}. If your texts will have "
+        "new names, expect less than the score and any target say, and test on such texts with "
+        "--eval_file."
+    )
