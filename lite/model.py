@@ -17,6 +17,8 @@ Result = dict[str, Any]
 Outputs = dict[str, np.ndarray]
 
 COLUMN_SEPARATOR = "\n"
+# Marks a warning whose first arguments are a count of texts and their total, so that calls add up.
+COUNTS_TEXTS = {"counts_texts": True}
 UNREADABLE = (
     "%d of %d texts are mostly [UNK] to the model, so their results say little. If they are in "
     "another script, choose a multilingual model."
@@ -124,10 +126,10 @@ class Model:
             total += len(chunk)
             yield from self._run_chunk(chunk)
         if unreadable:
-            logging.getLogger(__name__).warning(UNREADABLE, unreadable, total)
+            logging.getLogger(__name__).warning(UNREADABLE, unreadable, total, extra=COUNTS_TEXTS)
         if cut:
             message = "%d of %d texts are too long for the model, and are cut."
-            logging.getLogger(__name__).warning(message, cut, total)
+            logging.getLogger(__name__).warning(message, cut, total, extra=COUNTS_TEXTS)
 
     def _run_chunk(self, groups: list[list[Sequence]]) -> list[list[Outputs]]:
         waiting = [x for group in groups for x in group]

@@ -26,9 +26,10 @@ from keras_bert.auto.calibration import Calibration, check_precision
 from keras_bert.auto.cross_validation import FOLDS, CrossValidation, Split
 from keras_bert.auto.defaults import Choices, Recipe
 from keras_bert.auto.linear_probe import label_texts
-from keras_bert.auto.model_selection import ModelSelection, Trained
+from keras_bert.auto.model_selection import ModelSelection
 from keras_bert.auto.run_cache import RunCache, digest, examples_digest
 from keras_bert.auto.suspects import suspects_sheet
+from keras_bert.auto.trained import Trained, held_out_method
 from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
@@ -41,7 +42,6 @@ from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
 from keras_bert.evaluation.reasons import rows_to_explain
 from keras_bert.evaluation.report import Report, make_report
-from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io import files
 from keras_bert.io.progress import Countdown
 from keras_bert.pipelines.opening import load
@@ -62,7 +62,6 @@ _MODEL_FLAGS = ("init_checkpoint", "vocab_file", "bert_config_file", "do_lower_c
 _FLOP_FOR_TRIALS = (6e12, 2e13, 3e14)
 _FLOP_FOR_FINE_TUNING = 3.2e13
 _MOST_THOUSANDS_TO_TRY = 4
-_SAME_SCORE = 0.02  # As a share of the larger.
 
 
 class AutomaticCommand:
@@ -414,34 +413,8 @@ class AutomaticCommand:
                 trained_on=self.dev.trained_on(learnt),
                 off_topic_trained_on=self.dev.off_topic_trained_on(learnt),
             )
-        method = "They were held out, with any duplicates."
-        if len(trained.rows) == len(data):
-            saved = "was trained on all rows, and should do a little better"
-            if trained.is_average:
-                saved = "is the mean of those models, and should do about as well"
-            method = (
-                "Each was answered in cross-validation, by a model that was trained neither on it "
-                f"nor on a duplicate. The saved model {saved}."
-            )
-        method += " A row's recipe and thresholds were chosen on other rows."
         assert trained.results is not None
-        main, own = trained.results.main, trained.own_score
-        if own is not None and not math.isclose(own, main.value, rel_tol=_SAME_SCORE):
-            note = (
-                "The choice of recipe was close, so some rows were answered by one that lost. The "
-                f"saved recipe alone scores {own:.3f} and not {main.value:.3f}, but it was chosen "
-                "on these rows, which flatters it. New rows would tell."
-            )
-            logging.info("About the score: %s", note)
-            method += f" {note}"
-        if (share := _share_under_saved_threshold(trained.results, model.settings)) is not None:
-            method += f" The threshold that is saved marks {share:.1%} of them as confident."
-        if data.spec.labels_tokens:
-            folds = self.validation.split.folds
-            names = token_selection.seen_entities(trained.results, trained.held_out, data, folds)
-            if names:
-                logging.warning("%s", names)
-                method += f" {names}"
+        method = held_out_method(trained, self.validation)
         method += " The starting model's own rows are not among them." * bool(self.learnt.digests)
         return report(
             trained.results,
@@ -450,13 +423,3 @@ class AutomaticCommand:
             training=data.subset(np.setdiff1d(np.arange(len(data)), trained.held_out)).rows,
             folds=self.validation.split.folds[trained.held_out] % FOLDS,
         )
-
-
-def _share_under_saved_threshold(results: EvaluationResults, settings: Settings) -> float | None:
-    """With few rows, it can lie far from the share under the folds' own thresholds."""
-    confidences = [x.confidence for x in results.decisions]
-    if settings.confidence_threshold is None or results.in_scope is None:
-        return None
-    return float(
-        np.mean(results.in_scope & (np.array(confidences) >= settings.confidence_threshold))
-    )

@@ -16,8 +16,8 @@ from keras_bert.auto.cross_validation import CrossValidation
 from keras_bert.auto.defaults import Recipe
 from keras_bert.auto.labelling import CHECKPOINTS, Pool, picked_as
 from keras_bert.auto.labelling_round import LabellingRound
-from keras_bert.auto.model_selection import Trained
 from keras_bert.auto.run_cache import digest
+from keras_bert.auto.trained import Trained
 from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.learnt_rows import LearntRows

@@ -15,8 +15,9 @@ from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.label_propagation import PropagatingProbe
 from keras_bert.auto.labelling import Pool, picked_as
 from keras_bert.auto.linear_probe import LinearProbe, stored_head
-from keras_bert.auto.model_selection import ModelSelection, Trained
+from keras_bert.auto.model_selection import ModelSelection
 from keras_bert.auto.stored_vectors import embedder_identity, vectors_of
+from keras_bert.auto.trained import Trained
 from keras_bert.auto.trials import Trial
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.data.readers import reviews
@@ -104,10 +105,12 @@ class LabellingRound(ModelSelection):
         """Of every text, from the probe on all labels."""
         return self.probe.head(np.arange(len(self.pool.data))).logits(self.probe.pool)
 
-    def _with_scope(self, trained: Trained, estimator: LinearProbe | FineTuning) -> Trained:
+    def _with_scope(
+        self, trained: Trained, estimator: LinearProbe | FineTuning, encoder: Checkpoint
+    ) -> Trained:
         """A few labels don't show how far a class reaches, so all texts count, by pseudo-label."""
         if isinstance(estimator, FineTuning):
-            trained = super()._with_scope(trained, estimator)
+            trained = super()._with_scope(trained, estimator, encoder)
             return self._with_traffic(trained, functools.partial(self._answered, trained.model))
         pool, labels = self.pool, self.start.settings.labels
         is_kept = np.array([text.label in (None, *labels) for text in pool.texts])

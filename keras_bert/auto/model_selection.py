@@ -5,17 +5,16 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from absl import logging
 
-from keras_bert.auto import defaults, starting_model
+from keras_bert.auto import defaults, starting_model, trained_scope
 from keras_bert.auto.bag_of_words import BagOfWords
 from keras_bert.auto.budget import Budget, flop_a_row
 from keras_bert.auto.calibration import NEVER_CONFIDENT
 from keras_bert.auto.cross_validation import (
-    FOLDS,
     CrossValidation,
     OutOfFold,
     Selection,
@@ -29,7 +28,8 @@ from keras_bert.auto.hidden_states import fit_in_memory
 from keras_bert.auto.linear_probe import LinearProbe
 from keras_bert.auto.run_cache import RunCache, name_of
 from keras_bert.auto.schedule import Schedule, Scheduler
-from keras_bert.auto.scope import ScopeFitting, with_shares
+from keras_bert.auto.scope import ScopeFitting
+from keras_bert.auto.trained import Trained
 from keras_bert.auto.trials import Trial
 from keras_bert.auto.upper_layers import UpperLayers, frozen_layers
 from keras_bert.auto.working_vocabulary import WorkingVocabulary
@@ -37,7 +37,6 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.errors import InputError
 from keras_bert.evaluation.intervals import Metric
-from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io.progress import counting_down
 from keras_bert.io.quiet import each_warning_once
 from keras_bert.pipelines.pipeline import Pipeline
@@ -49,18 +48,6 @@ _HANDICAP = 1.05
 _OUT_OF_REACH = 1.25
 _NO_ROOM_TO_GAIN = 0.98  # A held-out score.
 _MUCH_WORSE = 0.02  # As a share of the score.
-
-
-class Trained(NamedTuple):
-    model: Checkpoint
-    rows: np.ndarray  # Those that it was trained on.
-    held_out: np.ndarray  # The rows of `results`.
-    results: EvaluationResults | None
-    on_most_rows: EvaluationResults | None  # Out-of-fold too, to look for wrong labels in.
-    learning_curve: Sequence[tuple[int, float]]
-    source: str  # The model that it started from.
-    is_average: bool = False  # Of the folds' models.
-    own_score: float | None = None  # Of its recipe alone, on the rows that chose that.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,7 +97,7 @@ class ModelSelection:
         else:
             model = estimator.model(rows)
         source = estimator.start.source
-        model = self.working.whole(model, source)
+        encoder, model = model, self.working.whole(model, source)
         if predictions and (words := predictions.validation.words):
             model = self._with_words(model, words, predictions, rows)
         if calibration := validation.fixed or (validation.calibrates and predictions.calibration):
@@ -122,7 +109,7 @@ class ModelSelection:
             self.choices.revise("The recipe", defaults.PROBE, "fine-tuning is left out")
         if predictions is None:
             trained = Trained(model, rows, rows[:0], None, None, (), source)
-            return self._with_scope(trained, estimator)
+            return self._with_scope(trained, estimator, encoder)
 
         results = predictions.results(best.replaced)
         if model.settings.confidence_threshold == NEVER_CONFIDENT:  # Whatever a fold's model did.
@@ -138,7 +125,7 @@ class ModelSelection:
             self._scheduler.averages(folds),
             predictions.score.value if best.replaced else None,
         )
-        return self._with_scope(trained, estimator)
+        return self._with_scope(trained, estimator, encoder)
 
     @functools.cached_property
     def _scheduler(self) -> Scheduler:
@@ -193,47 +180,22 @@ class ModelSelection:
         self.choices.note("--bag_of_words", "true", "you asked" if words.is_required else why)
         return words.added_to(model, predictions.blend, rows)
 
-    def _with_scope(self, trained: Trained, estimator: LinearProbe | FineTuning) -> Trained:
-        data, split, model = self.validation.data, self.validation.split, trained.model
+    def _with_scope(
+        self, trained: Trained, estimator: LinearProbe | FineTuning, encoder: Checkpoint
+    ) -> Trained:
+        """`encoder` is the trained model in the working vocabulary."""
+        validation, data = self.validation, self.validation.data
         if not (data.spec.link and data.spec.link.is_exclusive):
             return trained
-        is_frozen = isinstance(estimator, LinearProbe)
-        vectors = estimator.topics if isinstance(estimator, LinearProbe) else None
-        fitting = ScopeFitting.of(data, self.working.trimmed(model), vectors)
-        results = trained.results
-        lacks_off_topic = data.settings.out_of_scope_label and not data.off_topic
-        has_every_class = self.validation.targets.any(axis=0).all() and not lacks_off_topic
-        threshold, shares = self.earlier.scope_threshold, self.earlier.held_out_shares
-        can_refit = split.is_representative and has_every_class
-        if is_frozen and threshold is not None and not can_refit:
-            model = fitting.extended(self.start, self.earlier.labels).applied_to(model, threshold)
-            results = results and fitting.marked(model, trained.held_out, results)
-            if results and split.is_representative:
-                model = with_shares(model, results)
-            elif shares:  # Rows of a few labels are no sample of the traffic.
-                shares = shares | {"confident": None}
-                if (mix := self.validation.targets.mean(axis=0)).all():
-                    shares["labels"] = dict(zip(data.settings.labels, mix.tolist(), strict=True))
-                model = model.replace(settings=model.settings.replace(held_out_shares=shares))
-            return trained._replace(model=model, results=results)
-        if results is None or not split.is_representative:
-            logging.warning(
-                "Too few labels have rows that can be held out, so results won't say whether a "
-                "text is in scope. Add new rows of most labels."
-            )
-            return trained
-
-        def of_fold(fold: int) -> ScopeFitting:
-            if is_frozen or len(trained.rows) < len(data):  # That encoder is the saved one.
-                return fitting
-            assert isinstance(estimator, FineTuning)
-            return ScopeFitting.of(data, estimator.of_fold(fold))
-
-        folds = np.where(split.folds < 0, -1, split.folds % FOLDS) if is_frozen else split.folds
-        model, results = fitting.cross_validated(
-            model, trained.rows, trained.held_out, folds, results, of_fold, self.tested_off_topic
-        )
-        return trained._replace(model=model, results=results)
+        if isinstance(estimator, FineTuning):
+            fitting, tuning = ScopeFitting.of(data, encoder), estimator
+        else:
+            fitting, tuning = ScopeFitting.of(data, encoder, estimator.topics), None
+            if trained_scope.holds(self.earlier, validation):
+                return trained_scope.extended(
+                    trained, fitting, validation, self.start, self.earlier
+                )
+        return trained_scope.fitted(trained, fitting, validation, tuning, self.tested_off_topic)
 
     def _standardized(self) -> tuple[Dataset, Checkpoint]:
         data, start, back = self.validation.data, self.start, self.validation.fixed

@@ -18,7 +18,6 @@ from keras_bert.auto.token_probe import ProbeEngine, TokenProbe
 from keras_bert.auto.upper_layers import UpperLayers, frozen_layers
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.heads import for_head
-from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.io.quiet import first_look
 from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import job
@@ -26,7 +25,6 @@ from keras_bert.task_specs.links import Softmax
 from keras_bert.task_specs.spec import Dataset
 
 _WHY_UPPER = "the others' output can then be computed once"
-_MANY_ARE_SEEN = 0.25  # A share of the held-out entities.
 
 
 def can_probe(start: Checkpoint, data: Dataset) -> bool:
@@ -68,32 +66,6 @@ def upper_recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
         size,
         choices.flag("learning_rate", UpperLayers.rate_for(start.config), "few layers train"),
         choices.flag("freeze_embeddings", True, "only the upper layers train"),
-    )
-
-
-def seen_entities(
-    results: EvaluationResults, held_out: np.ndarray, data: Dataset, folds: np.ndarray
-) -> str | None:
-    """Says so if recurring names flatter the score, as a tagger learns them by heart."""
-
-    @functools.cache
-    def trained_on(fold: int) -> str:
-        return "\n".join(data.rows[row].text for row in np.flatnonzero(folds != fold)).casefold()
-
-    found: dict[bool, list[bool]] = {True: [], False: []}
-    for x in results.decisions:
-        if x.wanted and x.span:
-            name = results.rows[x.row].text[slice(*x.span)].casefold()
-            found[name in trained_on(folds[held_out[x.row]])].append(x.is_right)
-    seen, new = found[True], found[False]
-    if len(seen) <= _MANY_ARE_SEEN * len(seen + new):
-        return None
-    others = f", and {np.mean(new):.0%} of the other {len(new):,}" if new else ""
-    return (
-        f"Of the held-out entities, {len(seen) / len(seen + new):.0%} also occur in the texts that "
-        f"were trained on. It finds {np.mean(seen):.0%} of those{others}. If your texts will have "
-        "new names, expect less than the score and any target say, and test on such texts with "
-        "--eval_file."
     )
 
 

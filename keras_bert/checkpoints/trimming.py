@@ -32,7 +32,7 @@ def kept_ids(vocabulary: Vocabulary, used: Collection[int], margin: int) -> list
     tokens, model = vocabulary.tokens, vocabulary.subwords
     kept = {*(tokens[id] for id in used), *vocabulary.special_tokens, *vocabulary.added_tokens}
     alphabet = {*"".join(tokens[id] for id in used), *string.printable, SPACE_MARK}
-    kept.update(_commonest(vocabulary, alphabet)[:margin])
+    kept.update(_commonest(vocabulary, alphabet)[:margin] if margin else ())
     if isinstance(model, ByteLevelBpe):
         kept.update(BYTES)
     else:

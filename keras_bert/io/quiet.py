@@ -65,7 +65,7 @@ def each_warning_once() -> Iterator[None]:
 
 @contextlib.contextmanager
 def summed_over_chunks() -> Iterator[list[int]]:
-    """Gives each warning about "%d of %d texts" once, at the end, for all chunks together.
+    """Gives each warning that has `COUNTS_TEXTS` once, at the end, for all chunks together.
 
     Append each chunk's number of texts to the list that it yields.
     """
@@ -73,7 +73,7 @@ def summed_over_chunks() -> Iterator[list[int]]:
     sizes, counts = list[int](), collections.Counter[tuple[Any, ...]]()
 
     def is_other(record: logging.LogRecord) -> bool:
-        if not str(record.msg).startswith("%d of %d texts"):
+        if not hasattr(record, "counts_texts"):
             return True
         count, _, *rest = cast(tuple[Any, ...], record.args)
         counts[record.msg, *rest] += count

@@ -23,7 +23,7 @@ from keras_bert.errors import InputError
 from keras_bert.io import files
 from keras_bert.io.gpus import fastest_precision, visible_gpus
 from keras_bert.io.quiet import import_quietly
-from keras_bert.lite.model import UNREADABLE
+from keras_bert.lite.model import COUNTS_TEXTS, UNREADABLE
 from keras_bert.pipelines.direct_calls import traced_once, traced_when_it_pays
 from keras_bert.pipelines.options import EngineOptions, PipelineOptions
 from keras_bert.pipelines.predictor import Predictor, Result, Texts, columns_of
@@ -218,16 +218,17 @@ class Pipeline(Predictor):
             refused += self._count_refused(rows[start:end], prepared)
             yield slice(start, end), chunk, prepared
         if unreadable:
-            logging.warning(UNREADABLE, unreadable, end)
+            logging.warning(UNREADABLE, unreadable, end, extra=COUNTS_TEXTS)
         if truncated:
             message = "%d of %d texts are too long for the model's %d tokens, and are cut."
-            logging.warning(message, truncated, end, self.max_length)
+            logging.warning(message, truncated, end, self.max_length, extra=COUNTS_TEXTS)
         if refused:
             logging.warning(
                 "%d of %d texts are over this export's limits. They are answered here, but a "
                 "server refuses them. To serve them, export it with a higher --max_text_bytes, "
                 "--max_windows or --max_masks.",
                 *(refused, end),
+                extra=COUNTS_TEXTS,
             )
 
     def _count_refused(self, rows: Sequence[Any], prepared: Prepared) -> int:

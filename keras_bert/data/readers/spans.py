@@ -189,7 +189,7 @@ def _tag(text: str, spans: list[_Span], place: str, warnings: _Warnings) -> list
         taken[span.start : span.end] = b"\1" * (span.end - span.start)
         kept.append(span)
         if _cuts_a_word(text, span):
-            warning = "spans cut a word, so they are learnt as whole words and scored as misses"
+            warning = "spans cut a word, and will score as misses: a tagger marks whole words"
             warnings[warning].append(place)
     words, done = [], 0
     for start, end, label, _ in sorted(kept):
