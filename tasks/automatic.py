@@ -197,7 +197,7 @@ class AutomaticCommand:
         is_large = self.recipe and self.validation.split.keeps_fold_model
         if options.changed(_MODEL_FLAGS) or (is_large and defaults.is_english(data.rows)):
             return listed
-        cuts = self.probes_tokens and upper_layers.frozen_layers(start, self.choices)
+        cuts = self.probes_tokens and upper_layers.may_freeze(start, self.choices)
 
         def read(name: str) -> Checkpoint:
             stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
@@ -363,7 +363,7 @@ class AutomaticCommand:
         if can_probe and why and (options.num_train_epochs == 0 or not asked):
             self.choices.note("The recipe", defaults.PROBE, why)
             return None
-        if self.probes_tokens and upper_layers.frozen_layers(self.start, self.choices):
+        if self.probes_tokens and upper_layers.may_freeze(self.start, self.choices):
             return token_selection.upper_recipe(self.choices, self.start, len(data))
         return defaults.recipe_for(self.choices, self.start.config, len(data), has_head)
 

@@ -41,13 +41,13 @@ class FineTuning:
     _outputs: dict[int, Any] = dataclasses.field(default_factory=dict, init=False)
     prefix: ClassVar[str] = "plain"  # Of its folders' names.
 
-    @staticmethod
-    def cost(config: BertConfig) -> float:
+    @classmethod
+    def cost(cls, config: BertConfig) -> float:
         """Of training on a row, over that of answering it."""
         return TRAINING_COST
 
-    @staticmethod
-    def rate_for(config: BertConfig) -> float:
+    @classmethod
+    def rate_for(cls, config: BertConfig) -> float:
         return defaults.rate_for(config)
 
     def model(self, rows: np.ndarray, fold: int | str = "all") -> Checkpoint:

@@ -31,7 +31,7 @@ from keras_bert.auto.schedule import Schedule, Scheduler
 from keras_bert.auto.scope import ScopeFitting
 from keras_bert.auto.trained import Trained
 from keras_bert.auto.trials import Trial
-from keras_bert.auto.upper_layers import UpperLayers, frozen_layers
+from keras_bert.auto.upper_layers import UpperLayers, may_freeze
 from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
@@ -323,7 +323,7 @@ class ModelSelection:
 
     def _kinds_of_fine_tuning(self, start: Checkpoint) -> list[type[FineTuning]]:
         """The best comes first. A head needs a probe's start to do well on a few layers."""
-        has_choice = self.has_probe and frozen_layers(start, self.choices)
+        has_choice = self.has_probe and may_freeze(start, self.choices)
         if has_choice and fit_in_memory(start, self.validation.data.rows):
             return [FineTuning, UpperLayers]
         return [FineTuning]

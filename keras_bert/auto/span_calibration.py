@@ -19,6 +19,7 @@ from keras_bert.auto.cross_validation import CrossValidation, Split, fifths
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.readers.texts import Example
+from keras_bert.evaluation.intervals import p_value
 from keras_bert.evaluation.report.wording import plural
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.lite.entities import log_odds, rated
@@ -30,6 +31,7 @@ from keras_bert.task_specs.spec import Dataset, predict_rows, spec_of
 # With this `score_calibration`, a model gives the scores that Platt scaling starts from.
 UNSCALED = (1.0, 0.0)
 _RECALL_BIASES = np.arange(0, 32, 0.25).tolist()  # The last makes every word an entity's.
+_SIGNIFICANT = 0.05
 _MOST_FOLDS = 3  # Each takes a fine-tuning, and only a few numbers are to be fitted.
 
 
@@ -74,8 +76,11 @@ class SpanCalibration:
             decoded = _spans(data).decoded(settings, data.examples, answers)
             return data.spec.score(settings, data.examples, decoded)
 
-        cuts = (dataclasses.replace(self, entity_cost=x) for x in _spans(data).entity_costs)
+        cuts = [dataclasses.replace(self, entity_cost=x) for x in _spans(data).entity_costs]
         cut = max(cuts, key=lambda x: results(x).main.value)
+        # A cost loses recall, and more on new names than here. So its gain must be no chance.
+        if p_value(results(cut).main, results(cuts[0]).main) > _SIGNIFICANT:
+            cut = cuts[0]
         cut = dataclasses.replace(cut, recall_bias=cut._recall_bias(data, answers))
         decisions = results(cut).decisions
         scored = [(x.confidence, x.is_right) for x in decisions if x.confidence is not None]

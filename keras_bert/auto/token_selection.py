@@ -15,7 +15,7 @@ from keras_bert.auto.linear_probe import LinearProbe
 from keras_bert.auto.model_selection import ModelSelection
 from keras_bert.auto.run_cache import name_of
 from keras_bert.auto.token_probe import ProbeEngine, TokenProbe
-from keras_bert.auto.upper_layers import UpperLayers, frozen_layers
+from keras_bert.auto.upper_layers import UpperLayers, may_freeze
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.heads import for_head
 from keras_bert.io.quiet import first_look
@@ -25,6 +25,7 @@ from keras_bert.task_specs.links import Softmax
 from keras_bert.task_specs.spec import Dataset
 
 _WHY_UPPER = "the others' output can then be computed once"
+_MANY_SENTENCES = 2000
 
 
 def can_probe(start: Checkpoint, data: Dataset) -> bool:
@@ -57,18 +58,6 @@ def without_top_layers(start: Checkpoint) -> Checkpoint:
     return start.lowest_layers(layers - layers // 6)
 
 
-def upper_recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
-    choices.note("The recipe", UpperLayers.described(start.config), _WHY_UPPER)
-    size = choices.flag("train_batch_size", 8 if rows < 2000 else 16, f"there are {rows:,} rows")
-    epochs = round(np.clip(4 * math.sqrt(200 / rows), 2, 8))
-    return Recipe(
-        choices.flag("num_train_epochs", epochs, f"there are {rows:,} rows"),
-        size,
-        choices.flag("learning_rate", UpperLayers.rate_for(start.config), "few layers train"),
-        choices.flag("freeze_embeddings", True, "only the upper layers train"),
-    )
-
-
 class _UpperLayersOnTokens(UpperLayers):
     def _frozen_output(self, pipeline: Pipeline) -> HiddenStates:
         """The probe's pass over the sentences has kept it."""
@@ -76,19 +65,47 @@ class _UpperLayersOnTokens(UpperLayers):
         return self.probe.states
 
 
+class _MoreLayersOnTokens(_UpperLayersOnTokens):
+    layers = 6
+
+
+def _upper_layers(start: Checkpoint, rows: int) -> type[UpperLayers]:
+    """Many sentences can teach more layers, which then find more of the names that are new."""
+    goes_deeper = rows >= _MANY_SENTENCES and start.config.num_blocks > _MoreLayersOnTokens.layers
+    return _MoreLayersOnTokens if goes_deeper else _UpperLayersOnTokens
+
+
+def upper_recipe(choices: Choices, start: Checkpoint, rows: int) -> Recipe:
+    kind, size = _upper_layers(start, rows), 8 if rows < _MANY_SENTENCES else 16
+    choices.note("The recipe", kind.described(start.config), _WHY_UPPER)
+    size = choices.flag("train_batch_size", size, f"there are {rows:,} rows")
+    epochs = round(np.clip(4 * math.sqrt(200 / rows), 2, 8))
+    return Recipe(
+        choices.flag("num_train_epochs", epochs, f"there are {rows:,} rows"),
+        size,
+        choices.flag("learning_rate", kind.rate_for(start.config), "few layers train"),
+        choices.flag("freeze_embeddings", True, "only the upper layers train"),
+    )
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TokenSelection(ModelSelection):
     deciding_folds = FOLDS  # On one fold's few sentences, the probe would often win by luck.
 
     def _kinds_of_fine_tuning(self, start: Checkpoint) -> list[type[FineTuning]]:
-        return [_UpperLayersOnTokens if frozen_layers(start, self.choices) else FineTuning]
+        return [self._upper(start) or FineTuning]
+
+    def _upper(self, start: Checkpoint) -> type[UpperLayers] | None:
+        if self.recipe and may_freeze(start, self.choices):
+            return _upper_layers(start, len(self.validation.data))
+        return None
 
     def _note_readout(self, start: Checkpoint) -> None:
         self.choices.revise("The head", "new", f"{start.source} has none")
         kept = f"its lowest {start.config.num_hidden_layers} layers"
         self.choices.revise("The encoder", kept, "any others serve its pre-training")
-        if self.recipe and frozen_layers(start, self.choices):
-            self.choices.revise("The recipe", UpperLayers.described(start.config), _WHY_UPPER)
+        if upper := self._upper(start):
+            self.choices.revise("The recipe", upper.described(start.config), _WHY_UPPER)
 
     def _probe(
         self, data: Dataset, start: Checkpoint, embedder: Pipeline
@@ -99,8 +116,8 @@ class TokenSelection(ModelSelection):
         chunks = reader.prepared_chunks(reader.tensors_of(data.rows))
         rows = np.concatenate([cut.start + x.text_index.numpy() for cut, _, x in chunks])
         depths = {"top": start.config.num_hidden_layers}
-        if self.recipe and (frozen := frozen_layers(start, self.choices)):
-            depths["lower"] = frozen
+        if upper := self._upper(start):
+            depths["lower"] = start.config.num_blocks - upper.layers
         compute = functools.partial(HiddenStates.compute, encoder, sequences, depths)
         states = HiddenStates(sequences, self.cache.arrays(f"states{name_of(start)}", compute))
         is_labelled, labels = sequences["weights"] > 0, data.settings.labels

@@ -6,6 +6,7 @@ That output is computed once, for every epoch of every fold.
 import dataclasses
 import functools
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,16 +23,12 @@ from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import job
 from keras_bert.training.objectives.supervised import Objective
 
-_LAYERS = 3
 
-
-def frozen_layers(start: Checkpoint, choices: Choices) -> int:
-    """Returns 0 where only the whole model can be fine-tuned."""
-    config, flags = start.config, choices.flags
-    is_whole = flags["freeze_embeddings"] is False or flags["unlabelled_file"]
-    if is_whole or choices.effort == "thorough" or config.num_blocks < 2 * _LAYERS:
-        return 0
-    return config.num_blocks - _LAYERS
+def may_freeze(start: Checkpoint, choices: Choices) -> bool:
+    """Otherwise only the whole model can be fine-tuned."""
+    is_whole = choices.flags["freeze_embeddings"] is False or choices.flags["unlabelled_file"]
+    is_deep = start.config.num_blocks >= 2 * UpperLayers.layers
+    return is_deep and not (is_whole or choices.effort == "thorough")
 
 
 class _WithFrozenOutput(Examples):
@@ -51,30 +48,31 @@ class _WithFrozenOutput(Examples):
 class UpperLayers(FineTuning):
     _states: list[HiddenStates] = dataclasses.field(default_factory=list, init=False)
     prefix = "upper"
+    layers: ClassVar[int] = 3  # That train.
 
-    @staticmethod
-    def cost(config: BertConfig) -> float:
-        return TRAINING_COST * _LAYERS / config.num_hidden_layers
+    @classmethod
+    def cost(cls, config: BertConfig) -> float:
+        return TRAINING_COST * cls.layers / config.num_hidden_layers
 
-    @staticmethod
-    def rate_for(config: BertConfig) -> float:
+    @classmethod
+    def rate_for(cls, config: BertConfig) -> float:
         """Few layers take a higher learning rate than the whole model."""
-        return float(f"{2e-4 * 768 / config.hidden_size:.1g}")
+        return float(f"{6e-4 / cls.layers * 768 / config.hidden_size:.1g}")
 
-    @staticmethod
-    def described(config: BertConfig) -> str:
-        return f"fine-tuning the top {_LAYERS} of {config.num_hidden_layers} layers"
+    @classmethod
+    def described(cls, config: BertConfig) -> str:
+        return f"fine-tuning the top {cls.layers} of {config.num_hidden_layers} layers"
 
     def _frozen_output(self, pipeline: Pipeline) -> HiddenStates:
         with first_look():
             sequences = job.training_data(pipeline, self.data.examples).arrays
-        depths = {"lower": self.start.config.num_blocks - _LAYERS}
+        depths = {"lower": self.start.config.num_blocks - self.layers}
         compute = functools.partial(HiddenStates.compute, pipeline.model.encoder, sequences, depths)
         return HiddenStates(sequences, self.cache.arrays(f"lower{name_of(self.start)}", compute))
 
     def _prepare(self, rows: np.ndarray, pipeline: Pipeline) -> tuple[Objective, Examples]:
         encoder = pipeline.model.encoder
-        for layer in (encoder.embeddings, encoder.position_bias, *encoder.blocks[:-_LAYERS]):
+        for layer in (encoder.embeddings, encoder.position_bias, *encoder.blocks[: -self.layers]):
             if layer is not None:
                 layer.trainable = False
         objective, examples = super()._prepare(rows, pipeline)

@@ -21,6 +21,6 @@ class SpanScores(Generic[E]):
     decoded: Callable[[Settings, Sequence[E], Sequence[Any]], Sequence[Any]]
     # From the same: the share of the spans' words that it finds. None: it has no `recall_bias`.
     recall: Callable[[Settings, Sequence[E], Sequence[Any]], Metric] | None = None
-    entity_costs: tuple[float | None, ...] = (None,)  # The held-out score picks among these.
+    entity_costs: tuple[float | None, ...] = (None,)  # The first is the default.
     # Before training: warns of what the examples can't teach, and refuses a senseless target.
     check: Callable[[Settings, Sequence[E]], None] = lambda settings, examples: None
