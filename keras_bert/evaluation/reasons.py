@@ -7,21 +7,31 @@ import numpy as np
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import baselines, figures
 from keras_bert.evaluation.figures import Figure
+from keras_bert.lite.explanation import words_of
 
 # Takes a text, any second text and a label, and returns what `explain` does.
 Explain = Callable[[str, str | None, str], Figure]
 
-# An explanation reads its text once for each word. This bounds them all together, in characters.
-_LEAST_BUDGET = 150_000
-_MOST_READINGS = 64
+# An explanation reads its text once for each word. This bounds them all together, in words.
+_LEAST_BUDGET = 25_000
+_MOST_READINGS, _COUNTED_ROWS = 64, 1000
 _MARKED_WORDS, _MARKED_SHARE = 3, 0.3  # Of the heaviest word's weight.
 _COMPARED_ROWS, _SIMILAR_ROWS, _QUOTED_CHARACTERS = 1000, 3, 400
 
 
 def rows_to_explain(sample: Sequence[Example], tested: int) -> float:
     """Returns about how many rows like these the explanations of one report come to."""
-    mean = np.mean([len(x.text) + len(x.text_pair or "") + 1 for x in sample])
-    return max(tested / 2, _LEAST_BUDGET / float(mean))
+    return max(tested / 2, _LEAST_BUDGET / (_words_a_row(sample) + 1))
+
+
+def _count_words(text: str, text_pair: str | None) -> int:
+    """A count of characters would make Chinese seem four times as cheap as it is."""
+    return len(words_of(text)) + len(words_of(text_pair or ""))
+
+
+def _words_a_row(rows: Sequence[Example]) -> float:
+    sample = rows[:: len(rows) // _COUNTED_ROWS + 1]
+    return sum(_count_words(x.text, x.text_pair) for x in sample) / max(len(sample), 1)
 
 
 def with_reasons(
@@ -35,11 +45,11 @@ def with_reasons(
     Explaining costs about as much as answering the `tested` rows did, at most.
     """
     mistakes = [(x, row) for x in confusions for row in x["rows"]]
-    budget = max(sum(len(x.text) + len(x.text_pair or "") for x in tested), _LEAST_BUDGET)
+    budget = max(len(tested) * _words_a_row(tested), _LEAST_BUDGET)
     added: dict[int, Figure] = {id(row): {} for _, row in mistakes}
     for confusion, row in mistakes:
-        whole = row["text"] + (row["text_pair"] or "")
-        cost = len(whole) * min(len(whole) // 4 + 1, _MOST_READINGS)
+        words = _count_words(row["text"], row["text_pair"])
+        cost = words * min(words + 1, _MOST_READINGS)
         if confusion["answer"] is not None and cost <= budget:
             budget -= cost
             explained = explain(row["text"], row["text_pair"], confusion["answer"])

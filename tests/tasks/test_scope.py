@@ -14,6 +14,7 @@ from keras_bert.auto import scope
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.data.readers.texts import Example
 from keras_bert.errors import InputError
+from keras_bert.evaluation import reasons
 from keras_bert.task_specs.spec import Dataset
 from keras_bert.tasks import distillation, evaluation, prediction
 from tests import support
@@ -288,3 +289,11 @@ def test_each_row_is_encoded_once_with_all_of_its_windows(folders, monkeypatch):
     assert len(asked) == 3 < len(found.rows)
     np.testing.assert_array_equal(found.rows, expected.rows)
     np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-6)
+
+
+@pytest.mark.parametrize("text", ["word " * 49, "字" * 49])
+def test_the_report_explains_as_many_mistakes_in_any_script(text):
+    rows = [{"text": text, "text_pair": None} for _ in range(30)]
+    confusions = [{"answer": "a", "rows": rows}]
+    [found] = reasons.with_reasons(confusions, [Example(text)] * 30, [], lambda *_: {"words": []})
+    assert sum("reasons" in row for row in found["rows"]) == 25_000 // (49 * 50)
