@@ -291,9 +291,9 @@ def test_each_row_is_encoded_once_with_all_of_its_windows(folders, monkeypatch):
     np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-6)
 
 
-@pytest.mark.parametrize("text", ["word " * 49, "字" * 49])
+@pytest.mark.parametrize("text", ["word " * 49, "字" * 49], ids=["English", "Chinese"])
 def test_the_report_explains_as_many_mistakes_in_any_script(text):
     rows = [{"text": text, "text_pair": None} for _ in range(30)]
     confusions = [{"answer": "a", "rows": rows}]
-    [found] = reasons.with_reasons(confusions, [Example(text)] * 30, [], lambda *_: {"words": []})
+    [found] = reasons.with_reasons(confusions, [Example(text, None, "a", None, 1, "")] * 30, [], lambda *_: {"words": []})
     assert sum("reasons" in row for row in found["rows"]) == 25_000 // (49 * 50)
