@@ -29,7 +29,7 @@ from keras_bert.auto.linear_probe import label_texts
 from keras_bert.auto.model_selection import ModelSelection
 from keras_bert.auto.run_cache import RunCache, digest, examples_digest
 from keras_bert.auto.suspects import suspects_sheet
-from keras_bert.auto.trained import Trained, held_out_method
+from keras_bert.auto.trained import Trained, held_out_method, tested_notes
 from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
@@ -405,9 +405,10 @@ class AutomaticCommand:
             note = f"{seen:,} of them are also in {self._UNLABELLED}, which may flatter the model."
             if seen:
                 logging.warning("The model is scored on --eval_file. %s", note)
+            results = self.dev.evaluate(model)
             return report(
-                self.dev.evaluate(model),
-                method=note * bool(seen),
+                results,
+                method=" ".join([note] * bool(seen) + tested_notes(results, data)),
                 source=str(options.eval_file),
                 training=data.rows,
                 trained_on=self.dev.trained_on(learnt),

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.task_specs.spec import Dataset
 
 _SAME_SCORE = 0.02  # As a share of the larger.
-_MANY_ARE_SEEN = 0.25  # A share of the held-out entities.
+_MANY_ARE_SEEN = 0.25  # A share of the tested entities.
 
 
 class Trained(NamedTuple):
@@ -54,10 +54,28 @@ def held_out_method(trained: Trained, validation: CrossValidation) -> str:
     if (share := _share_under_saved_threshold(results, trained.model.settings)) is not None:
         sentences.append(f"The threshold that is saved marks {share:.1%} of them as confident.")
     folds = validation.split.folds
-    if data.spec.labels_tokens and (seen := _seen_entities(results, trained.held_out, data, folds)):
-        sentences.append(seen)
-        logging.warning("%s", seen)
+
+    @functools.cache
+    def texts_outside(fold: int) -> str:
+        return _joined(data.subset(np.flatnonzero(folds != fold)))
+
+    if data.spec.labels_tokens:
+        sentences += _seen_entities(
+            results, lambda row: texts_outside(folds[trained.held_out[row]])
+        )
     return " ".join(sentences)
+
+
+def tested_notes(results: EvaluationResults, training: Dataset) -> list[str]:
+    """Returns, and logs, the caveats of a score on other rows than those of `training`."""
+    if not training.spec.labels_tokens:
+        return []
+    texts = _joined(training)
+    return _seen_entities(results, lambda _: texts)
+
+
+def _joined(data: Dataset) -> str:
+    return "\n".join(row.text for row in data.rows).casefold()
 
 
 def _share_under_saved_threshold(results: EvaluationResults, settings: Settings) -> float | None:
@@ -70,27 +88,25 @@ def _share_under_saved_threshold(results: EvaluationResults, settings: Settings)
     )
 
 
-def _seen_entities(
-    results: EvaluationResults, held_out: np.ndarray, data: Dataset, folds: np.ndarray
-) -> str | None:
-    """Says so if recurring names flatter the score, as a tagger learns them by heart."""
+def _seen_entities(results: EvaluationResults, trained_on: Callable[[int], str]) -> list[str]:
+    """Warns if recurring names flatter the score, as a tagger learns them by heart.
 
-    @functools.cache
-    def trained_on(fold: int) -> str:
-        return "\n".join(data.rows[row].text for row in np.flatnonzero(folds != fold)).casefold()
-
+    `trained_on` gives the training texts of the model that answered a row.
+    """
     found: dict[bool, list[bool]] = {True: [], False: []}
     for x in results.decisions:
         if x.wanted and x.span:
             name = results.rows[x.row].text[slice(*x.span)].casefold()
-            found[name in trained_on(folds[held_out[x.row]])].append(x.is_right)
+            found[name in trained_on(x.row)].append(x.is_right)
     seen, new = found[True], found[False]
     if len(seen) <= _MANY_ARE_SEEN * len(seen + new):
-        return None
+        return []
     others = f", and {np.mean(new):.0%} of the other {len(new):,}" if new else ""
-    return (
-        f"Of the held-out entities, {len(seen) / len(seen + new):.0%} also occur in the texts that "
+    note = (
+        f"Of the tested entities, {len(seen) / len(seen + new):.0%} also occur in the texts that "
         f"were trained on. It finds {np.mean(seen):.0%} of those{others}. If your texts will have "
         "new names, expect less than the score and any target say, and test on such texts with "
         "--eval_file."
     )
+    logging.warning("%s", note)
+    return [note]

@@ -106,7 +106,13 @@ def _stored_forms(key: Key) -> list[Key]:
     whole, parts = _readings(key)
     if not key[0] or key[0] in key[2:]:  # A subject with no body must not stand for every such row.
         whole, parts = [], whole + parts
-    return [*whole, *((*x, _PART) for x in parts)]
+    lone = [_with_blanks(key[0], key[2:].count(""))] if _is_lone(key) else []
+    return [*whole, *lone, *((*x, _PART) for x in parts)]
+
+
+def _is_lone(key: Key) -> bool:
+    """Whether it has several columns, of which one is filled in."""
+    return len(key[2:]) > 1 and sum(map(bool, key[2:])) == 1
 
 
 def _sought_forms(key: Key) -> list[Key]:
@@ -114,7 +120,9 @@ def _sought_forms(key: Key) -> list[Key]:
     whole, parts = ([*forms, *(x[::-1] for x in forms)] for forms in (whole, parts))
     blanks = range(1, key[2:].count("") + 1)
     lone = (_with_blanks(column, count) for column in key[2:] if column for count in blanks)
-    return [*whole, *parts, *lone, *((*x, _PART) for x in whole)]
+    # A subject beside an empty body is no part of a row that has a body.
+    as_parts = [] if _is_lone(key) else [(*x, _PART) for x in whole]
+    return [*whole, *parts, *lone, *as_parts]
 
 
 def _with_blanks(column: str, count: int) -> Key:
@@ -122,14 +130,9 @@ def _with_blanks(column: str, count: int) -> Key:
 
 
 def _telling_columns(keys: Collection[Key]) -> Iterator[Key]:
-    """A text that no other row has stands for its row, if it is long or the row has no other."""
+    """A long text that no other row has stands for its row."""
     counts = Counter(column for key in keys for column in key[2:])
-    for key in keys:
-        for column in (x for x in key[2:] if x and counts[x] == 1):
-            if len(column) >= _TELLING_LENGTH:
-                yield column, ""
-            elif column == key[0] and "" in key[2:]:
-                yield _with_blanks(column, key[2:].count(""))
+    return ((x, "") for x, count in counts.items() if count == 1 and len(x) >= _TELLING_LENGTH)
 
 
 def _digests(key: Key) -> set[str]:

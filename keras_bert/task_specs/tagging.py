@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -150,6 +150,12 @@ def _check(settings: Settings, sentences: Sequence[Sentence]) -> None:
             "%s. Add examples, or check the spelling.",
             *(rare[0][1], len(rare), len(counts), listing([kind for kind, _ in rare])),
         )
+    repeats = defaultdict[str, dict[object, str]](dict)
+    for one, entities in zip(sentences, _entities(settings, sentences), strict=True):
+        repeats[one.text].setdefault(frozenset(entities), one.place)
+    if conflicts := [list(x.values()) for x in repeats.values() if len(x) > 1]:
+        message = "%d texts are there several times with different labels, the first in %s."
+        logging.warning(message, len(conflicts), " and ".join(conflicts[0][:3]))
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Sentence]:

@@ -20,6 +20,13 @@ def test_a_row_with_an_empty_column_is_known_when_a_column_is_added():
     assert not learnt.holds([row("Refund", "Please."), row("Refund", "Please.", "Lamp")]).any()
 
 
+def test_a_subject_with_an_empty_body_matches_only_a_row_like_it():
+    learnt = LearntRows().with_rows(
+        [row("Order", "It's late."), row("Help", ""), row("Help", "Me")]
+    )
+    assert learnt.holds([row("Order", ""), row("Help", "")]).tolist() == [False, True]
+
+
 def test_a_long_column_tells_its_row_unless_training_rows_share_it():
     body, footer = "The lamp came with a cracked shade.", "Sent from the form on our help page."
     learnt = LearntRows().with_rows([row("Lamp", body, footer), row("Desk", "It's late.", footer)])

@@ -295,5 +295,7 @@ def test_each_row_is_encoded_once_with_all_of_its_windows(folders, monkeypatch):
 def test_the_report_explains_as_many_mistakes_in_any_script(text):
     rows = [{"text": text, "text_pair": None} for _ in range(30)]
     confusions = [{"answer": "a", "rows": rows}]
-    [found] = reasons.with_reasons(confusions, [Example(text, None, "a", None, 1, "")] * 30, [], lambda *_: {"words": []})
+    [found] = reasons.with_reasons(
+        confusions, [Example(text, None, "a", None, 1, "")] * 30, [], lambda *_: {"words": []}
+    )
     assert sum("reasons" in row for row in found["rows"]) == 25_000 // (49 * 50)

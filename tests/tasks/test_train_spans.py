@@ -114,8 +114,10 @@ def test_retraining_drops_a_recall_that_it_cannot_show_and_names_rare_types(
     model, tmp_path, caplog
 ):
     rows = [*sentences(12, 2), {"tokens": ["good", "film"], "tags": ["B-LCO", "O"]}]
+    rows += [rows[0], {"tokens": ["good", "film"], "tags": ["O", "O"]}]
     new = keras_bert.train(rows, tmp_path, init_checkpoint=model, effort="quick")
     assert "1 of the 2 types have only one example" in caplog.text
+    assert "1 texts are there several times with different labels" in caplog.text
     assert "The recall target, 0.9, is dropped" in caplog.text
     assert (new.settings.target_recall, new.settings.recall_bias) == (None, None)
     assert new.settings.score_calibration != keras_bert.load(model).settings.score_calibration
@@ -253,9 +255,11 @@ def test_names_that_recur_are_said_to_flatter_the_score(folders, tmp_path):
     ]
     rows += [{"tokens": ["in", word], "tags": ["O", "B-LOC"]} for word in ("dull", "poor")]
     flags = {"init_checkpoint": folders(**SHAPE), "effort": "quick"}
-    method = keras_bert.train(rows, tmp_path, **flags).report["method"]
+    method = keras_bert.train(rows, tmp_path / "folds", **flags).report["method"]
     assert "96% also occur in the texts that were trained on" in method
     assert "of the other 2." in method
+    tested = keras_bert.train(rows[:-2], tmp_path / "tested", eval_file=rows[-4:], **flags)
+    assert "50% also occur in the texts that were trained on" in tested.report["method"]
 
 
 def test_two_spellings_of_a_text_with_spans_are_no_conflict(model):
