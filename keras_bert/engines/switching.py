@@ -1,4 +1,4 @@
-"""Moves a long job on a CPU from TensorFlow to LiteRT, which is up to a fifth faster.
+"""Moves a long job on a CPU from TensorFlow to LiteRT, which is up to a quarter faster.
 
 LiteRT packs the weights once, where TensorFlow does so for every product. Converting takes some
 seconds, so it waits until the work so far would have repaid it.
