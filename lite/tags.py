@@ -20,7 +20,7 @@ CONTINUED = "##"
 # named classes. The letters are those of the alphabets that are written with spaces.
 _ALPHABETS = "\xc0-\xd6\xd8-\xf6\xf8-\u05bd\u05d0-\u05f2\u0620-\u0669\u0671-\u06d3\u0900-\u0963"
 _ALPHABETS += "\u0966-\u0dff\u10a0-\u10fa\u1e00-\u1fff"
-_INITIAL, _ALNUM = f"[A-Za-z{_ALPHABETS}]", f"[0-9A-Za-z{_ALPHABETS}]"
+_INITIAL, ALNUM = f"[A-Za-z{_ALPHABETS}]", f"[0-9A-Za-z{_ALPHABETS}]"
 _NOT_S = f"[0-9A-RT-Za-rt-z{_ALPHABETS}]"
 # Each odd group is a word, and the even group after it is the context that the word needs.
 WORD_PATTERN = "|".join(
@@ -28,8 +28,8 @@ WORD_PATTERN = "|".join(
         r"(?m:^)([0-9]{1,3}\.)( )",  # The number of an item in a list.
         rf"({_INITIAL}\.)( )",  # R. Okafor
         f"(['’][sS])([^0-9A-Za-z{_ALPHABETS}]|$)",  # A final 's is a word of its own.
-        rf"((?:(?:{_INITIAL}\.){{2,}}|[0-9]+(?:[,:][0-9]+)+|{_ALNUM}){_ALNUM}*"  # U.N., 1,500
-        rf"(?:[-&./]{_ALNUM}+|['’](?:{_ALNUM}{{2,}}|{_NOT_S}))*)()",  # Jean-Luc, AT&T, O'Neil
+        rf"((?:(?:{_INITIAL}\.){{2,}}|[0-9]+(?:[,:][0-9]+)+|{ALNUM}){ALNUM}*"  # U.N., 1,500
+        rf"(?:[-&./]{ALNUM}+|['’](?:{ALNUM}{{2,}}|{_NOT_S}))*)()",  # Jean-Luc, AT&T, O'Neil
     ]
 )
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese are written without spaces.

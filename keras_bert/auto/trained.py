@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,9 +12,12 @@ from absl import logging
 from keras_bert.auto.cross_validation import CrossValidation
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
+from keras_bert.data.learnt_rows import key_of
 from keras_bert.evaluation.results import EvaluationResults
+from keras_bert.lite.tags import ALNUM
 from keras_bert.task_specs.spec import Dataset
 
+_WORD = re.compile(rf"{ALNUM}+|\S")  # In Chinese or Korean, a name may end at any character.
 _SAME_SCORE = 0.02  # As a share of the larger.
 _MANY_ARE_SEEN = 0.25  # A share of the tested entities.
 
@@ -75,7 +79,12 @@ def tested_notes(results: EvaluationResults, training: Dataset) -> list[str]:
 
 
 def _joined(data: Dataset) -> str:
-    return "\n".join(row.text for row in data.rows).casefold()
+    return "\n".join(_in_words(row.text) for row in data.rows)
+
+
+def _in_words(text: str) -> str:
+    """Puts spaces around each word, so that `Al` isn't found in `call`."""
+    return f" {' '.join(_WORD.findall(key_of(text)[0]))} "
 
 
 def _share_under_saved_threshold(results: EvaluationResults, settings: Settings) -> float | None:
@@ -96,7 +105,7 @@ def _seen_entities(results: EvaluationResults, trained_on: Callable[[int], str])
     found: dict[bool, list[bool]] = {True: [], False: []}
     for x in results.decisions:
         if x.wanted and x.span:
-            name = results.rows[x.row].text[slice(*x.span)].casefold()
+            name = _in_words(results.rows[x.row].text[slice(*x.span)])
             found[name in trained_on(x.row)].append(x.is_right)
     seen, new = found[True], found[False]
     if len(seen) <= _MANY_ARE_SEEN * len(seen + new):

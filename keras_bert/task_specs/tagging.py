@@ -150,9 +150,10 @@ def _check(settings: Settings, sentences: Sequence[Sentence]) -> None:
             "%s. Add examples, or check the spelling.",
             *(rare[0][1], len(rare), len(counts), listing([kind for kind, _ in rare])),
         )
-    repeats = defaultdict[str, dict[object, str]](dict)
+    repeats = defaultdict[Key, dict[object, str]](dict)
     for one, entities in zip(sentences, _entities(settings, sentences), strict=True):
-        repeats[one.text].setdefault(frozenset(entities), one.place)
+        names = sorted((x.type, *key_of("".join(one.words[x.start : x.end]))) for x in entities)
+        repeats[key_of(one.text)].setdefault(tuple(names), one.place)
     if conflicts := [list(x.values()) for x in repeats.values() if len(x) > 1]:
         message = "%d texts are there several times with different labels, the first in %s."
         logging.warning(message, len(conflicts), " and ".join(conflicts[0][:3]))

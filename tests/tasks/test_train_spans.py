@@ -114,7 +114,7 @@ def test_retraining_drops_a_recall_that_it_cannot_show_and_names_rare_types(
     model, tmp_path, caplog
 ):
     rows = [*sentences(12, 2), {"tokens": ["good", "film"], "tags": ["B-LCO", "O"]}]
-    rows += [rows[0], {"tokens": ["good", "film"], "tags": ["O", "O"]}]
+    rows += [rows[0], {"tokens": ["Good", "film"], "tags": ["O", "O"]}]
     new = keras_bert.train(rows, tmp_path, init_checkpoint=model, effort="quick")
     assert "1 of the 2 types have only one example" in caplog.text
     assert "1 texts are there several times with different labels" in caplog.text
@@ -258,13 +258,17 @@ def test_names_that_recur_are_said_to_flatter_the_score(folders, tmp_path):
     method = keras_bert.train(rows, tmp_path / "folds", **flags).report["method"]
     assert "96% also occur in the texts that were trained on" in method
     assert "of the other 2." in method
-    tested = keras_bert.train(rows[:-2], tmp_path / "tested", eval_file=rows[-4:], **flags)
-    assert "50% also occur in the texts that were trained on" in tested.report["method"]
+    new = [*rows[-4:], {"tokens": ["in", support.CITIES[0][1:]], "tags": ["O", "B-LOC"]}]
+    tested = keras_bert.train(rows[:-2], tmp_path / "tested", eval_file=new, **flags)
+    assert "40% also occur in the texts that were trained on" in tested.report["method"]
 
 
-def test_two_spellings_of_a_text_with_spans_are_no_conflict(model):
+def test_two_spellings_of_a_text_with_spans_are_a_repeat(model):
     rows = [
         {"text": f"{x} paris", "spans": [[len(x) + 1, len(x) + 6, "LOC"]]} for x in ("é", "e\u0301")
     ]
     report = keras_bert.tasks.evaluation.run(model=model, eval_file=rows, output=None)
-    assert report["conflicting"] == 0
+    assert (report["repeated"], report["conflicting"]) == (1, 0)
+    rows += [{"text": " É  Paris", "spans": [[4, 9, "LOC"]]}, {"text": "É PARIS", "spans": []}]
+    report = keras_bert.tasks.evaluation.run(model=model, eval_file=rows, output=None)
+    assert (report["repeated"], report["conflicting"]) == (2, 1)

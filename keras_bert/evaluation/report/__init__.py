@@ -121,9 +121,7 @@ def make_report(
     if splits:
         in_training = baselines.shared_rows(rows, splits)
         trained_on = in_training if trained_on is None else in_training | trained_on
-    # Labels that are offsets differ between two spellings of one text.
-    key = (lambda *texts: texts) if any(x.span for x in results.decisions) else key_of
-    distinct = {(*key(row.text, row.text_pair), str(row.label)) for row in rows}
+    distinct = _distinct_rows(results)
     has = spec.sections.__contains__
     confusions = figures.confusions(results) if has("classes") else []
     if explain and has("reasons"):
@@ -249,6 +247,16 @@ def _shared(main: Metric, trained_on: np.ndarray | None) -> figures.Figure | Non
     is_new = ~np.asarray(trained_on, bool)
     without = main.of_rows(is_new).value if is_new.any() else None
     return {"rows": int(np.sum(~is_new)), "score_without": without}
+
+
+def _distinct_rows(results: EvaluationResults) -> set[tuple[str, ...]]:
+    """Returns texts and a label. Entities go by their words, as offsets differ among spellings."""
+    rows, entities = results.rows, [list[object]() for _ in results.rows]
+    for x in results.decisions:
+        if x.wanted and x.span:
+            entities[x.row].append((x.wanted, key_of(rows[x.row].text[slice(*x.span)])))
+    labels = [sorted(map(str, x)) for x in entities] if any(entities) else [x.label for x in rows]
+    return {(*key_of(x.text, x.text_pair), str(y)) for x, y in zip(rows, labels, strict=True)}
 
 
 def _unnumber(rows: Sequence[figures.Figure]) -> None:
