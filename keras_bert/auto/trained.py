@@ -114,8 +114,8 @@ def _seen_entities(results: EvaluationResults, trained_on: Callable[[int], str])
     note = (
         f"Of the tested entities, {len(seen) / len(seen + new):.0%} also occur in the texts that "
         f"were trained on. It finds {np.mean(seen):.0%} of those{others}. If your texts will have "
-        "new names, expect less than the score and any target say, and test on such texts with "
-        "--eval_file."
+        "new names, expect less than the score and any target say, and test on texts that have "
+        "only such names."
     )
     logging.warning("%s", note)
     return [note]

@@ -36,6 +36,11 @@ def key_of(*texts: str | None) -> Key:
     return tuple(" ".join(unicodedata.normalize("NFKC", x or "").casefold().split()) for x in texts)
 
 
+def offset_after(text: str) -> int:
+    """Returns a place in a longer text, which is the same in all spellings that share a key."""
+    return len(key_of(text)[0].replace(" ", ""))
+
+
 def _visible(key: Key) -> Key:
     """Drops zero-width spaces, marks of direction and the like, which come with pasted text."""
     return tuple(x if x.isascii() else " ".join(_INVISIBLE.sub("", x).split()) for x in key)

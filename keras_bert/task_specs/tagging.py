@@ -15,7 +15,7 @@ from scipy import special
 from keras_bert.checkpoints.settings import Settings, TagDecoding, TagUnit
 from keras_bert.data.batches import Batch
 from keras_bert.data.class_weights import label_weights
-from keras_bert.data.learnt_rows import Key, key_of
+from keras_bert.data.learnt_rows import Key, key_of, offset_after
 from keras_bert.data.readers.inputs import has_tagged_words
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
 from keras_bert.data.readers.texts import Example
@@ -152,8 +152,9 @@ def _check(settings: Settings, sentences: Sequence[Sentence]) -> None:
         )
     repeats = defaultdict[Key, dict[object, str]](dict)
     for one, entities in zip(sentences, _entities(settings, sentences), strict=True):
-        names = sorted((x.type, *key_of("".join(one.words[x.start : x.end]))) for x in entities)
-        repeats[key_of(one.text)].setdefault(tuple(names), one.place)
+        at = [0, *itertools.accumulate(map(offset_after, one.words))]
+        marked = tuple((x.type, at[x.start], at[x.end]) for x in entities)
+        repeats[key_of(one.text)].setdefault(marked, one.place)
     if conflicts := [list(x.values()) for x in repeats.values() if len(x) > 1]:
         message = "%d texts are there several times with different labels, the first in %s."
         logging.warning(message, len(conflicts), " and ".join(conflicts[0][:3]))

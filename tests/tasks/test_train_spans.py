@@ -115,9 +115,10 @@ def test_retraining_drops_a_recall_that_it_cannot_show_and_names_rare_types(
 ):
     rows = [*sentences(12, 2), {"tokens": ["good", "film"], "tags": ["B-LCO", "O"]}]
     rows += [rows[0], {"tokens": ["Good", "film"], "tags": ["O", "O"]}]
+    rows += [{"tokens": ["rome", "rome"], "tags": x} for x in (["B-LOC", "O"], ["O", "B-LOC"])]
     new = keras_bert.train(rows, tmp_path, init_checkpoint=model, effort="quick")
     assert "1 of the 2 types have only one example" in caplog.text
-    assert "1 texts are there several times with different labels" in caplog.text
+    assert "2 texts are there several times with different labels" in caplog.text
     assert "The recall target, 0.9, is dropped" in caplog.text
     assert (new.settings.target_recall, new.settings.recall_bias) == (None, None)
     assert new.settings.score_calibration != keras_bert.load(model).settings.score_calibration
@@ -272,3 +273,6 @@ def test_two_spellings_of_a_text_with_spans_are_a_repeat(model):
     rows += [{"text": " É  Paris", "spans": [[4, 9, "LOC"]]}, {"text": "É PARIS", "spans": []}]
     report = keras_bert.tasks.evaluation.run(model=model, eval_file=rows, output=None)
     assert (report["repeated"], report["conflicting"]) == (2, 1)
+    twice = [{"text": "paris or paris", "spans": [[x, x + 5, "LOC"]]} for x in (0, 9)]
+    report = keras_bert.tasks.evaluation.run(model=model, eval_file=twice, output=None)
+    assert (report["repeated"], report["conflicting"]) == (0, 1)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.learnt_rows import key_of, offset_after
 from keras_bert.data.readers.reviews import count_reviewed
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import baselines, figures, reasons, traffic
@@ -250,11 +250,13 @@ def _shared(main: Metric, trained_on: np.ndarray | None) -> figures.Figure | Non
 
 
 def _distinct_rows(results: EvaluationResults) -> set[tuple[str, ...]]:
-    """Returns texts and a label. Entities go by their words, as offsets differ among spellings."""
+    """Returns texts and a label. An entity's own offsets differ among spellings of its text."""
     rows, entities = results.rows, [list[object]() for _ in results.rows]
     for x in results.decisions:
         if x.wanted and x.span:
-            entities[x.row].append((x.wanted, key_of(rows[x.row].text[slice(*x.span)])))
+            entities[x.row].append(
+                (x.wanted, *(offset_after(rows[x.row].text[:i]) for i in x.span))
+            )
     labels = [sorted(map(str, x)) for x in entities] if any(entities) else [x.label for x in rows]
     return {(*key_of(x.text, x.text_pair), str(y)) for x, y in zip(rows, labels, strict=True)}
 
