@@ -23,6 +23,7 @@ from keras_bert.io.text_files import read_json
 
 FORMAT_VERSION = 1
 _PART = "\0part"  # Ends the key of some of a row's columns.
+_LONE = "\0lone"  # Ends the key of a row whose other columns are empty.
 _BLANK = "\0blank"  # Stands for an empty column.
 _INVISIBLE = regex.compile(r"\p{Cf}")
 _TELLING_LENGTH = 30  # In characters. Two rows seldom share so long a text by chance.
@@ -111,7 +112,7 @@ def _stored_forms(key: Key) -> list[Key]:
     whole, parts = _readings(key)
     if not key[0] or key[0] in key[2:]:  # A subject with no body must not stand for every such row.
         whole, parts = [], whole + parts
-    lone = [_with_blanks(key[0], key[2:].count(""))] if _is_lone(key) else []
+    lone = [(key[0], _LONE)] if _is_lone(key) else []
     return [*whole, *lone, *((*x, _PART) for x in parts)]
 
 
@@ -126,8 +127,8 @@ def _sought_forms(key: Key) -> list[Key]:
     blanks = range(1, key[2:].count("") + 1)
     lone = (_with_blanks(column, count) for column in key[2:] if column for count in blanks)
     # A subject beside an empty body is no part of a row that has a body.
-    as_parts = [] if _is_lone(key) else [(*x, _PART) for x in whole]
-    return [*whole, *parts, *lone, *as_parts]
+    marked = [(key[0], _LONE)] if _is_lone(key) else [(*x, _PART) for x in whole]
+    return [*whole, *parts, *lone, *marked]
 
 
 def _with_blanks(column: str, count: int) -> Key:
@@ -135,9 +136,14 @@ def _with_blanks(column: str, count: int) -> Key:
 
 
 def _telling_columns(keys: Collection[Key]) -> Iterator[Key]:
-    """A long text that no other row has stands for its row."""
+    """A text that no other row has stands for its row, if it is long or the row has no other."""
     counts = Counter(column for key in keys for column in key[2:])
-    return ((x, "") for x, count in counts.items() if count == 1 and len(x) >= _TELLING_LENGTH)
+    for key in keys:
+        for column in (x for x in key[2:] if x and counts[x] == 1):
+            if len(column) >= _TELLING_LENGTH:
+                yield column, ""
+            elif column == key[0] and "" in key[2:]:
+                yield _with_blanks(column, key[2:].count(""))
 
 
 def _digests(key: Key) -> set[str]:

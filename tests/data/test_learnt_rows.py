@@ -25,6 +25,7 @@ def test_a_subject_with_an_empty_body_matches_only_a_row_like_it():
         [row("Order", "It's late."), row("Help", ""), row("Help", "Me")]
     )
     assert learnt.holds([row("Order", ""), row("Help", "")]).tolist() == [False, True]
+    assert not learnt.holds([row("Help", "It broke.", "")]).any()
 
 
 def test_a_long_column_tells_its_row_unless_training_rows_share_it():
