@@ -448,7 +448,7 @@ def watching(seen, to_the_end):
             (x, "__call__", lambda *given, call=x.__call__: run_engine(call, *given))
             for x in (KerasEngine, DistributedEngine)
         ),
-        (logging, "warning", lambda message, *_: seen.add(("warning", message))),
+        (logging, "warning", lambda message, *_, **__: seen.add(("warning", message))),
         (Loop, "run_steps", run_steps),
         (Loop, "train", run_loop),
         (optimizer, "_fused_update", update),

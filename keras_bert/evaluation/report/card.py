@@ -17,7 +17,8 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(@.+)?", re.ASCII)
 # A flag that is a number or a switch. Any other choice might hold a path or a user's words.
 _HYPERPARAMETER = re.compile(r"--\w+=(true|false|[\d.e+-]+)", re.ASCII)
-_OF_THE_RECIPE = ("The recipe", "The encoder", "The head reads")  # Their values hold no path.
+# Their values hold no path.
+_OF_THE_RECIPE = ("The recipe", "The encoder", "The head reads", "--long_text")
 _UNSCORED = (
     "## Evaluation",
     "Too few texts had labels to measure its accuracy, and its scores are not calibrated.",

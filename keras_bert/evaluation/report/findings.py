@@ -111,8 +111,9 @@ def _is_flattered(figures: Figures, shared: Figures | None) -> bool:
 def _repeats(figures: Figures) -> Iterator[Finding]:
     if (repeated := figures.get("repeated", 0)) > REPEATED * figures["eval_examples"]:
         text = (
-            f"Of these {wording.rows(figures)}, {repeated:,} repeat an earlier one. Unless real "
-            "texts repeat so, remove them: they make intervals too narrow and gaps too sure."
+            f"Of these {wording.rows(figures)}, {repeated:,} repeat an earlier one and its label. "
+            "Unless real texts repeat so, remove them: they make intervals too narrow and gaps too "
+            "sure."
         )
         yield Finding("Repeated rows", text, True)
     if conflicting := figures.get("conflicting"):
