@@ -24,7 +24,7 @@ from keras_bert.errors import InputError, at
 from keras_bert.io import files, outputs
 from keras_bert.io.quiet import first_look, summed_over_chunks
 from keras_bert.io.text_files import extension, is_gzipped, is_workbook
-from keras_bert.lite.model import COLUMN_SEPARATOR
+from keras_bert.lite.model import COLUMN_SEPARATOR, COUNTS_TEXTS
 from keras_bert.lite.passages import quantized
 from keras_bert.pipelines.opening import open_quickly
 from keras_bert.pipelines.predictor import Predictor, Result, columns_of
@@ -148,7 +148,18 @@ def _answered(
     with summed_over_chunks() as sizes:
         for chunk in in_chunks(examples, lambda example: (example.text, example.text_pair)):
             sizes.append(len(chunk))
+            if empty := sum(map(_has_empty_text, chunk)):
+                message = "%d of %d rows have an empty text, so their results mean nothing."
+                logging.warning(message, empty, len(chunk), extra=COUNTS_TEXTS)
             yield from zip(chunk, _results(pipeline, chunk, options), strict=True)
+
+
+def _has_empty_text(example: Example) -> bool:
+    """Endings can be compared without a context."""
+    texts = example.text, example.text_pair
+    return not isinstance(example.text_pair, list | tuple) and any(
+        x is not None and not x.strip() for x in texts
+    )
 
 
 def _results(pipeline: Predictor, chunk: list[Example], options: PredictOptions) -> list[Result]:

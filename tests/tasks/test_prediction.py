@@ -61,6 +61,13 @@ def test_an_empty_row_that_shifts_the_results_is_named(predict, tmp_path, caplog
     assert (f"Empty rows get no result, as the one above {path}, line 4" in caplog.text) == warns
 
 
+@pytest.mark.parametrize(("second", "warns"), [("good", False), ("", True), ("  ", True)])
+def test_empty_texts_are_counted(predict, caplog, second, warns):
+    frame = pd.DataFrame({"id": [1, 2, 3], "text": ["bad", second, "film"]})
+    predict("classification", "out.csv", input_file=frame)
+    assert ("1 of 3 rows have an empty text" in caplog.text) == warns
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_an_encoding_that_applies_to_several_files_is_named(predict, tmp_path, caplog, count):
     paths = [tmp_path / "excel.csv", tmp_path / "other.csv"][:count]
