@@ -258,7 +258,8 @@ class AutomaticCommand:
         scope.check_label(options.out_of_scope_label, data, hints.start.labels)
 
         labels, what = data.settings.labels, data.spec.name.replace("_", " ")
-        why = f"its {len(data):,} rows show" + f", with {len(labels)} labels" * (len(labels) > 1)
+        counted = f", with {len(labels)} {'tags' if data.spec.labels_tokens else 'labels'}"
+        why = f"its {len(data):,} rows show" + counted * (len(labels) > 1)
         self.choices.note("The task", what + " on pairs" * bool(data.settings.pairs), why)
         if data.off_topic:
             why = f"they have the label {hints.out_of_scope_label!r}"
