@@ -6,10 +6,11 @@ from typing import Literal
 
 import keras
 import tensorflow as tf
+from absl import logging
 
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
-from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.settings import NEVER_CONFIDENT, Settings
 from keras_bert.cli.options import InputModel, OutputPath, keywords, option, required
 from keras_bert.errors import InputError
 from keras_bert.io import files, outputs
@@ -104,6 +105,12 @@ def _export(
         task = options.task or expected_task(named.task, options.signature)
         options = dataclasses.replace(options, task=task)
     checkpoint = _with_changes(named, chosen, options)
+    if checkpoint.settings.confidence_threshold == NEVER_CONFIDENT:
+        logging.warning(
+            "%s missed its precision target, so no answer of the export will be confident. Train "
+            "it to a lower --target_precision, or pass --confidence_threshold.",
+            named.source,
+        )
     original = _source_settings(named, checkpoint.settings, options)
     is_altered = bool(options.trim_vocabulary_to) or original != checkpoint.settings
     if options.trim_vocabulary_to:

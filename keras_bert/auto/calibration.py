@@ -14,12 +14,12 @@ from absl import logging
 from scipy import optimize
 
 from keras_bert.checkpoints.checkpoint import BAG_OF_WORDS, Checkpoint
+from keras_bert.checkpoints.settings import NEVER_CONFIDENT
 from keras_bert.errors import InputError
 from keras_bert.evaluation.intervals import wilson
 from keras_bert.pipelines.predictor import Result
 from keras_bert.task_specs.links import Link
 
-NEVER_CONFIDENT = 2.0  # No answer reaches this threshold.
 _LEAST_F1 = 0.1
 # The priors' deviations: of the logarithm of a label's own scale, and of its shift.
 _DEVIATIONS = np.array([[0.5], [2.0]])

@@ -13,7 +13,6 @@ from absl import logging
 from keras_bert.auto import defaults, starting_model, trained_scope
 from keras_bert.auto.bag_of_words import BagOfWords
 from keras_bert.auto.budget import Budget, flop_a_row
-from keras_bert.auto.calibration import NEVER_CONFIDENT
 from keras_bert.auto.cross_validation import (
     CrossValidation,
     OutOfFold,
@@ -34,7 +33,7 @@ from keras_bert.auto.trials import Trial
 from keras_bert.auto.upper_layers import UpperLayers, may_freeze
 from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
-from keras_bert.checkpoints.settings import Settings
+from keras_bert.checkpoints.settings import NEVER_CONFIDENT, Settings
 from keras_bert.errors import InputError
 from keras_bert.evaluation.intervals import Metric
 from keras_bert.io.progress import counting_down

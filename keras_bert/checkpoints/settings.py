@@ -26,6 +26,8 @@ _VERSION_3_FIELDS = {
     *("score_calibration", "trained_column", "arguments"),
 }
 
+NEVER_CONFIDENT = 2.0  # No answer reaches this threshold.
+
 Task = Literal[
     "classification", "question_answering", "tagging", "multiple_choice", "fill_mask", "embedding"
 ]

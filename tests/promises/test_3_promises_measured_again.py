@@ -11,6 +11,7 @@ import pytest
 
 import keras_bert
 from keras_bert import InputError
+from keras_bert.checkpoints.settings import NEVER_CONFIDENT
 from keras_bert.export.formats import FORMATS
 from tests import support
 
@@ -101,6 +102,14 @@ def test_other_arithmetic_with_no_texts_leaves_the_target_unchecked(
     assert "unchecked: the check had no texts of yours" in caplog.text
     assert "the precision target is unchecked" in str(report)
     assert keras_bert.load(output).settings.confidence_threshold == THRESHOLD
+
+
+@pytest.mark.parametrize(("threshold", "warns"), [(None, True), (0.6, False)])
+def test_an_export_says_that_the_target_was_missed(model, tmp_path, caplog, threshold, warns):
+    missed = with_settings(model, tmp_path / "missed", confidence_threshold=NEVER_CONFIDENT)
+    output, _ = export(missed, tmp_path, "huggingface", confidence_threshold=threshold)
+    assert ("missed its precision target" in caplog.text) == warns
+    assert bool(confident_answers(output, labelled(50, seed=1))) != warns
 
 
 def test_an_unchanged_model_needs_no_check(model, tmp_path, caplog):
