@@ -197,16 +197,21 @@ class AutomaticCommand:
         is_large = self.recipe and self.validation.split.keeps_fold_model
         if options.changed(_MODEL_FLAGS) or (is_large and defaults.is_english(data.rows)):
             return listed
-        cuts = self.probes_tokens and upper_layers.may_freeze(start, self.choices)
 
         def read(name: str) -> Checkpoint:
             stored = stored_checkpoint(dataclasses.replace(options, init_checkpoint=name))
             other = working.trimmed(starting_model.with_new_head(stored, data))
+            cuts = self.probes_tokens and upper_layers.may_freeze(other, self.choices)
             return token_selection.without_top_layers(other) if cuts else other
 
         assert data.spec.checkpoints is not None
-        names = defaults.checkpoints_to_try(self.choices, data.spec.checkpoints(data), data.rows)
-        return listed + [trials.checkpoint_trial(start, name, read) for name in names]
+        offered = data.spec.checkpoints(data)
+        for name in defaults.checkpoints_to_try(self.choices, offered, data.rows):
+            size = "large" if name in offered.large_trials else "base"
+            trial = trials.checkpoint_trial(start, name, size, read)
+            if size == "base" or upper_layers.may_freeze(trial.sized, self.choices):
+                listed.append(trial)
+        return listed
 
     def _learnt_by(self, stored: Checkpoint) -> LearntRows:
         return learnt_by(stored)

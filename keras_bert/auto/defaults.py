@@ -117,7 +117,8 @@ def checkpoints_to_try(
         first = choices.by_effort(*defaults.multilingual)
         return [name for name in defaults.multilingual_trials if name != first]
     is_larger = choices.by_effort(False, *(x == defaults.english[0] for x in defaults.english[1:]))
-    return defaults.english_trials if is_larger else ()
+    large = choices.by_effort((), (), defaults.large_trials)
+    return (*defaults.english_trials, *large) if is_larger else large
 
 
 def token_counts(start: Checkpoint, rows: Sequence[Example]) -> np.ndarray:

@@ -37,8 +37,10 @@ def long_text_trials(start: Checkpoint, rows: Sequence[Example]) -> Iterator[Tri
         yield from (trial("windows"), trial("head_tail"))
 
 
-def checkpoint_trial(start: Checkpoint, name: str, read: Callable[[str], Checkpoint]) -> Trial:
-    """Each such model is of BERT-base's size, so none is downloaded unless there is time for it."""
+def checkpoint_trial(
+    start: Checkpoint, name: str, size: str, read: Callable[[str], Checkpoint]
+) -> Trial:
+    """The model's standard `size` gives its cost, so it is downloaded only if there is time."""
 
     def changed(best: Checkpoint) -> Checkpoint:
         other = read(name)
@@ -46,6 +48,4 @@ def checkpoint_trial(start: Checkpoint, name: str, read: Callable[[str], Checkpo
         kept = {"max_seq_length": length, "long_text": best.settings.long_text}
         return other.replace(settings=other.settings.replace(**kept))
 
-    return Trial(
-        "init_checkpoint", name, start.replace(config=BertConfig.from_size("base")), changed
-    )
+    return Trial("init_checkpoint", name, start.replace(config=BertConfig.from_size(size)), changed)

@@ -23,12 +23,16 @@ from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import job
 from keras_bert.training.objectives.supervised import Objective
 
+_BASE_WIDTH = 768
+
 
 def may_freeze(start: Checkpoint, choices: Choices) -> bool:
     """Otherwise only the whole model can be fine-tuned."""
     is_whole = choices.flags["freeze_embeddings"] is False or choices.flags["unlabelled_file"]
     is_deep = start.config.num_blocks >= 2 * UpperLayers.layers
-    return is_deep and not (is_whole or choices.effort == "thorough")
+    # Even `thorough` doesn't train all of a large model, unless the user has named it.
+    is_large = start.config.hidden_size > _BASE_WIDTH and not choices.flags["init_checkpoint"]
+    return is_deep and not is_whole and (choices.effort != "thorough" or is_large)
 
 
 class _WithFrozenOutput(Examples):

@@ -62,6 +62,7 @@ class DefaultCheckpoints:
     # Models of BERT-base's size that replace the first one if their linear probe does better.
     english_trials: tuple[str, ...] = ()
     multilingual_trials: tuple[str, ...] = ()
+    large_trials: tuple[str, ...] = ()  # Of BERT-large's size: for English, at `thorough`.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -184,6 +184,7 @@ def _checkpoints(data: Dataset[Sentence]) -> DefaultCheckpoints:
         multilingual=(multilingual, multilingual, XLM_ROBERTA),
         english_trials=("FacebookAI/roberta-base",),
         multilingual_trials=(XLM_ROBERTA,),
+        large_trials=("FacebookAI/roberta-large",),
     )
 
 

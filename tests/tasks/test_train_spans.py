@@ -11,11 +11,14 @@ from keras_bert import InputError
 from keras_bert.auto import defaults, token_selection, upper_layers
 from keras_bert.auto.defaults import Choices
 from keras_bert.auto.span_calibration import platt_scaling
+from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.data.packing import pack
 from keras_bert.data.tables.sources import TableOptions, as_source
 from keras_bert.task_specs.spec import LabelHints
 from keras_bert.task_specs.tagging import TAGGING
+from keras_bert.tasks.automatic import AutomaticCommand
+from keras_bert.tasks.options.training import TrainOptions
 from tests import support
 
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 1, **support.NO_DROPOUT}
@@ -199,6 +202,34 @@ def test_a_tagger_that_wins_its_trial_is_used(folders, monkeypatch, tmp_path):
     model = keras_bert.train(sentences(60, 0), tmp_path, effort="quick")
     assert model.model.config.hidden_size == SHAPE["hidden_size"]
     assert model.evaluate(sentences(40, 1))["eval_f1"] > 0.6  # The narrow one finds nothing.
+
+
+@pytest.mark.parametrize(
+    ("flags", "tried"),
+    [
+        ({}, ["base"]),
+        ({"effort": "thorough"}, ["base", "large"]),
+        ({"effort": "thorough", "freeze_embeddings": False}, ["base"]),
+    ],
+)
+def test_only_a_thorough_tagger_tries_a_large_model(folders, monkeypatch, tmp_path, flags, tried):
+    monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: folders(**SHAPE))
+    monkeypatch.setattr(defaults, "is_english", lambda _: True)
+    options = TrainOptions(train_file=sentences(20, 0), output_dir=tmp_path, **flags)
+    trials = AutomaticCommand(options)._trials(WorkingVocabulary([]))
+    assert [(x.value, x.sized.config) for x in trials] == [
+        (f"FacebookAI/roberta-{size}", keras_bert.BertConfig.from_size(size)) for size in tried
+    ]
+
+
+@pytest.mark.parametrize(
+    ("size", "named", "freezes"),
+    [("base", None, False), ("large", None, True), ("large", "mine", False)],
+)
+def test_thorough_trains_a_large_model_whole_only_if_it_is_named(folders, size, named, freezes):
+    start = read_checkpoint(folders()).replace(config=keras_bert.BertConfig.from_size(size))
+    flags = {"init_checkpoint": named, "freeze_embeddings": None, "unlabelled_file": None}
+    assert upper_layers.may_freeze(start, Choices("thorough", flags)) == freezes
 
 
 def test_the_frozen_layers_output_stands_in_for_them():
