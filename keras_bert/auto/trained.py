@@ -20,6 +20,7 @@ from keras_bert.task_specs.spec import Dataset
 _WORD = re.compile(rf"{ALNUM}+|\S")  # In Chinese or Korean, a name may end at any character.
 _SAME_SCORE = 0.02  # As a share of the larger.
 _MANY_ARE_SEEN = 0.25  # A share of the tested entities.
+_ENOUGH_NEW = 30  # To show that new names are found as well as the others.
 
 
 class Trained(NamedTuple):
@@ -113,9 +114,13 @@ def _seen_entities(results: EvaluationResults, trained_on: Callable[[int], str])
     others = f", and {np.mean(new):.0%} of the other {len(new):,}" if new else ""
     note = (
         f"Of the tested entities, {len(seen) / len(seen + new):.0%} also occur in the texts that "
-        f"were trained on. It finds {np.mean(seen):.0%} of those{others}. If your texts will have "
-        "new names, expect less than the score and any target say, and test on texts that have "
-        "only such names."
+        f"were trained on. It finds {np.mean(seen):.0%} of those{others}."
+    )
+    if len(new) >= _ENOUGH_NEW and np.mean(new) >= np.mean(seen):
+        return [note]
+    note += (
+        " If your texts will have new names, expect less than the score and any target say, and "
+        "test on texts that have only such names."
     )
     logging.warning("%s", note)
     return [note]

@@ -2,13 +2,14 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import keras_bert
 from keras_bert import InputError
-from keras_bert.auto import defaults, token_selection, upper_layers
+from keras_bert.auto import defaults, token_selection, trained, upper_layers
 from keras_bert.auto.defaults import Choices
 from keras_bert.auto.span_calibration import platt_scaling
 from keras_bert.auto.working_vocabulary import WorkingVocabulary
@@ -293,6 +294,21 @@ def test_names_that_recur_are_said_to_flatter_the_score(folders, tmp_path):
     new = [*rows[-4:], {"tokens": ["in", support.CITIES[0][1:]], "tags": ["O", "B-LOC"]}]
     tested = keras_bert.train(rows[:-2], tmp_path / "tested", eval_file=new, **flags)
     assert "40% also occur in the texts that were trained on" in tested.report["method"]
+
+
+@pytest.mark.parametrize(("found", "new", "warns"), [(30, 30, False), (20, 30, True), (5, 5, True)])
+def test_new_names_are_warned_of_unless_enough_are_found(found, new, warns):
+    names = ["paris"] * 20 + ["oslo"] * new
+    results = SimpleNamespace(
+        rows=[SimpleNamespace(text=name) for name in names],
+        decisions=[
+            SimpleNamespace(row=row, wanted="LOC", span=(0, len(name)), is_right=row < 20 + found)
+            for row, name in enumerate(names)
+        ],
+    )
+    [note] = trained._seen_entities(results, lambda _: " in paris ")
+    assert f"100% of those, and {found / new:.0%} of the other {new}." in note
+    assert ("expect less" in note) == warns
 
 
 def test_two_spellings_of_a_text_with_spans_are_a_repeat(model):
