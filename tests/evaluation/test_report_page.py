@@ -241,6 +241,7 @@ def test_the_card_has_the_hubs_metadata_and_quotes_no_row(tmp_path):
         0.8,
     )
     assert "text 9" not in card
+    assert "several columns" not in card
     assert "ada" not in card
     (tmp_path / "modules.json").touch()
     data = ModelCard(model_card(report, folder=tmp_path, base_model=str(tmp_path))).data

@@ -136,3 +136,9 @@ def test_a_report_does_not_outlive_the_model_that_it_describes(trained, folders,
     assert keras_bert.load(folder).report is None
     assert not (folder / "README.md").exists()
     assert (folder / "report.1.json").read_text() == (trained[0] / "report.json").read_text()
+
+
+def test_the_card_says_that_columns_are_joined_and_names_none(trained):
+    card = (trained[0] / "README.md").read_text()
+    assert "Its text is several columns" in card
+    assert "subject" not in card

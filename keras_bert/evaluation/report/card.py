@@ -19,6 +19,10 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(@.+)?", re.ASCII)
 _HYPERPARAMETER = re.compile(r"--\w+=(true|false|[\d.e+-]+)", re.ASCII)
 # Their values hold no path.
 _OF_THE_RECIPE = ("The recipe", "The encoder", "The head reads", "--long_text")
+_JOINS_COLUMNS = (
+    "Its text is several columns, which `text_columns` in `config.json` names. Pass `predict` a "
+    "table that has them, or join them in that order with line feeds, even where one is empty."
+)
 _UNSCORED = (
     "## Evaluation",
     "Too few texts had labels to measure its accuracy, and its scores are not calibrated.",
@@ -53,6 +57,7 @@ def model_card(figures: Figures, *, folder: files.Path, base_model: str | None =
         + (f", from `{base[1]}`." if base else "."),
         "```python\nimport keras_bert\n\n"
         f'keras_bert.load("path/to/this/folder").predict({arguments})\n```',
+        *[_JOINS_COLUMNS] * bool(figures.get("joined_columns")),
         *(_results(figures) if figures["intervals"] else _UNSCORED),
     ]
     return "\n\n".join(parts) + "\n"
