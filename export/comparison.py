@@ -17,7 +17,7 @@ from absl import logging
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.learnt_rows import LearntRows
 from keras_bert.data.pretraining.corpus import spread
-from keras_bert.data.readers.inputs import read_inputs
+from keras_bert.data.readers.inputs import read_inputs, without_empty
 from keras_bert.errors import InputError
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.entities import kept_words
@@ -58,7 +58,7 @@ class Sample:
         if labelled:
             rows = list(map(spec.as_input, labelled.examples)) if spec.as_input else labelled.rows
         else:
-            rows = list(read_inputs(path, options, model))
+            rows = without_empty(read_inputs(path, options, model))
         if not rows:
             raise InputError(f"{path} has no texts to check on. Name a file that has.")
         if len(rows) > _MOST_ROWS:

@@ -10,7 +10,7 @@ from absl import logging
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.cli.options import keywords
 from keras_bert.data.learnt_rows import LearntRows
-from keras_bert.data.readers.inputs import read_inputs
+from keras_bert.data.readers.inputs import read_inputs, without_empty
 from keras_bert.data.readers.texts import Example, has_column, with_text_columns
 from keras_bert.data.tables.table import is_table, listing
 from keras_bert.errors import InputError
@@ -79,7 +79,7 @@ def _report(options: EvaluateOptions, model: Predictor, settings: Settings) -> R
     if data is not None:
         return _scores(options, model, data)
     options.refuse(["out_of_scope_label"], f"with no labels in {source}")
-    if not (rows := list(read_inputs(source, options, model))):
+    if not (rows := without_empty(read_inputs(source, options, model))):
         raise InputError(f"{source} has no texts. Name a file that has.")
     logging.warning(
         "No labels were found. If there are any, name their column with --label_column. Any "

@@ -148,18 +148,10 @@ def _answered(
     with summed_over_chunks() as sizes:
         for chunk in in_chunks(examples, lambda example: (example.text, example.text_pair)):
             sizes.append(len(chunk))
-            if empty := sum(map(_has_empty_text, chunk)):
+            if empty := sum(example.has_empty_text for example in chunk):
                 message = "%d of %d rows have an empty text, so their results mean nothing."
                 logging.warning(message, empty, len(chunk), extra=COUNTS_TEXTS)
             yield from zip(chunk, _results(pipeline, chunk, options), strict=True)
-
-
-def _has_empty_text(example: Example) -> bool:
-    """Endings can be compared without a context."""
-    texts = example.text, example.text_pair
-    return not isinstance(example.text_pair, list | tuple) and any(
-        x is not None and not x.strip() for x in texts
-    )
 
 
 def _results(pipeline: Predictor, chunk: list[Example], options: PredictOptions) -> list[Result]:

@@ -13,9 +13,12 @@ from keras_bert import export, lite
 from keras_bert.auto import scope
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.data.readers.texts import Example
+from keras_bert.data.tables.sources import TableOptions
 from keras_bert.errors import InputError
 from keras_bert.evaluation import reasons
-from keras_bert.task_specs.spec import Dataset
+from keras_bert.export.comparison import Sample
+from keras_bert.export.options import ExportOptions
+from keras_bert.task_specs.spec import Dataset, spec_of
 from keras_bert.tasks import distillation, evaluation, prediction
 from tests import support
 
@@ -175,6 +178,27 @@ def test_evaluate_without_labels_shows_drift_and_groups_the_new_texts(trained, m
 
     same = evaluation.run(model=trained, eval_file=[{"text": x} for x in ON_TOPIC], output="")
     assert "Warning" not in same.summary.replace("Warning: The model was trained on", "")
+
+
+def test_drift_leaves_out_empty_texts_and_counts_repeats_in_any_case(trained, caplog):
+    def drift(texts):
+        rows = [{"id": number, "text": text} for number, text in enumerate(texts)]
+        return evaluation.run(model=trained, eval_file=rows, output="")
+
+    texts = list(dict.fromkeys(ON_TOPIC))[:30]
+    assert drift(texts + ["", " "] * 15) == drift(texts)
+    assert "30 of 60 rows have an empty text and are left out" in caplog.text
+    assert drift(texts + [f" {x.upper()}" for x in texts[:7]])["repeated"] == 7
+    with pytest.raises(keras_bert.InputError, match="has no texts"):
+        drift(["", " "])
+
+
+def test_a_check_and_a_student_leave_out_empty_texts(trained, model, tmp_path):
+    (path := tmp_path / "texts.txt").write_text("\n\n \n".join(ON_TOPIC[:3]))
+    rows, _ = spec_of(model.settings).teacher(model).read(path, TableOptions())
+    assert [row.text for row in rows] == ON_TOPIC[:3]
+    options = ExportOptions(model=trained, output=tmp_path / "out", check_file=path)
+    assert Sample.read(model, options).rows == [(text,) for text in ON_TOPIC[:3]]
 
 
 @pytest.mark.slow

@@ -5,6 +5,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, TypeVar
 
+from absl import logging
+
 from keras_bert.data.readers import squad
 from keras_bert.data.readers.choices import Choice, iter_choices
 from keras_bert.data.readers.layouts import has_a_sentence_a_row, looks_like_columns
@@ -91,6 +93,15 @@ def read_inputs(path: Source, options: TableOptions, model: "Predictor") -> Iter
         return iter_texts(path, options, pair=True, names=("question", "context"))
     questions = squad.read_questions(path, options, training=False)
     return (Example(q.question, q.context, None, q.id, 0) for q in questions)
+
+
+def without_empty(rows: Iterable[Example]) -> list[Example]:
+    """For a share of unlabelled rows. Empty ones all get one answer, which would sway it."""
+    rows = list(rows)
+    if empty := [row.place for row in rows if row.has_empty_text]:
+        message = "%d of %d rows have an empty text and are left out, the first in %s."
+        logging.warning(message, len(empty), len(rows), empty[0])
+    return [row for row in rows if not row.has_empty_text]
 
 
 def read_choices(path: Source, options: TableOptions, labelled: bool) -> Iterator[Choice]:

@@ -62,6 +62,12 @@ class Example:
     def place(self) -> str:
         return place_of(self.source, self.line, self.sheet_row)
 
+    @property
+    def has_empty_text(self) -> bool:
+        """Never in multiple choice, where endings can be compared without a context."""
+        texts = [self.text] if self.text_pair is None else [self.text, self.text_pair]
+        return all(isinstance(x, str) for x in texts) and not all(map(str.strip, texts))
+
 
 @dataclasses.dataclass(frozen=True)
 class _Columns:
@@ -263,7 +269,7 @@ def read_labelled(
         if blank := [row.place for row in rows if not row.text(column).strip()]:
             message = "%r is empty in %d of %d rows, the first in %s. Their other columns are read."
             logging.warning(message, column, len(blank), len(rows), blank[0])
-    if empty := [example.place for example in examples if not example.text.strip()]:
+    if empty := [example.place for example in examples if example.has_empty_text]:
         message = "%d of %d texts are empty, the first in %s. They are kept."
         logging.warning(message, len(empty), len(examples), empty[0])
     return examples
