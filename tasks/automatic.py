@@ -277,7 +277,7 @@ class AutomaticCommand:
             return []
         options = with_text_columns(self.options, data.settings, source)
         rows = iter_texts(source, options, pair=False)
-        if not (texts := list(dict.fromkeys(row.text for row in rows if row.text.strip()))):
+        if not (texts := list(dict.fromkeys(row.text for row in rows if not row.has_empty_text))):
             raise InputError(f"{source} has no texts. Name a file that has.")
         return texts
 

@@ -94,8 +94,8 @@ def _traffic(
     """Reports on texts that have no labels, or only the `label` for being out of scope."""
     source, settings = options.eval_file, model.settings
     unused = ["baseline", "reranker", "train_file", "label_separator"]
-    options.refuse(unused, f"with no class's label in {source}")
-    earlier = settings.held_out_shares
+    options.refuse(unused, f"on {source}, where no row is labelled with a class")
+    earlier, learnt = settings.held_out_shares, LearntRows.of(options.model)
     if not earlier and model.report and model.report.get("classes"):
         earlier = traffic.shares_in_report(model.report)
         earlier |= {} if settings.target_precision else {"confident": None}
@@ -110,7 +110,8 @@ def _traffic(
         model=options.model,
         source=str(source),
         at_training=earlier,
-        trained_on=int(LearntRows.of(options.model).holds(map(spec_of(settings).key, rows)).sum()),
+        trained_on=int(learnt.holds(map(spec_of(settings).key, rows)).sum()),
+        is_record_partial=not learnt.is_complete,
         embed=None if is_export(options.model) else embed,  # An export gives no vectors.
         out_of_scope_label=label,
     )

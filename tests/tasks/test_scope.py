@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -186,11 +187,20 @@ def test_drift_leaves_out_empty_texts_and_counts_repeats_in_any_case(trained, ca
         return evaluation.run(model=trained, eval_file=rows, output="")
 
     texts = list(dict.fromkeys(ON_TOPIC))[:30]
-    assert drift(texts + ["", " "] * 15) == drift(texts)
-    assert "30 of 60 rows have an empty text and are left out" in caplog.text
+    assert drift(texts + ["", " ", "\u200b\ufeff"] * 10) == drift(texts)
+    assert "Unlabelled rows with an empty text are left out: 30," in caplog.text
     assert drift(texts + [f" {x.upper()}" for x in texts[:7]])["repeated"] == 7
     with pytest.raises(keras_bert.InputError, match="has no texts"):
         drift(["", " "])
+
+
+def test_drift_says_where_overlap_could_not_be_checked(trained, tmp_path):
+    copy = shutil.copytree(trained, tmp_path / "copy", ignore=shutil.ignore_patterns("learnt_*"))
+    rows = [{"text": text} for text in OFF_TOPIC[:5]]
+    known, unknown = (evaluation.run(model=x, eval_file=rows, output="") for x in (trained, copy))
+    assert (known["trained_on"], unknown["trained_on"]) == (0, None)
+    assert "couldn't be checked" in unknown.summary
+    assert "couldn't be checked" not in known.summary
 
 
 def test_a_check_and_a_student_leave_out_empty_texts(trained, model, tmp_path):

@@ -100,10 +100,10 @@ def read_partly_labelled(
         [label],
         lambda sheet: [sheet.require("label_column", sheet.find(label), CLASS_NAMES)],
     )
-    if empty := [row for row in rows if not row.text(columns.text).strip()]:
+    if empty := [row for row in rows if texts.is_empty(row.text(columns.text))]:
         message = "%d of %d texts are empty and are skipped, the first in %s."
         logging.warning(message, len(empty), len(rows), empty[0].place)
-    if not (rows := [row for row in rows if row.text(columns.text).strip()]):
+    if not (rows := [row for row in rows if not texts.is_empty(row.text(columns.text))]):
         raise InputError(f"{source} has no texts. Check that it is the right file.")
     named = [None if is_blank(row, label) else read_label(row, label) for row in rows]
     first_uses = {x: row for row, x in zip(rows[::-1], named[::-1], strict=True) if x}

@@ -99,8 +99,8 @@ def without_empty(rows: Iterable[Example]) -> list[Example]:
     """For a share of unlabelled rows. Empty ones all get one answer, which would sway it."""
     rows = list(rows)
     if empty := [row.place for row in rows if row.has_empty_text]:
-        message = "%d of %d rows have an empty text and are left out, the first in %s."
-        logging.warning(message, len(empty), len(rows), empty[0])
+        message = "Unlabelled rows with an empty text are left out: %d, the first in %s."
+        logging.warning(message, len(empty), empty[0])
     return [row for row in rows if not row.has_empty_text]
 
 

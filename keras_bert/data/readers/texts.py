@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import regex
 from absl import logging
 
 from keras_bert.config import ProblemType
@@ -42,6 +43,12 @@ _LONE_HEADERS = {
     *("prompt", "query", "question", "title", "utterance"),
     *(f"{name}s" for name in TEXT_NAMES),
 }
+_EMPTY = regex.compile(r"[\s\p{Cf}]*")
+
+
+def is_empty(text: str) -> bool:
+    """Whether it has nothing but spaces and the invisible marks that come with pasted text."""
+    return bool(_EMPTY.fullmatch(text))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +73,7 @@ class Example:
     def has_empty_text(self) -> bool:
         """Never in multiple choice, where endings can be compared without a context."""
         texts = [self.text] if self.text_pair is None else [self.text, self.text_pair]
-        return all(isinstance(x, str) for x in texts) and not all(map(str.strip, texts))
+        return all(isinstance(x, str) for x in texts) and any(map(is_empty, texts))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -266,7 +273,7 @@ def read_labelled(
         message = "%d of %d rows have no label and are skipped, the first in %s."
         logging.warning(message, skipped, len(rows), rows[labels.index(None)].place)
     for column in examples[0].text_columns:
-        if blank := [row.place for row in rows if not row.text(column).strip()]:
+        if blank := [row.place for row in rows if is_empty(row.text(column))]:
             message = "%r is empty in %d of %d rows, the first in %s. Their other columns are read."
             logging.warning(message, column, len(blank), len(rows), blank[0])
     if empty := [example.place for example in examples if example.has_empty_text]:

@@ -182,13 +182,15 @@ def traffic_report(
     source: str,
     at_training: figures.Figure | None = None,
     trained_on: int = 0,
+    is_record_partial: bool = False,
     embed: traffic.Embed | None = None,
     out_of_scope_label: str | None = None,
     choices: Sequence[tuple[str, object, str]] = (),
 ) -> Report:
     """Reports on a classifier's `results` for rows that have no label, or only the one named.
 
-    `at_training` is a result of `traffic.shares`, and `trained_on` counts the rows that it learnt.
+    `at_training` is a result of `traffic.shares`, and `trained_on` counts the rows that are in
+    the model's record. Where that record is partial, a count of none is reported as unknown.
     """
     answers = [x["label"] if "label" in x else tuple(x["labels"]) for x in results]
     in_scope, confident = marks(results, "in_scope"), marks(results, "confident")
@@ -200,7 +202,8 @@ def traffic_report(
         kind=_TRAFFIC,
         examples=len(rows),
         repeated=len(rows) - len({key_of(row.text, row.text_pair) for row in rows}),
-        trained_on=trained_on,
+        trained_on=None if is_record_partial and not trained_on else trained_on,
+        is_record_partial=is_record_partial,
         out_of_scope_label=out_of_scope_label,
         topics=traffic.topics(outside, embed),
         choices=_described(choices),

@@ -51,6 +51,9 @@ def traffic_findings(figures: Figures) -> Iterator[Finding]:
     if seen := figures["trained_on"]:
         text = f"The model was trained on {seen:,} of them, which flatters these shares."
         yield Finding("Seen before", text, seen > 0.01 * figures["examples"])
+    if figures.get("is_record_partial"):
+        text = "There is no full record of what it was trained on, so overlap couldn't be checked."
+        yield Finding("Seen before?", f"{text} Any overlap would flatter these shares.")
     if (repeated := figures["repeated"]) > REPEATED * figures["examples"]:
         text = f"{repeated:,} of them repeat an earlier one. Each copy counts, so a few texts may"
         yield Finding(
