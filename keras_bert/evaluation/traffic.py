@@ -101,6 +101,7 @@ def topics(rows: Sequence[Example], embed: Embed | None) -> list[Figure]:
             "keywords": keywords,
             "rows": [
                 {"text": row.text, "text_pair": row.text_pair, "place": place(row)}
+                | {"line": row.line, "sheet_row": row.sheet_row}
                 for index in group[np.argsort(distances[group])][:_EXAMPLES]
                 for row in [row_of[texts[index]]]
             ],

@@ -175,6 +175,7 @@ def test_evaluate_without_labels_shows_drift_and_groups_the_new_texts(trained, m
     assert sum(topic["count"] for topic in report["topics"]) == len(texts) - len(kept)
     for topic in report["topics"]:
         assert not all({x["text"] for x in topic["rows"]} & set(group) for group in new)
+        assert all(texts[x["line"]] == x["text"] for x in topic["rows"])
     assert "<b>bold" not in report.html
 
     same = evaluation.run(model=trained, eval_file=[{"text": x} for x in ON_TOPIC], output="")
