@@ -34,7 +34,7 @@ from keras_bert.auto.working_vocabulary import WorkingVocabulary
 from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.formats import read_checkpoint
 from keras_bert.checkpoints.settings import Settings
-from keras_bert.data.learnt_rows import LearntRows, key_of
+from keras_bert.data.learnt_rows import LearntRows, visible_key
 from keras_bert.data.readers import reviews
 from keras_bert.data.readers.inputs import detect_task
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts, with_text_columns
@@ -206,8 +206,7 @@ class AutomaticCommand:
 
         assert data.spec.checkpoints is not None
         offered = data.spec.checkpoints(data)
-        for name in defaults.checkpoints_to_try(self.choices, offered, data.rows):
-            size = "large" if name in offered.large_trials else "base"
+        for name, size in defaults.checkpoints_to_try(self.choices, offered, data.rows).items():
             trial = trials.checkpoint_trial(start, name, size, read)
             if size == "base" or upper_layers.may_freeze(trial.sized, self.choices):
                 listed.append(trial)
@@ -406,8 +405,8 @@ class AutomaticCommand:
         )
         if self.dev:
             self.dev.warn_of_off_topic_overlap(learnt)
-            unlabelled = set(map(key_of, self.unlabelled))
-            seen = sum(key_of(row.text) in unlabelled for row in self.dev.rows)
+            unlabelled = set(map(visible_key, self.unlabelled))
+            seen = sum(visible_key(row.text) in unlabelled for row in self.dev.rows)
             note = f"{seen:,} of them are also in {self._UNLABELLED}, which may flatter the model."
             if seen:
                 logging.warning("The model is scored on --eval_file. %s", note)

@@ -30,6 +30,7 @@ from keras_bert.distill import students
 from keras_bert.distill.budget import Limits
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report import findings, make_report
+from keras_bert.evaluation.report.wording import counted
 from keras_bert.evaluation.results import EvaluationResults
 from keras_bert.export.comparison import AGREEMENT_TO_WARN
 from keras_bert.io import files
@@ -233,7 +234,7 @@ class _Command:
                 calls = (functools.partial(predict_rows, model, [x]) for x in held[:_TIMED_TEXTS])
                 seconds = statistics.median(timeit.timeit(call, number=1) for call in calls)
                 figures[name] = {"size_mb": _size(model) / 1e6, "latency_ms": 1000 * seconds}
-        figures["agreement"] = self.spec.agreement_of(*answers)
+        figures |= {"agreement": self.spec.agreement_of(*answers), "agreement_rows": len(rows)}
         is_far, fair_score = figures["agreement"] < _LEAST_AGREEMENT, None
 
         if data:
@@ -391,3 +392,4 @@ def _show(figures: dict[str, Any], agreement_name: str | None) -> None:
         costs = f"{one['size_mb']:.2f} MB", f"{one['latency_ms']:.2f} ms"
         table.add_row(name, score, agreement, *costs)
     rich.print(table)
+    print(f"The {agreement_name or 'agreement'} is of {counted(figures['agreement_rows'], 'row')}.")

@@ -93,9 +93,9 @@ def _traffic(
 ) -> Report:
     """Reports on texts that have no labels, or only the `label` for being out of scope."""
     source, settings = options.eval_file, model.settings
-    unused = ["baseline", "reranker", "train_file", "label_separator"]
+    unused = ["baseline", "reranker", "label_separator"]
     options.refuse(unused, f"on {source}, where no row is labelled with a class")
-    earlier, learnt = settings.held_out_shares, LearntRows.of(options.model)
+    earlier, (learnt, _) = settings.held_out_shares, _learnt(options, settings)
     if not earlier and model.report and model.report.get("classes"):
         earlier = traffic.shares_in_report(model.report)
         earlier |= {} if settings.target_precision else {"confident": None}
@@ -117,15 +117,21 @@ def _traffic(
     )
 
 
+def _learnt(options: EvaluateOptions, settings: Settings) -> tuple[LearntRows, Dataset | None]:
+    """Returns the model's record with the rows of any --train_file, and that file's data."""
+    learnt = LearntRows.of(options.model)
+    if not options.train_file:
+        return learnt, None
+    data = Dataset.read(options.train_file, options, settings)
+    return learnt.with_rows([*data.keys, *map(data.spec.key, data.off_topic)]), data
+
+
 def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report:
     options.refuse(data.spec.unused_options, f"on {data.spec.name} data")
     if options.out_of_scope_label and not data.off_topic:
         message = "No row of %s has the label %r, so the scope is not scored."
         logging.warning(message, options.eval_file, options.out_of_scope_label)
-    learnt, training = LearntRows.of(options.model), None
-    if options.train_file:
-        training = Dataset.read(options.train_file, options, data.settings)
-        learnt = learnt.with_rows([*training.keys, *map(training.spec.key, training.off_topic)])
+    learnt, training = _learnt(options, data.settings)
     data.warn_of_off_topic_overlap(learnt)
     other = _comparable(options, model) if options.baseline else None
     theirs = _as_read_by(other, options, data) if other else data

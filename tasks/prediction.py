@@ -8,6 +8,7 @@ import json
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -151,6 +152,9 @@ def _answered(
             if empty := sum(example.has_empty_text for example in chunk):
                 message = "%d of %d rows have an empty text, so their results mean nothing."
                 logging.warning(message, empty, len(chunk), extra=COUNTS_TEXTS)
+            for column, count in Counter(x for row in chunk for x in row.empty_columns).items():
+                message = "%d of %d rows have an empty %r. Their other columns are read."
+                logging.warning(message, count, len(chunk), column, extra=COUNTS_TEXTS)
             yield from zip(chunk, _results(pipeline, chunk, options), strict=True)
 
 

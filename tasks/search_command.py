@@ -14,7 +14,7 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.data.batches import BatchSource
 from keras_bert.data.collection import Collection
-from keras_bert.data.learnt_rows import Key, key_of
+from keras_bert.data.learnt_rows import Key, visible_key
 from keras_bert.data.readers.pairs import Pairs, find_split, read_corpus, read_pairs
 from keras_bert.data.readers.texts import Example, iter_texts
 from keras_bert.data.tables.sources import Source
@@ -77,7 +77,7 @@ class SearchCommand(TrainingCommand):
             )
         if not (self._holds_out_queries and isinstance(pairs, Collection)):
             return pairs
-        keys = [key_of(text) for text in pairs.queries.values()]
+        keys = [visible_key(text) for text in pairs.queries.values()]
         count = max(10, len(keys) // _MOST_VALIDATION_QUERIES)
         is_held = deal_folds(keys, [0] * len(keys), count, self.options.random_seed) == 0
         if is_held.all():

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, special
 
 from keras_bert.auto.run_cache import digest
-from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.learnt_rows import visible_key
 
 ROWS_A_ROUND = 50
 # With fewer fair rows, a 95% interval is over 30 points wide, and calibration is guesswork.
@@ -16,7 +16,7 @@ _RANDOM_ONE_IN = 5
 
 def random_order(texts: Sequence[str], seed: int) -> np.ndarray:
     """Returns a shuffle that is the same in every round, however the files are ordered."""
-    return np.argsort([digest((seed, key_of(text))) for text in texts], kind="stable")
+    return np.argsort([digest((seed, visible_key(text))) for text in texts], kind="stable")
 
 
 def reserve_size(texts: int) -> int:

@@ -25,6 +25,7 @@ from keras_bert.text.tokenizer import BertTokenizer
 
 T = TypeVar("T")
 
+BASE_WIDTH = 768  # BERT-base's.
 PROBE = "a linear probe on the frozen encoder"
 _REASONS = {
     BERT_NER: "it reads capitals, and already finds names",
@@ -112,13 +113,14 @@ def checkpoint_for(choices: Choices, defaults: DefaultCheckpoints, rows: Sequenc
 
 def checkpoints_to_try(
     choices: Choices, defaults: DefaultCheckpoints, rows: Sequence[Example]
-) -> Sequence[str]:
+) -> dict[str, str]:
+    """Returns the standard size of each, by its name."""
     if not is_english(rows):
         first = choices.by_effort(*defaults.multilingual)
-        return [name for name in defaults.multilingual_trials if name != first]
+        return {name: "base" for name in defaults.multilingual_trials if name != first}
     is_larger = choices.by_effort(False, *(x == defaults.english[0] for x in defaults.english[1:]))
-    large = choices.by_effort((), (), defaults.large_trials)
-    return (*defaults.english_trials, *large) if is_larger else large
+    large = dict.fromkeys(choices.by_effort((), (), defaults.large_trials), "large")
+    return dict.fromkeys(defaults.english_trials if is_larger else (), "base") | large
 
 
 def token_counts(start: Checkpoint, rows: Sequence[Example]) -> np.ndarray:
@@ -147,7 +149,7 @@ def recipe_for(choices: Choices, config: BertConfig, rows: int, has_head: bool) 
     With a head that already works, a model of BERT-base's width soon knows its rows by heart.
     """
     size = choices.flag("train_batch_size", 16 if rows < 2000 else 32, f"there are {rows:,} rows")
-    enough = (4 if config.hidden_size < 768 else 1.5) * math.sqrt(10_000 / rows)
+    enough = (4 if config.hidden_size < BASE_WIDTH else 1.5) * math.sqrt(10_000 / rows)
     epochs = np.clip(enough, 2, 5) if has_head else max(6400 / rows, 4)
     epochs = min(epochs, 30) * choices.by_effort(0.5, 1, 1.5)
     return finish_recipe(choices, config, round(epochs), size)

@@ -244,7 +244,11 @@ class LabellingRound(ModelSelection):
             texts = [pool.texts[row].text for row in typical]
             described.append({"label": category.name, **facts, "texts": texts})
         assert pool.data.spec.report is not None
-        folder, needs = self.cache.folder.path, pool.labels_needed()
         return unscored_report(
-            pool.data.spec.report, described, model=folder, needs=needs, choices=self.choices
+            pool.data.spec.report,
+            described,
+            model=self.cache.folder.path,
+            needs=pool.labels_needed(),
+            joined_columns=len(pool.texts[0].text_columns),
+            choices=self.choices,
         )

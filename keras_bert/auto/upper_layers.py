@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from keras_bert.auto.budget import TRAINING_COST
-from keras_bert.auto.defaults import Choices
+from keras_bert.auto.defaults import BASE_WIDTH, Choices
 from keras_bert.auto.fine_tuning import FineTuning
 from keras_bert.auto.hidden_states import HiddenStates
 from keras_bert.auto.run_cache import name_of
@@ -23,15 +23,13 @@ from keras_bert.pipelines.pipeline import Pipeline
 from keras_bert.task_specs import job
 from keras_bert.training.objectives.supervised import Objective
 
-_BASE_WIDTH = 768
-
 
 def may_freeze(start: Checkpoint, choices: Choices) -> bool:
     """Otherwise only the whole model can be fine-tuned."""
     is_whole = choices.flags["freeze_embeddings"] is False or choices.flags["unlabelled_file"]
     is_deep = start.config.num_blocks >= 2 * UpperLayers.layers
     # Even `thorough` doesn't train all of a large model, unless the user has named it.
-    is_large = start.config.hidden_size > _BASE_WIDTH and not choices.flags["init_checkpoint"]
+    is_large = start.config.hidden_size > BASE_WIDTH and not choices.flags["init_checkpoint"]
     return is_deep and not is_whole and (choices.effort != "thorough" or is_large)
 
 
@@ -61,7 +59,7 @@ class UpperLayers(FineTuning):
     @classmethod
     def rate_for(cls, config: BertConfig) -> float:
         """Few layers take a higher learning rate than the whole model."""
-        return float(f"{6e-4 / cls.layers * 768 / config.hidden_size:.1g}")
+        return float(f"{6e-4 / cls.layers * BASE_WIDTH / config.hidden_size:.1g}")
 
     @classmethod
     def described(cls, config: BertConfig) -> str:

@@ -37,9 +37,14 @@ def key_of(*texts: str | None) -> Key:
     return tuple(" ".join(unicodedata.normalize("NFKC", x or "").casefold().split()) for x in texts)
 
 
+def visible_key(*texts: str | None) -> Key:
+    """Finds repeats. A record is searched by `key_of`, as stored ones have the invisible marks."""
+    return _visible(key_of(*texts))
+
+
 def offset_after(text: str) -> int:
     """Returns a place in a longer text, which is the same in all spellings that share a key."""
-    return len(key_of(text)[0].replace(" ", ""))
+    return len(visible_key(text)[0].replace(" ", ""))
 
 
 def _visible(key: Key) -> Key:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.learnt_rows import visible_key
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import intervals
 from keras_bert.evaluation.intervals import Metric
@@ -46,9 +46,9 @@ def shared_rows(rows: Sequence[Example], splits: Sequence[Split]) -> np.ndarray:
     """Says of each row whether its text is among its split's training rows."""
     is_shared = np.zeros(len(rows), bool)
     for training, held_out in splits:
-        seen = {key_of(x.text, x.text_pair) for x in training}
+        seen = {visible_key(x.text, x.text_pair) for x in training}
         is_shared[held_out] = [
-            key_of(rows[i].text, rows[i].text_pair) in seen for i in held_out.tolist()
+            visible_key(rows[i].text, rows[i].text_pair) in seen for i in held_out.tolist()
         ]
     return is_shared
 

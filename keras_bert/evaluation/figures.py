@@ -53,7 +53,7 @@ def short_names(*names: str) -> list[str]:
 
 def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
     """Returns a function that gives a row's place, texts, label and answer, from its position."""
-    place = place_describer(results.rows)
+    quote = row_quoter(results.rows)
     quotes_context, decisions = results.report.answers_are_spans, defaultdict(list)
     for decision in results.decisions:
         decisions[decision.row].append(decision)
@@ -70,12 +70,7 @@ def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
             marks += _label_marks(row)
         return {
             "row": int(index),
-            "place": place(row),
-            "line": row.line,
-            "sheet_row": row.sheet_row,
-            "id": row.id,
-            "text": row.text,
-            "text_pair": row.text_pair,
+            **quote(row),
             "label": _plain(row.label),
             "answer": _plain(results.answers[index]),
             "is_right": is_right
@@ -89,6 +84,12 @@ def row_describer(results: EvaluationResults) -> Callable[[int], Figure]:
 
 def _plain(value: object) -> object:
     return list(value) if isinstance(value, tuple) else value
+
+
+def row_quoter(rows: Sequence[Example]) -> Callable[[Example], Figure]:
+    """Returns a function that gives the place and the texts of one of these rows."""
+    place, fields = place_describer(rows), ("line", "sheet_row", "id", "text", "text_pair")
+    return lambda row: {"place": place(row)} | {name: getattr(row, name) for name in fields}
 
 
 def place_describer(rows: Sequence[Example]) -> Callable[[Example], str]:

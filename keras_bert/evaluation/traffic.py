@@ -93,17 +93,15 @@ def topics(rows: Sequence[Example], embed: Embed | None) -> list[Figure]:
     vectors = embed(texts) if embed else spelling.fit_transform(texts)
     count = min(math.ceil(math.sqrt(len(texts) / 3)), _MOST_TOPICS)
     means = KMeans(count, n_init=4, random_state=0).fit(vectors)
-    distances, place = means.transform(vectors).min(axis=1), figures.place_describer(rows)
+    distances, quote = means.transform(vectors).min(axis=1), figures.row_quoter(rows)
     groups = [np.flatnonzero(means.labels_ == group) for group in np.unique(means.labels_)]
     return [
         {
             "count": round(weights[group].sum()),
             "keywords": keywords,
             "rows": [
-                {"text": row.text, "text_pair": row.text_pair, "place": place(row)}
-                | {"line": row.line, "sheet_row": row.sheet_row}
+                quote(row_of[texts[index]])
                 for index in group[np.argsort(distances[group])][:_EXAMPLES]
-                for row in [row_of[texts[index]]]
             ],
         }
         for group, keywords in sorted(

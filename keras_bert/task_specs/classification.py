@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import ClassVar
 
@@ -17,10 +17,10 @@ from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import ProblemType
 from keras_bert.data.batches import Batch
 from keras_bert.data.class_weights import example_weights
-from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.learnt_rows import visible_key
 from keras_bert.data.readers import texts
 from keras_bert.data.readers.inputs import read_inputs
-from keras_bert.data.readers.texts import Example
+from keras_bert.data.readers.texts import Example, warn_of_conflicts
 from keras_bert.data.tables.header import CLASS_NAMES, NUMBER_NAMES
 from keras_bert.data.tables.labelling_tools import annotated
 from keras_bert.data.tables.labels import MOST_FRACTIONAL_CLASSES, is_blank
@@ -185,15 +185,9 @@ def _check_classes(examples: Sequence[Example], source: Source, hints: LabelHint
     if alone:
         message = "%d classes have one row, which is learnt from but can't be tested: %s. Add more."
         logging.warning(message, len(alone), listing(alone, 1))
-    duplicates = defaultdict(list)
-    for example in examples:
-        duplicates[key_of(example.text, example.text_pair)].append(example)
-    conflicts = [
-        same for same in duplicates.values() if len({frozenset(labels_of(x)) for x in same}) > 1
-    ]
-    if conflicts:
-        message = "%d texts are there several times with different labels, the first in %s."
-        logging.warning(message, len(conflicts), " and ".join(x.place for x in conflicts[0][:3]))
+    warn_of_conflicts(
+        (visible_key(x.text, x.text_pair), frozenset(labels_of(x)), x.place) for x in examples
+    )
 
 
 def _training_chunks(

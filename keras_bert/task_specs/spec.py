@@ -15,7 +15,7 @@ from keras_bert.checkpoints.checkpoint import Checkpoint
 from keras_bert.checkpoints.settings import Settings
 from keras_bert.config import ProblemType
 from keras_bert.data.batches import Batch
-from keras_bert.data.learnt_rows import Key, LearntRows, key_of
+from keras_bert.data.learnt_rows import Key, LearntRows, key_of, visible_key
 from keras_bert.data.readers.inputs import read_inputs, without_empty
 from keras_bert.data.readers.texts import Example
 from keras_bert.data.tables.sources import Several, Source, TableOptions, as_source, parts
@@ -326,11 +326,11 @@ class Teacher:
         for part in parts(source):
             if data is None or part not in labelled:
                 rows += read_inputs(part, options, model)
+        rows = without_empty(rows)
         if data is None:
-            return without_empty(rows), None
-        known = {key_of(row.text, row.text_pair) for row in [*data.rows, *data.off_topic]}
-        others = without_empty(x for x in rows if key_of(x.text, x.text_pair) not in known)
-        return data.rows + others, data
+            return rows, None
+        known = {visible_key(row.text, row.text_pair) for row in [*data.rows, *data.off_topic]}
+        return data.rows + [x for x in rows if visible_key(x.text, x.text_pair) not in known], data
 
     def read_labelled(
         self, source: Source, options: TableOptions

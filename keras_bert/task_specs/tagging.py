@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ from scipy import special
 from keras_bert.checkpoints.settings import Settings, TagDecoding, TagUnit
 from keras_bert.data.batches import Batch
 from keras_bert.data.class_weights import label_weights
-from keras_bert.data.learnt_rows import Key, key_of, offset_after
+from keras_bert.data.learnt_rows import Key, key_of, offset_after, visible_key
 from keras_bert.data.readers.inputs import has_tagged_words
 from keras_bert.data.readers.tagged import read_sentences, with_model_tags
-from keras_bert.data.readers.texts import Example
+from keras_bert.data.readers.texts import Example, warn_of_conflicts
 from keras_bert.data.tables.sources import Source, TableOptions
 from keras_bert.data.tables.table import listing
 from keras_bert.data.tags import (
@@ -150,14 +150,12 @@ def _check(settings: Settings, sentences: Sequence[Sentence]) -> None:
             "%s. Add examples, or check the spelling.",
             *(rare[0][1], len(rare), len(counts), listing([kind for kind, _ in rare])),
         )
-    repeats = defaultdict[Key, dict[object, str]](dict)
+    rows = []
     for one, entities in zip(sentences, _entities(settings, sentences), strict=True):
         at = [0, *itertools.accumulate(map(offset_after, one.words))]
         marked = tuple((x.type, at[x.start], at[x.end]) for x in entities)
-        repeats[key_of(one.text)].setdefault(marked, one.place)
-    if conflicts := [list(x.values()) for x in repeats.values() if len(x) > 1]:
-        message = "%d texts are there several times with different labels, the first in %s."
-        logging.warning(message, len(conflicts), " and ".join(conflicts[0][:3]))
+        rows.append((visible_key(one.text), marked, one.place))
+    warn_of_conflicts(rows)
 
 
 def _read_training(source: Source, options: TableOptions, hints: LabelHints) -> Dataset[Sentence]:

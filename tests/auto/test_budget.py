@@ -96,7 +96,9 @@ def test_long_texts_are_read_to_where_their_label_is(folders, tmp_path):
 def test_a_checkpoint_that_wins_its_trial_is_used_and_named(folders, monkeypatch, tmp_path):
     narrow, wide = folders(hidden_size=2, num_attention_heads=1), folders(hidden_size=64)
     monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
-    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [f"{tmp_path}/absent", wide])
+    monkeypatch.setattr(
+        defaults, "checkpoints_to_try", lambda *_: {f"{tmp_path}/absent": "base", wide: "base"}
+    )
     model = keras_bert.train(rows(60), tmp_path / "out", effort="quick", bag_of_words=False)
     assert model.model.config.hidden_size == 64
     named = [x["value"] for x in model.report["choices"] if x["what"] == "--init_checkpoint"]
@@ -122,7 +124,7 @@ def test_a_trial_drops_top_layers_that_have_lost_the_label(folders, monkeypatch,
         deep := str(tmp_path / "deep"), keras_bert.BertTokenizer(support.TOKENS)
     )
     monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
-    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [deep])
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: {deep: "base"})
     model = keras_bert.train(rows(60), tmp_path / "out", effort="quick", bag_of_words=False)
     assert (model.model.config.hidden_size, model.model.config.num_hidden_layers) == (64, 3)
     assert model.evaluate(rows(50, seed=1))["eval_accuracy"] > 0.9
@@ -180,7 +182,7 @@ def test_the_upper_layers_train_where_all_would_take_too_long(folders, monkeypat
     allowance = 2 * 800 * 3.5 * flop_a_row(read_checkpoint(start), examples)
     monkeypatch.setattr("keras_bert.tasks.automatic._FLOP_FOR_FINE_TUNING", allowance)
     monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: start)
-    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [])
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: {})
     monkeypatch.setattr(model_selection.ModelSelection, "_tuned_or_frozen", lambda *x: x[1])
     # Or the probe would leave nothing to gain.
     noisy = [row | {"label": "blame"} if place % 9 == 0 else row for place, row in enumerate(table)]
@@ -195,7 +197,7 @@ def test_the_upper_layers_train_where_all_would_take_too_long(folders, monkeypat
 def test_a_winner_that_is_too_slow_to_fine_tune_is_not_named(folders, monkeypatch, tmp_path):
     narrow, wide = folders(hidden_size=2, num_attention_heads=1), folders(hidden_size=64)
     monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
-    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [wide])
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: {wide: "base"})
     monkeypatch.setattr(model_selection, "_OUT_OF_REACH", np.inf)
     monkeypatch.setattr(
         model_selection.ModelSelection,

@@ -50,6 +50,15 @@ def test_columns_are_joined_in_the_flags_order_and_empty_cells_are_counted(tmp_p
     assert "columns that are not read" not in caplog.text
 
 
+def test_predict_counts_an_empty_column_apart_from_an_empty_row(trained, caplog):
+    cells = [("good", ""), ("bad", " "), ("", ""), ("the", "film")]
+    rows = [{"id": n, "Subject": x, "Body": y} for n, (x, y) in enumerate(cells)]
+    prediction.run(model=trained[0], input_file=rows)
+    assert "2 of 4 rows have an empty 'Body'" in caplog.text
+    assert "1 of 4 rows have an empty text" in caplog.text
+    assert "'Subject'" not in caplog.text
+
+
 def test_a_column_whose_name_has_a_comma_is_one_column():
     rows = [{"subject,body": "one", "subject": "two", "body": "three", "label": "a"}]
     assert read_labelled(rows, BOTH, problem_type=None)[0].text == "one"
@@ -136,6 +145,15 @@ def test_a_report_does_not_outlive_the_model_that_it_describes(trained, folders,
     assert keras_bert.load(folder).report is None
     assert not (folder / "README.md").exists()
     assert (folder / "report.1.json").read_text() == (trained[0] / "report.json").read_text()
+
+
+def test_the_card_of_a_model_with_no_score_says_that_columns_are_joined(folders, tmp_path):
+    rows = [row | {"label": ""} for row in tickets(10)]
+    options = {"init_checkpoint": folders(), "text_column": "subject,body", "effort": "quick"}
+    keras_bert.train(rows, tmp_path, labels=["good", "bad"], **options)
+    card = (tmp_path / "README.md").read_text()
+    assert "Too few texts had labels" in card
+    assert "Its text is several columns" in card
 
 
 def test_the_card_says_that_columns_are_joined_and_names_none(trained):

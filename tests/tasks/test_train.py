@@ -263,7 +263,13 @@ def test_lone_classes_and_contradictions_are_counted(caplog):
     table = [*rows(5), {"text": "rome", "label": "place"}, rows(5)[0] | {"label": "blame"}]
     read_as_train_does(table)
     assert "1 classes have one row" in caplog.text
-    assert "1 texts are there several times with different labels" in caplog.text
+    assert "several times with different labels: 1," in caplog.text
+
+
+def test_a_contradiction_is_shown_by_rows_whose_labels_differ(tmp_path, caplog):
+    same = [["so good", "praise"]] * 3 + [["So\u200b good", "blame"], ["bad", "blame"]]
+    read_as_train_does(path := support.write_csv(tmp_path / "a.csv", ["text", "label"], same))
+    assert f"labels: 1, the first in {path}, line 2 and {path}, line 5." in caplog.text
 
 
 @pytest.mark.hub

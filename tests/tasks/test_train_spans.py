@@ -122,7 +122,7 @@ def test_retraining_drops_a_recall_that_it_cannot_show_and_names_rare_types(
     rows += [{"tokens": ["rome", "rome"], "tags": x} for x in (["B-LOC", "O"], ["O", "B-LOC"])]
     new = keras_bert.train(rows, tmp_path, init_checkpoint=model, effort="quick")
     assert "1 of the 2 types have only one example" in caplog.text
-    assert "2 texts are there several times with different labels" in caplog.text
+    assert "several times with different labels: 2," in caplog.text
     assert "The recall target, 0.9, is dropped" in caplog.text
     assert (new.settings.target_recall, new.settings.recall_bias) == (None, None)
     assert new.settings.score_calibration != keras_bert.load(model).settings.score_calibration
@@ -199,7 +199,7 @@ def test_upper_layers_train_on_cached_states_as_they_would_on_computed_ones(
 def test_a_tagger_that_wins_its_trial_is_used(folders, monkeypatch, tmp_path):
     narrow, wide = folders(hidden_size=2, num_attention_heads=1), folders(**SHAPE)
     monkeypatch.setattr(defaults, "checkpoint_for", lambda *_: narrow)
-    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: [wide, narrow])
+    monkeypatch.setattr(defaults, "checkpoints_to_try", lambda *_: {wide: "base", narrow: "base"})
     model = keras_bert.train(sentences(60, 0), tmp_path, effort="quick")
     assert model.model.config.hidden_size == SHAPE["hidden_size"]
     assert model.evaluate(sentences(40, 1))["eval_f1"] > 0.6  # The narrow one finds nothing.

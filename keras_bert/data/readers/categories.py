@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from absl import logging
 
 from keras_bert.checkpoints.heads import in_usual_order
-from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.learnt_rows import visible_key
 from keras_bert.data.readers import reviews, texts
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example
 from keras_bert.data.tables import spellings
@@ -54,7 +54,7 @@ def read_categories(source: Source, options: TableOptions) -> list[Category]:
         places = [(Category(spellings.tidy(x)), f"{source}, line {n}") for n, x in lines]
     seen: dict[str, Category] = {}
     for category, place in (places := [x for x in places if x[0].name]):
-        for key in filter(None, (spellings.look(category.name), *key_of(category.text))):
+        for key in filter(None, (spellings.look(category.name), *visible_key(category.text))):
             if (first := seen.setdefault(key, category)) is not category:
                 raise InputError(
                     f"{place}: the categories {first.name!r} and {category.name!r} mean the same. "

@@ -97,11 +97,13 @@ def read_inputs(path: Source, options: TableOptions, model: "Predictor") -> Iter
 
 def without_empty(rows: Iterable[Example]) -> list[Example]:
     """For a share of unlabelled rows. Empty ones all get one answer, which would sway it."""
-    rows = list(rows)
-    if empty := [row.place for row in rows if row.has_empty_text]:
+    kept, empty = list[Example](), list[Example]()
+    for row in rows:
+        (empty if row.has_empty_text else kept).append(row)
+    if empty:
         message = "Unlabelled rows with an empty text are left out: %d, the first in %s."
-        logging.warning(message, len(empty), empty[0])
-    return [row for row in rows if not row.has_empty_text]
+        logging.warning(message, len(empty), empty[0].place)
+    return kept
 
 
 def read_choices(path: Source, options: TableOptions, labelled: bool) -> Iterator[Choice]:

@@ -16,7 +16,7 @@ from typing import Any
 
 from absl import logging
 
-from keras_bert.data.learnt_rows import key_of
+from keras_bert.data.learnt_rows import visible_key
 from keras_bert.data.tables import spellings
 from keras_bert.data.tables.labels import is_blank
 from keras_bert.data.tables.sources import InMemory, Source, TableOptions, parts
@@ -40,7 +40,7 @@ Cells = Mapping[str, Any]
 
 def row_key(*texts: str | None) -> str:
     """Starts with a letter, so that no spreadsheet takes it for a number."""
-    key = key_of(*((text or "").lstrip("' ") for text in texts))
+    key = visible_key(*((text or "").lstrip("' ") for text in texts))
     return "k" + hashlib.sha256(ascii(key).encode()).hexdigest()[:12]
 
 

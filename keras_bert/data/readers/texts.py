@@ -1,16 +1,18 @@
 """Texts and pairs of texts from users' files, with labels to learn or without, to predict."""
 
+import collections
 import dataclasses
 import functools
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import regex
 from absl import logging
 
 from keras_bert.config import ProblemType
+from keras_bert.data.learnt_rows import Key
 from keras_bert.data.readers import reviews
 from keras_bert.data.tables.header import (
     CLASS_NAMES,
@@ -74,6 +76,12 @@ class Example:
         """Never in multiple choice, where endings can be compared without a context."""
         texts = [self.text] if self.text_pair is None else [self.text, self.text_pair]
         return all(isinstance(x, str) for x in texts) and any(map(is_empty, texts))
+
+    @property
+    def empty_columns(self) -> list[str]:
+        """Those of its several text columns that are empty, unless all are."""
+        parts = zip(self.text_columns, self.text_parts, strict=False)
+        return [] if is_empty(self.text) else [name for name, text in parts if is_empty(text)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -273,13 +281,23 @@ def read_labelled(
         message = "%d of %d rows have no label and are skipped, the first in %s."
         logging.warning(message, skipped, len(rows), rows[labels.index(None)].place)
     for column in examples[0].text_columns:
-        if blank := [row.place for row in rows if is_empty(row.text(column))]:
+        if blank := [x.place for x in examples if column in x.empty_columns]:
             message = "%r is empty in %d of %d rows, the first in %s. Their other columns are read."
-            logging.warning(message, column, len(blank), len(rows), blank[0])
+            logging.warning(message, column, len(blank), len(examples), blank[0])
     if empty := [example.place for example in examples if example.has_empty_text]:
         message = "%d of %d texts are empty, the first in %s. They are kept."
         logging.warning(message, len(empty), len(examples), empty[0])
     return examples
+
+
+def warn_of_conflicts(rows: Iterable[tuple[Key, Hashable, str]]) -> None:
+    """Takes each row's key, label and place, and names a place for each label of one text."""
+    labels_by_text = collections.defaultdict[Key, dict[Hashable, str]](dict)
+    for key, label, place in rows:
+        labels_by_text[key].setdefault(label, place)
+    if conflicts := [list(x.values()) for x in labels_by_text.values() if len(x) > 1]:
+        message = "Texts that are there several times with different labels: %d, the first in %s."
+        logging.warning(message, len(conflicts), " and ".join(conflicts[0][:3]))
 
 
 def problem_type_of(examples: Sequence[Example]) -> ProblemType:

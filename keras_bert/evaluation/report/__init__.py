@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_bert.data.learnt_rows import key_of, offset_after
+from keras_bert.data.learnt_rows import offset_after, visible_key
 from keras_bert.data.readers.reviews import count_reviewed
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import baselines, figures, reasons, traffic
@@ -201,7 +201,7 @@ def traffic_report(
         **traffic.drift(now, at_training, list(results[0]["scores"])),
         kind=_TRAFFIC,
         examples=len(rows),
-        repeated=len(rows) - len({key_of(row.text, row.text_pair) for row in rows}),
+        repeated=len(rows) - len({visible_key(row.text, row.text_pair) for row in rows}),
         trained_on=None if is_record_partial and not trained_on else trained_on,
         is_record_partial=is_record_partial,
         out_of_scope_label=out_of_scope_label,
@@ -216,6 +216,7 @@ def unscored_report(
     *,
     model: str,
     needs: str,
+    joined_columns: int = 0,
     choices: Sequence[tuple[str, object, str]] = (),
 ) -> Report:
     """Reports on a classifier that no rows can test yet. `needs` says what a score takes.
@@ -227,6 +228,7 @@ def unscored_report(
         kind=unscored.KIND,
         spec=spec.as_json(),
         pairs=False,
+        joined_columns=joined_columns,
         examples=sum(category["answered"] for category in categories),
         labelled=sum(category["labelled"] for category in categories),
         needs=needs,
@@ -262,7 +264,7 @@ def _distinct_rows(results: EvaluationResults) -> set[tuple[str, ...]]:
                 (x.wanted, *(offset_after(rows[x.row].text[:i]) for i in x.span))
             )
     labels = [sorted(map(str, x)) for x in entities] if any(entities) else [x.label for x in rows]
-    return {(*key_of(x.text, x.text_pair), str(y)) for x, y in zip(rows, labels, strict=True)}
+    return {(*visible_key(x.text, x.text_pair), str(y)) for x, y in zip(rows, labels, strict=True)}
 
 
 def _unnumber(rows: Sequence[figures.Figure]) -> None:
