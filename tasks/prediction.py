@@ -3,13 +3,12 @@
 import contextlib
 import dataclasses
 import gzip
-import itertools
 import json
 import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -65,16 +64,12 @@ def run(options: PredictOptions) -> None:
         raise InputError(f"{output} would hold vectors. Pass --task=embedding, or write .jsonl.")
     # A bad row is reported before the long work.
     with first_look():
-        examples = _examples(pipeline, options)
-        if kind in _DELIMITERS:
-            columns, gaps = _output_columns(tuple(_cells(pipeline, x)) for x in examples), []
-        else:
-            gaps = _gaps(examples)
-    if gaps:
+        headers, gap = _survey(pipeline, _examples(pipeline, options))
+    if gap:
         logging.warning(
-            "Empty rows get no result, as the one above %s. To match results with rows, pass "
-            "--id_column or write a .csv file.",
-            gaps[0],
+            "Empty rows get no result, as the one above %s. Match results with rows by "
+            "--id_column, or by the columns of a .csv output, and not by position.",
+            gap,
         )
 
     answer = _passages if options.passages else _answered
@@ -88,6 +83,7 @@ def run(options: PredictOptions) -> None:
             vectors = (result["embedding"] for _, result in answered)
             _write_vectors(file, vectors, _NPY_TYPES[options.vector_type])
         elif kind in _DELIMITERS:
+            columns = _output_columns(headers)
             rows = (
                 ({columns[k]: x for k, x in _cells(pipeline, example).items()}, result)
                 for example, result in answered
@@ -114,23 +110,27 @@ def _examples(pipeline: Predictor, options: PredictOptions) -> Iterable[Example]
     return [Example(str(options.text), second, None, None, 1)]
 
 
-def _gaps(examples: Iterable[Example]) -> list[str]:
-    """Returns the places of the rows that follow an empty one, unless they have ids."""
-    return [
-        at(row.source, row.line)
-        for above, row in itertools.pairwise(examples)
-        if row.id is None and row.source == above.source and above.sheet_row and row.sheet_row
-        if row.sheet_row > above.sheet_row + 1
-    ]
+def _survey(
+    pipeline: Predictor, examples: Iterable[Example]
+) -> tuple[list[tuple[str, ...]], str | None]:
+    """Returns the distinct headers, and the first row with no id that follows an empty one."""
+    headers, gap, above = dict[tuple[str, ...], None](), None, None
+    for row in examples:
+        headers[tuple(_cells(pipeline, row))] = None
+        last = above.sheet_row if above and above.source == row.source else None
+        if row.id is None and last and (row.sheet_row or 0) > last + 1:
+            gap = gap or at(row.source, row.line)
+        above = row
+    return list(headers), gap
 
 
-def _output_columns(headers: Iterable[tuple[str, ...]]) -> dict[str, str]:
+def _output_columns(headers: Sequence[tuple[str, ...]]) -> dict[str, str]:
     """Maps each column's name to its first spelling, as one file may have `id` and another `ID`."""
-    distinct, spellings = list(dict.fromkeys(headers)), dict[str, str]()
+    spellings = dict[str, str]()
     twins = {
-        fold(x) for header in distinct for x in header if [*map(fold, header)].count(fold(x)) > 1
+        fold(x) for header in headers for x in header if [*map(fold, header)].count(fold(x)) > 1
     }
-    names = (name for header in distinct for name in header)
+    names = (name for header in headers for name in header)
     return {x: x if fold(x) in twins else spellings.setdefault(fold(x), x) for x in names}
 
 

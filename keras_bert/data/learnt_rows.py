@@ -38,7 +38,7 @@ def key_of(*texts: str | None) -> Key:
 
 
 def visible_key(*texts: str | None) -> Key:
-    """Finds repeats. A record is searched by `key_of`, as stored ones have the invisible marks."""
+    """Finds repeats. A record is searched by `key_of`, as release 1.1's has the invisible marks."""
     return _visible(key_of(*texts))
 
 
@@ -85,7 +85,7 @@ class LearntRows:
         return LearntRows(self.digests | other.digests, self.is_complete and other.is_complete)
 
     def with_rows(self, keys: Iterable[Key]) -> "LearntRows":
-        distinct = set(keys)
+        distinct = set(map(_visible, keys))
         stored = itertools.chain(*map(_stored_forms, distinct), _telling_columns(distinct))
         return self | LearntRows(frozenset(itertools.chain.from_iterable(map(_digests, stored))))
 
@@ -126,14 +126,14 @@ def _is_lone(key: Key) -> bool:
     return len(key[2:]) > 1 and sum(map(bool, key[2:])) == 1
 
 
-def _sought_forms(key: Key) -> list[Key]:
-    whole, parts = _readings(key)
+def _sought_forms(as_typed: Key) -> list[Key]:
+    whole, parts = _readings(key := _visible(as_typed))
     whole, parts = ([*forms, *(x[::-1] for x in forms)] for forms in (whole, parts))
     blanks = range(1, key[2:].count("") + 1)
     lone = (_with_blanks(column, count) for column in key[2:] if column for count in blanks)
     # A subject beside an empty body is no part of a row that has a body.
     marked = [(key[0], _LONE)] if _is_lone(key) else [(*x, _PART) for x in whole]
-    return [*whole, *parts, *lone, *marked]
+    return [*{as_typed[:2], as_typed[1::-1], *whole}, *parts, *lone, *marked]
 
 
 def _with_blanks(column: str, count: int) -> Key:
@@ -152,8 +152,8 @@ def _telling_columns(keys: Collection[Key]) -> Iterator[Key]:
 
 
 def _digests(key: Key) -> set[str]:
-    """Also without spaces and invisible marks, as a tokenized file has `today .` for `today.`."""
-    forms = {key, *(tuple(text.replace(" ", "") for text in x) for x in (key, _visible(key)))}
+    """Also without spaces, as a tokenized file has `today .` for `today.`."""
+    forms = {key, tuple(text.replace(" ", "") for text in key)}
     return {hashlib.sha256(ascii(form).encode()).hexdigest()[:10] for form in forms}
 
 

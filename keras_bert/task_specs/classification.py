@@ -252,8 +252,10 @@ class _RegressionTeacher(Teacher):
         data = Dataset(self.settings, examples).set_apart()
         if not data:
             raise AllOutOfScopeError(source, data.off_topic)
+        labelled = {(x.place, x.text, x.text_pair) for x in examples}
         with first_look():
-            return data, list(read_inputs(source, options, self.model))
+            rows = read_inputs(source, options, self.model)
+            return data, [x for x in rows if (x.place, x.text, x.text_pair) not in labelled]
 
     def ask(self, rows: Sequence[Example]) -> Batch:
         return {"targets": self.graph.logits(rows)}

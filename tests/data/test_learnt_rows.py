@@ -1,3 +1,7 @@
+import hashlib
+
+import pytest
+
 from keras_bert.auto.cross_validation import deal_folds
 from keras_bert.data.learnt_rows import LearntRows, key_of
 
@@ -26,6 +30,18 @@ def test_a_subject_with_an_empty_body_matches_only_a_row_like_it():
     )
     assert learnt.holds([row("Order", ""), row("Help", "")]).tolist() == [False, True]
     assert not learnt.holds([row("Help", "It broke.", "")]).any()
+
+
+@pytest.mark.parametrize("blank", ["", "\u200b", "\ufeff \u00ad"])
+def test_a_column_of_invisible_marks_is_an_empty_one(blank):
+    learnt = LearntRows().with_rows([row("Login", blank), row("Crash", "It dies.")])
+    rows = [row("Login", "My code fails."), row("Crash", blank), row("Login", "")]
+    assert learnt.holds(rows).tolist() == [False, False, True]
+
+
+def test_a_record_that_kept_a_rows_invisible_marks_still_holds_it():
+    digest = hashlib.sha256(rb"('a\u200b b', '')").hexdigest()[:10]
+    assert LearntRows(frozenset([digest])).holds([key_of("A\u200b b", None)]).all()
 
 
 def test_a_long_column_tells_its_row_unless_training_rows_share_it():

@@ -55,9 +55,12 @@ def test_a_top_k_that_means_nothing_is_refused(pipelines, task, count):
 
 
 @pytest.mark.parametrize(("rows", "warns"), [("a,1\n,\nb,2\n", True), ("a,1\nb,2\n,\n", False)])
-def test_an_empty_row_that_shifts_the_results_is_named(predict, tmp_path, caplog, rows, warns):
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_an_empty_row_that_shifts_the_results_is_named(
+    predict, tmp_path, caplog, rows, warns, output
+):
     (path := tmp_path / "in.csv").write_text("text,n\n" + rows)
-    predict("classification", "out.jsonl", input_file=path)
+    predict("classification", output, input_file=path)
     assert (f"Empty rows get no result, as the one above {path}, line 4" in caplog.text) == warns
 
 

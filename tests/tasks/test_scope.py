@@ -208,6 +208,14 @@ def test_drift_says_where_overlap_could_not_be_checked(trained, tmp_path):
     assert told["trained_on"] == 2
 
 
+def test_a_student_keeps_labelled_empty_texts_and_counts_only_the_others(model, caplog):
+    cells = [(ON_TOPIC[0], "first"), ("", "first"), ("", ""), (ON_TOPIC[1], "")]
+    table = [{"id": n, "text": text, "label": label} for n, (text, label) in enumerate(cells)]
+    rows, _ = spec_of(model.settings).teacher(model).read(table, TableOptions())
+    assert [row.text for row in rows] == [ON_TOPIC[0], "", ON_TOPIC[1]]
+    assert "Unlabelled rows with an empty text are left out: 1," in caplog.text
+
+
 def test_a_check_and_a_student_leave_out_empty_texts(trained, model, tmp_path):
     (path := tmp_path / "texts.txt").write_text("\n\n \n".join(ON_TOPIC[:3]))
     rows, _ = spec_of(model.settings).teacher(model).read(path, TableOptions())
