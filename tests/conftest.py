@@ -60,6 +60,13 @@ def pipelines(folders):
 
 
 @pytest.fixture
+def one_fold(monkeypatch):
+    """`train` fine-tunes on one fold, where so few rows would get up to five."""
+    for module in ("cross_validation", "labelling"):
+        monkeypatch.setattr(f"keras_bert.auto.{module}.ENOUGH_TO_TEST", 1)
+
+
+@pytest.fixture
 def recipe(folders, tmp_path):
     """The options of a short classification run."""
     from tests import support

@@ -112,6 +112,7 @@ def counted(count, seed):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_fold")
 def test_one_record_takes_a_new_task_through_every_command(folders, tmp_path, monkeypatch):
     monkeypatch.setitem(task_specs.TASKS, "counting", COUNTING)
     monkeypatch.chdir(tmp_path)

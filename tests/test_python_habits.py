@@ -39,6 +39,7 @@ def test_a_classifier_keeps_its_classes_types_and_order_through_a_pickle(quick):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_fold")
 def test_a_label_that_only_the_starting_model_has_is_never_answered(folders):
     start = keras_bert.load(folders("classification"))
     assert "maybe" in start.labels

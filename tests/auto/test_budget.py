@@ -144,10 +144,10 @@ def test_a_fine_tuning_that_is_left_out_is_not_described(folders, monkeypatch, t
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_fold")
 def test_a_fine_tuning_that_was_asked_for_is_warned_of_if_it_harms(
     folders, monkeypatch, tmp_path, caplog
 ):
-    monkeypatch.setattr("keras_bert.auto.cross_validation.ENOUGH_TO_TEST", 1)
     logits = FineTuning._outputs_of
     monkeypatch.setattr(FineTuning, "_outputs_of", lambda *x: 0 * logits(*x))
     flags = {"init_checkpoint": folders(hidden_size=64), "bag_of_words": False}

@@ -32,8 +32,8 @@ TUNED = PROBE | {"num_train_epochs": 1, "freeze_embeddings": True}
         pytest.param(REVIEWS, TUNED, id="fine-tuned", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.usefixtures("one_fold")
 def test_the_saved_model_is_the_same(rows, flags, folders, monkeypatch, tmp_path):
-    monkeypatch.setattr("keras_bert.auto.cross_validation.ENOUGH_TO_TEST", 1)
     keras_bert.train(rows, tmp_path / "whole", init_checkpoint=folders(), **flags)
     sizes, trim = [], working_vocabulary.trimmed_to
 

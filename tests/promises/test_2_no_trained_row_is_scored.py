@@ -99,7 +99,7 @@ def test_distill_never_scores_a_teacher_on_its_own_rows(memoriser, folders, capl
 
 
 @pytest.mark.parametrize("format", slow_but(FORMATS))
-def test_an_export_carries_the_record_or_says_that_it_has_none(format, memoriser):
+def test_an_export_carries_the_record_or_says_that_it_has_none(format, memoriser, request):
     saved = "saved" if FORMATS[format].is_folder else "saved.tflite"
     commands.run("export", {"model": memoriser, "format": format, "output": saved})
     report = evaluate(saved, OLD)
@@ -107,6 +107,7 @@ def test_an_export_carries_the_record_or_says_that_it_has_none(format, memoriser
         assert report["shared"]["rows"] == len(OLD)
     else:
         assert UNCHECKED in report.summary
+        request.getfixturevalue("one_fold")  # With no record, the tested rows aren't counted.
     if format not in ("saved_model", "tflite"):  # Training can start from the others.
         report = assert_retraining_is_honest(saved)
         assert (UNCHECKED in report.summary) == (format != "huggingface")

@@ -148,6 +148,7 @@ def train_in_secret(workspace, command, output):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", TRAINERS)
+@pytest.mark.usefixtures("one_fold")
 def test_a_runs_folder_shares_no_secret_while_it_runs_or_afterwards(
     workspace, tmp_path, monkeypatch, command
 ):

@@ -224,6 +224,7 @@ def test_the_rows_that_a_model_of_1_1_learnt_from_are_still_known(version_2, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_fold")
 def test_an_unfinished_train_starts_again_and_says_so(version_2, tmp_path, caplog):
     root = shutil.copytree(version_2, tmp_path / "copy")
     with pytest.raises(InputError, match=r"holds a run with another .*--target_precision"):

@@ -179,6 +179,7 @@ def test_numbers_come_back_on_their_own_scale(quick, tmp_path):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_fold")
 def test_entities_and_questions_are_seen_and_learnt(write, name, task, folders, tmp_path):
     files = {
         "train_file": write(tmp_path / name, 96),
