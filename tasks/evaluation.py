@@ -93,7 +93,7 @@ def _traffic(
 ) -> Report:
     """Reports on texts that have no labels, or only the `label` for being out of scope."""
     source, settings = options.eval_file, model.settings
-    unused = ["baseline", "reranker", "label_separator"]
+    unused = ["baseline", "reranker", *["label_separator"] * (not options.train_file)]
     options.refuse(unused, f"on {source}, where no row is labelled with a class")
     earlier, (learnt, _) = settings.held_out_shares, _learnt(options, settings)
     if not earlier and model.report and model.report.get("classes"):
