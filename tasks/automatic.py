@@ -40,6 +40,7 @@ from keras_bert.data.readers.inputs import detect_task
 from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts, with_text_columns
 from keras_bert.data.tables.table import Table
 from keras_bert.errors import InputError
+from keras_bert.evaluation import traffic
 from keras_bert.evaluation.reasons import rows_to_explain
 from keras_bert.evaluation.report import Report, make_report
 from keras_bert.io import files
@@ -137,6 +138,7 @@ class AutomaticCommand:
             self.cache.publish(trained.model, learnt)
             model = load(path)
             model.report = report = self._report(model, trained, learnt)
+            self._add_shares(report, trained)
             page = self.cache.write_report(report, trained.source)
             print(report.summary, flush=True)
             self._write_sheets(trained)
@@ -226,6 +228,13 @@ class AutomaticCommand:
 
     def _can_test_fine_tuning(self) -> bool:
         return self.validation.split.is_representative
+
+    def _add_shares(self, report: Report, trained: Trained) -> None:
+        """For the drift report, which an --eval_file with another mix of labels would mislead."""
+        held, link = trained.results, self.data.spec.link
+        is_fair = link and link.gives_probabilities and self.validation.split.is_representative
+        if held and is_fair and not trained.model.settings.held_out_shares:
+            report["held_out_shares"] = traffic.shares(held.answers, None, held.confident)
 
     def _write_sheets(self, trained: Trained) -> None:
         if trained.on_most_rows and (sheet := suspects_sheet(trained.on_most_rows)):

@@ -29,6 +29,7 @@ from keras_bert.data.tables.table import listing
 from keras_bert.distill import students
 from keras_bert.distill.budget import Limits
 from keras_bert.errors import InputError
+from keras_bert.evaluation import traffic
 from keras_bert.evaluation.report import findings, make_report
 from keras_bert.evaluation.report.wording import counted
 from keras_bert.evaluation.results import EvaluationResults
@@ -343,6 +344,11 @@ class _Command:
             choices=self.choices,
             explain=explainer(student),
         )
+        link = self.spec.link
+        if link and link.gives_probabilities and not student.settings.held_out_shares:
+            with first_look():
+                answers = predict_rows(student, [self.rows[row] for row in self.held])
+            report["held_out_shares"] = traffic.shares_of(answers)
         self.cache.write_report(report, self.source)
         finders = (
             findings.about_the_rows,

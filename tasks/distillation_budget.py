@@ -14,7 +14,7 @@ from keras_bert.config import BertConfig
 from keras_bert.data.batches import Batch
 from keras_bert.data.readers.texts import Example
 from keras_bert.distill import pruning, students
-from keras_bert.distill.budget import Cost, Limits, best_fit
+from keras_bert.distill.budget import SPARE_TIME, Cost, Limits, best_fit
 from keras_bert.errors import InputError
 from keras_bert.evaluation.report.wording import counted
 from keras_bert.export.costs import Meter
@@ -55,9 +55,12 @@ class BudgetedStudent:
         self.budget, self._starts = budget, starts
         least = starts[0].meter.of_shape(starts[0].shapes[0])
         if budget.load(least) > 1:
+            spare = f", and {SPARE_TIME:.0%} of the time is kept in hand" * bool(
+                budget.max_latency_ms
+            )
             raise InputError(
                 f"No student can meet {budget}: {starts[0].model.source}, pruned to one layer of "
-                f"one head, takes {least}. Pass {budget.raised_for(least)} at the very least."
+                f"one head, takes {least}{spare}. Pass {budget.raised_for(least)} or more."
             )
 
     def plan(self, cache: RunCache, choices: Choices) -> "Pruning":

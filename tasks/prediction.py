@@ -114,13 +114,11 @@ def _survey(
     pipeline: Predictor, examples: Iterable[Example]
 ) -> tuple[list[tuple[str, ...]], str | None]:
     """Returns the distinct headers, and the first row with no id that follows an empty one."""
-    headers, gap, above = dict[tuple[str, ...], None](), None, None
+    headers, gap = dict[tuple[str, ...], None](), None
     for row in examples:
         headers[tuple(_cells(pipeline, row))] = None
-        last = above.sheet_row if above and above.source == row.source else None
-        if row.id is None and last and (row.sheet_row or 0) > last + 1:
+        if row.follows_gap and row.id is None:
             gap = gap or at(row.source, row.line)
-        above = row
     return list(headers), gap
 
 

@@ -11,7 +11,7 @@ from keras_bert.config import BertConfig
 from keras_bert.distill.pruning import arithmetic
 
 # The search keeps so much of a latency in hand, as two timings differ by a few percent.
-_SPARE_TIME = 0.05
+SPARE_TIME = 0.05
 _FULL = 0.93  # It ends at a shape that uses this share of the rest.
 _MOST_TRIES = 8
 
@@ -41,7 +41,7 @@ class Limits:
     def flags(self) -> dict[str, float]:
         return {f"--{name}": x for name, x in vars(self).items() if x is not None}
 
-    def load(self, cost: Cost, spare_time: float = _SPARE_TIME) -> float:
+    def load(self, cost: Cost, spare_time: float = SPARE_TIME) -> float:
         """Returns the share that a model uses of the tighter limit."""
         needs = cost.size_mb, cost.latency_ms / (1 - spare_time)
         pairs = zip(needs, dataclasses.astuple(self), strict=True)
@@ -49,7 +49,7 @@ class Limits:
 
     def raised_for(self, cost: Cost) -> Self:
         """Returns the limits under which the search finds a model of this cost, or a larger one."""
-        needs = cost.size_mb / _FULL, cost.latency_ms / (1 - _SPARE_TIME) / _FULL
+        needs = cost.size_mb / _FULL, cost.latency_ms / (1 - SPARE_TIME) / _FULL
         pairs = zip(needs, dataclasses.astuple(self), strict=True)
         return type(self)(*(None if x is None else max(x, _rounded_up(need)) for need, x in pairs))
 

@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
 from keras_bert.data.readers.texts import Example
 from keras_bert.evaluation import figures, intervals
+from keras_bert.evaluation.classification import marks
 from keras_bert.evaluation.figures import Figure
 from keras_bert.evaluation.results import Answer
 
@@ -34,10 +35,19 @@ def shares(
     }
 
 
+def shares_of(results: Sequence[Mapping[str, Any]]) -> Figure:
+    """Takes what a classifier's `predict` returns."""
+    answers = [x["label"] if "label" in x else tuple(x["labels"]) for x in results]
+    return shares(answers, marks(results, "in_scope"), marks(results, "confident"))
+
+
 def shares_in_report(report: Mapping[str, Any]) -> Figure:
-    """For a model that stores no shares, those of the rows that its report was made on."""
+    """For a model that stores none: those of its held-out rows, or else of its tested ones."""
+    if held_out := report.get("held_out_shares"):
+        return dict(held_out)
     rows = report["eval_examples"]
     return {
+        "source": report["source"],
         "rows": rows,
         "in_scope": None,
         "confident": report["confident"] and report["confident"]["coverage"],
@@ -59,6 +69,7 @@ def drift(now: Figure, before: Figure | None, labels: Sequence[str]) -> Figure:
         mix = [x | {"p_value": p_value} for x, p_value in zip(mix, adjusted, strict=True)]
     return {
         "rows_at_training": before and before["rows"],
+        "source_at_training": before and before.get("source"),
         "labels": sorted(mix, key=lambda x: -abs(x["share"] - (x["at_training"] or 0))),
         **{
             name: None if now[name] is None else _compared([x[name] for x in sides], rows)

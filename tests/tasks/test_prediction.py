@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -54,14 +55,17 @@ def test_a_top_k_that_means_nothing_is_refused(pipelines, task, count):
         pipelines(task).predict("a", top_k=count)
 
 
-@pytest.mark.parametrize(("rows", "warns"), [("a,1\n,\nb,2\n", True), ("a,1\nb,2\n,\n", False)])
+@pytest.mark.parametrize(
+    ("rows", "line"), [("a,1\n,\nb,2\n", 4), (",\na,1\n,\nb,2\n", 3), ('"a\nb",1\nb,2\n,\n', None)]
+)
 @pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
 def test_an_empty_row_that_shifts_the_results_is_named(
-    predict, tmp_path, caplog, rows, warns, output
+    predict, tmp_path, caplog, rows, line, output
 ):
     (path := tmp_path / "in.csv").write_text("text,n\n" + rows)
     predict("classification", output, input_file=path)
-    assert (f"Empty rows get no result, as the one above {path}, line 4" in caplog.text) == warns
+    named = re.findall(r"Empty rows get no result, as the one above \S+, line (\d)", caplog.text)
+    assert named == ([str(line)] if line else [])
 
 
 @pytest.mark.parametrize(("second", "warns"), [("good", False), ("", True), ("  ", True)])

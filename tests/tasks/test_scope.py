@@ -182,6 +182,35 @@ def test_evaluate_without_labels_shows_drift_and_groups_the_new_texts(trained, m
     assert "Warning" not in same.summary.replace("Warning: The model was trained on", "")
 
 
+def test_drift_is_from_held_out_rows_and_not_from_a_lopsided_eval_file(folders, tmp_path):
+    flags = {"init_checkpoint": folders("embedding"), "effort": "quick"}
+    rows, lopsided = rows_of(60, seed=0), rows_of(30, seed=5)[:30]
+    keras_bert.train(rows, tmp_path, eval_file=lopsided, problem_type="multi_label", **flags)
+    texts = [{"text": x} for x in ON_TOPIC]
+    report = evaluation.run(model=tmp_path, eval_file=texts, output="")
+    assert [x["at_training"] for x in report["labels"]] == pytest.approx([0.5, 0.5], abs=0.05)
+    assert "No label's share has clearly changed" in report.summary
+
+    stored = json.loads((tmp_path / "report.json").read_text())
+    del stored["held_out_shares"]  # As release 1.1 wrote it.
+    (tmp_path / "report.json").write_text(json.dumps(stored))
+    summary = evaluation.run(model=tmp_path, eval_file=texts, output="").summary
+    assert "The earlier shares are those of the 30 rows of" in summary
+
+
+@pytest.mark.slow
+def test_a_students_drift_is_from_its_held_out_rows(folders, tmp_path):
+    flags = {"init_checkpoint": folders("embedding"), "problem_type": "multi_label"}
+    keras_bert.train(rows_of(60, seed=0), teacher := tmp_path / "teacher", effort="quick", **flags)
+    files = {"train_file": rows_of(60, seed=3), "eval_file": rows_of(30, seed=5)[:30]}
+    flags = {"init_checkpoint": folders("embedding"), "num_texts": 0, "num_train_epochs": 1}
+    figures = distillation.run(teacher=teacher, output_dir=tmp_path / "small", **files, **flags)
+    texts = [{"text": x} for x in ON_TOPIC]
+    report = evaluation.run(model=tmp_path / "small", eval_file=texts, output="")
+    assert figures["agreement_rows"] > 20
+    assert (report["rows_at_training"], report["source_at_training"]) == (12, None)
+
+
 def test_drift_leaves_out_empty_texts_and_counts_repeats_in_any_case(trained, caplog):
     def drift(texts):
         rows = [{"id": number, "text": text} for number, text in enumerate(texts)]

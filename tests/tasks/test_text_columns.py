@@ -57,6 +57,8 @@ def test_predict_counts_an_empty_column_apart_from_an_empty_row(trained, caplog)
     assert "2 of 4 rows have an empty 'Body'" in caplog.text
     assert "1 of 4 rows have an empty text" in caplog.text
     assert "'Subject'" not in caplog.text
+    keras_bert.tasks.evaluation.run(model=trained[0], eval_file=rows, output="")
+    assert "'Body' is empty in 2 of 3 rows" in caplog.text
 
 
 def test_a_column_whose_name_has_a_comma_is_one_column():

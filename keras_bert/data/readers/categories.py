@@ -109,7 +109,9 @@ def read_partly_labelled(
     first_uses = {x: row for row, x in zip(rows[::-1], named[::-1], strict=True) if x}
     spelling = _as_listed(first_uses, labels)
     pairs = zip(rows, named, strict=True)
-    return _distinct([columns.example(row, x and spelling[x], [label]) for row, x in pairs])
+    examples = [columns.example(row, x and spelling[x], [label]) for row, x in pairs]
+    texts.warn_of_empty_columns(examples)
+    return _distinct(examples)
 
 
 def _open(part: str | InMemory, options: TableOptions) -> Table:

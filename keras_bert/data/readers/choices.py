@@ -39,11 +39,12 @@ class Choice:
     cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)
     source: Source = dataclasses.field(default="", compare=False)
     sheet_row: int | None = dataclasses.field(default=None, compare=False)
+    follows_gap: bool = dataclasses.field(default=False, compare=False)
 
     def as_input(self) -> Example:
         """Returns the row as `predict` takes it, with the endings as its `text_pair`."""
         endings: Any = self.endings
-        place = self.line, self.source, self.cells, self.sheet_row
+        place = self.line, self.source, self.cells, self.sheet_row, self.follows_gap
         return Example(self.context, endings, None, self.id, *place)
 
 
@@ -117,7 +118,7 @@ def _unlabelled(
         if opening:
             endings = [f"{row.text(opening)} {ending}" for ending in endings]
         row_id = row.text(id_column).strip() if id_column else None
-        place = (row.line, row.cells, row.path, row.sheet_row)
+        place = (row.line, row.cells, row.path, row.sheet_row, row.follows_gap)
         yield row, Choice(row.text(context), tuple(endings), None, row_id, *place)
 
 

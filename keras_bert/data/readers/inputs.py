@@ -13,7 +13,13 @@ from keras_bert.data.readers.layouts import has_a_sentence_a_row, looks_like_col
 from keras_bert.data.readers.pairs import beir_texts, find_split
 from keras_bert.data.readers.spans import has_spans
 from keras_bert.data.readers.tagged import has_words, read_sentences
-from keras_bert.data.readers.texts import FIRST_TEXT_NAMES, Example, iter_texts, with_text_columns
+from keras_bert.data.readers.texts import (
+    FIRST_TEXT_NAMES,
+    Example,
+    iter_texts,
+    warn_of_empty_columns,
+    with_text_columns,
+)
 from keras_bert.data.tables.formats import is_fasttext
 from keras_bert.data.tables.header import COMPANION_NAMES, INDEX_NAMES, WORD_NAMES, fold
 from keras_bert.data.tables.labelling_tools import annotated, unannotated
@@ -103,6 +109,7 @@ def without_empty(rows: Iterable[Example]) -> list[Example]:
     if empty:
         message = "Unlabelled rows with an empty text are left out: %d, the first in %s."
         logging.warning(message, len(empty), empty[0].place)
+    warn_of_empty_columns(kept)
     return kept
 
 

@@ -63,6 +63,7 @@ class Example:
     source: Source = dataclasses.field(default="", compare=False)  # The one table that holds it.
     cells: dict[str, Any] | None = dataclasses.field(default=None, compare=False)  # Its row.
     sheet_row: int | None = dataclasses.field(default=None, compare=False)  # In CSV and workbooks.
+    follows_gap: bool = dataclasses.field(default=False, compare=False)  # As in `Row`.
     label_columns: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # Of `cells`.
     text_columns: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # If several.
     text_parts: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # Each one's text.
@@ -108,6 +109,7 @@ class _Columns:
             source=row.path,
             cells=row.cells,
             sheet_row=row.sheet_row,
+            follows_gap=row.follows_gap,
             label_columns=tuple(label_columns),
             text_columns=joined,
             text_parts=(*map(row.text, joined), *second) if joined else (),
@@ -280,14 +282,18 @@ def read_labelled(
     if skipped := len(rows) - len(examples):
         message = "%d of %d rows have no label and are skipped, the first in %s."
         logging.warning(message, skipped, len(rows), rows[labels.index(None)].place)
-    for column in examples[0].text_columns:
-        if blank := [x.place for x in examples if column in x.empty_columns]:
-            message = "%r is empty in %d of %d rows, the first in %s. Their other columns are read."
-            logging.warning(message, column, len(blank), len(examples), blank[0])
+    warn_of_empty_columns(examples)
     if empty := [example.place for example in examples if example.has_empty_text]:
         message = "%d of %d texts are empty, the first in %s. They are kept."
         logging.warning(message, len(empty), len(examples), empty[0])
     return examples
+
+
+def warn_of_empty_columns(rows: Sequence[Example]) -> None:
+    for column in rows[0].text_columns if rows else ():
+        if blank := [row.place for row in rows if column in row.empty_columns]:
+            message = "%r is empty in %d of %d rows, the first in %s. Their other columns are read."
+            logging.warning(message, column, len(blank), len(rows), blank[0])
 
 
 def warn_of_conflicts(rows: Iterable[tuple[Key, Hashable, str]]) -> None:

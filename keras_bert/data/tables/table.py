@@ -123,6 +123,7 @@ class Row:
     line: int
     cells: dict[str, Any]
     sheet_row: int | None = None
+    follows_gap: bool = False  # A line of the sheet above it gave no row.
 
     @property
     def place(self) -> str:
@@ -275,15 +276,18 @@ def _from_records(
     columns: Sequence[str],
     records: Iterable[Record],
     skip: Callable[[int], None] | None,
+    header_row: int = 0,
 ) -> Table:
     """Names the cells of each record. One of another width is refused, or reported to `skip`."""
 
     def rows() -> Iterator[Row]:
+        number = header_row
         for record in records:
             line, cells = record.line, record.cells
+            above, number = number, record.sheet_row or number + 1
             if len(cells) >= len(columns) and not "".join(cells[len(columns) :]).strip():
                 named = unescaped(dict(zip(columns, cells, strict=False)))
-                yield Row(path, line, named, record.sheet_row)
+                yield Row(path, line, named, record.sheet_row, number > above + 1)
             elif skip:
                 skip(line)
             else:
@@ -387,4 +391,5 @@ def read_table(
     while not is_workbook(path) and len(columns) > 1 and not header.cells[len(columns) - 1].strip():
         columns.pop()
     records = without_repeated_headers(path, header, records, has_title)
-    return _from_records(path, columns, warning_of_totals(path, records, len(columns)), skip)
+    records = warning_of_totals(path, records, len(columns))
+    return _from_records(path, columns, records, skip, header.sheet_row or 0)

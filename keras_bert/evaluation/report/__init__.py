@@ -192,10 +192,8 @@ def traffic_report(
     `at_training` is a result of `traffic.shares`, and `trained_on` counts the rows that are in
     the model's record. Where that record is partial, a count of none is reported as unknown.
     """
-    answers = [x["label"] if "label" in x else tuple(x["labels"]) for x in results]
-    in_scope, confident = marks(results, "in_scope"), marks(results, "confident")
+    in_scope, now = marks(results, "in_scope"), traffic.shares_of(results)
     outside = [] if in_scope is None else list(itertools.compress(rows, ~in_scope))
-    now = traffic.shares(answers, in_scope, confident)
     return Report(
         dict(zip(("model", "source"), figures.short_names(model, source), strict=True)),
         **traffic.drift(now, at_training, list(results[0]["scores"])),

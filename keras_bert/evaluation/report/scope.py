@@ -78,6 +78,10 @@ def traffic_findings(figures: Figures) -> Iterator[Finding]:
         yield Finding("No scope", "This model doesn't say which texts are off its topic.")
     if is_compared:
         yield _mix(figures)
+    if is_compared and (source := figures.get("source_at_training")):
+        rows = counted(figures["rows_at_training"], "row")
+        text = f"The earlier shares are those of the {rows} of {source} that it was tested on."
+        yield Finding("Compared with", f"{text} They mislead if those were no fair sample.")
 
 
 def _mix(figures: Figures) -> Finding:
