@@ -67,8 +67,8 @@ def run(options: PredictOptions) -> None:
         headers, gap = _survey(pipeline, _examples(pipeline, options))
     if gap:
         logging.warning(
-            "Empty rows get no result, as the one above %s. Match results with rows by "
-            "--id_column, or by the columns of a .csv output, and not by position.",
+            "Empty rows and repeated headers get no result, as the one above %s. Match results "
+            "with rows by --id_column, or by the columns of a .csv output, and not by position.",
             gap,
         )
 

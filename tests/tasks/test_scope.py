@@ -195,7 +195,10 @@ def test_drift_is_from_held_out_rows_and_not_from_a_lopsided_eval_file(folders, 
     del stored["held_out_shares"]  # As release 1.1 wrote it.
     (tmp_path / "report.json").write_text(json.dumps(stored))
     summary = evaluation.run(model=tmp_path, eval_file=texts, output="").summary
-    assert "The earlier shares are those of the 30 rows of" in summary
+    assert "are those of 30 rows of" in summary
+    assert "too few to show" in summary
+    assert "are those of 120 rows." in report.summary
+    assert "too few to show" not in report.summary
 
 
 @pytest.mark.slow

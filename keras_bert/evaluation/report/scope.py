@@ -9,6 +9,7 @@ from keras_bert.evaluation.report.listings import label_name, paragraphs, plain_
 from keras_bert.evaluation.report.markup import Content, Html, Section, table, tag
 from keras_bert.evaluation.report.wording import Figures, counted, percent, quoted
 
+_FEW_TO_COMPARE = 100  # Rows. A share of fewer may be ten points off.
 _LEAST_SHIFT = 0.02  # A smaller change in a share is not worth a warning, however sure.
 _WORDS = {"in_scope": "in scope", "confident": "confident"}
 
@@ -56,11 +57,7 @@ def traffic_findings(figures: Figures) -> Iterator[Finding]:
         yield Finding("Seen before?", f"{text} Any overlap would flatter these shares.")
     if (repeated := figures["repeated"]) > REPEATED * figures["examples"]:
         text = f"{repeated:,} of them repeat an earlier one. Each copy counts, so a few texts may"
-        yield Finding(
-            "Repeated texts",
-            f"{text} move these shares. With --labels, train counts a text once.",
-            True,
-        )
+        yield Finding("Repeated texts", f"{text} move these shares.", True)
     is_compared = not figures["out_of_scope_label"]
     for name, word in _WORDS.items():
         if share := figures[name]:
@@ -78,10 +75,18 @@ def traffic_findings(figures: Figures) -> Iterator[Finding]:
         yield Finding("No scope", "This model doesn't say which texts are off its topic.")
     if is_compared:
         yield _mix(figures)
-    if is_compared and (source := figures.get("source_at_training")):
-        rows = counted(figures["rows_at_training"], "row")
-        text = f"The earlier shares are those of the {rows} of {source} that it was tested on."
-        yield Finding("Compared with", f"{text} They mislead if those were no fair sample.")
+    if is_compared and figures["rows_at_training"]:
+        yield _reference(figures)
+
+
+def _reference(figures: Figures) -> Finding:
+    count = figures["rows_at_training"]
+    text = f"The shares at training time are those of {counted(count, 'row')}"
+    if source := figures.get("source_at_training"):
+        text += f" of {source}, on which it was tested, and mislead if those were no fair sample"
+    if is_few := count < _FEW_TO_COMPARE:
+        text += ". That is too few to show any but a large change"
+    return Finding("Compared with", f"{text}.", is_few)
 
 
 def _mix(figures: Figures) -> Finding:
