@@ -93,9 +93,15 @@ def _traffic(
 ) -> Report:
     """Reports on texts that have no labels, or only the `label` for being out of scope."""
     source, settings = options.eval_file, model.settings
-    unused = ["baseline", "reranker", *["label_separator"] * (not options.train_file)]
+    unused = ["baseline", "reranker", "label_separator"]
     options.refuse(unused, f"on {source}, where no row is labelled with a class")
-    earlier, (learnt, _) = settings.held_out_shares, _learnt(options, settings)
+    earlier, learnt, key = (
+        settings.held_out_shares,
+        LearntRows.of(options.model),
+        spec_of(settings).key,
+    )
+    if options.train_file:  # Only its texts are needed, so it may have no labels.
+        learnt = learnt.with_rows(map(key, read_inputs(options.train_file, options, model)))
     if not earlier and model.report and model.report.get("classes"):
         earlier = traffic.shares_in_report(model.report)
         earlier |= {} if settings.target_precision else {"confident": None}
@@ -110,20 +116,11 @@ def _traffic(
         model=options.model,
         source=str(source),
         at_training=earlier,
-        trained_on=int(learnt.holds(map(spec_of(settings).key, rows)).sum()),
+        trained_on=int(learnt.holds(map(key, rows)).sum()),
         is_record_partial=not learnt.is_complete,
         embed=None if is_export(options.model) else embed,  # An export gives no vectors.
         out_of_scope_label=label,
     )
-
-
-def _learnt(options: EvaluateOptions, settings: Settings) -> tuple[LearntRows, Dataset | None]:
-    """Returns the model's record with the rows of any --train_file, and that file's data."""
-    learnt = LearntRows.of(options.model)
-    if not options.train_file:
-        return learnt, None
-    data = Dataset.read(options.train_file, options, settings)
-    return learnt.with_rows([*data.keys, *map(data.spec.key, data.off_topic)]), data
 
 
 def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report:
@@ -131,7 +128,10 @@ def _scores(options: EvaluateOptions, model: Predictor, data: Dataset) -> Report
     if options.out_of_scope_label and not data.off_topic:
         message = "No row of %s has the label %r, so the scope is not scored."
         logging.warning(message, options.eval_file, options.out_of_scope_label)
-    learnt, training = _learnt(options, data.settings)
+    learnt, training = LearntRows.of(options.model), None
+    if options.train_file:
+        training = Dataset.read(options.train_file, options, data.settings)
+        learnt = learnt.with_rows([*training.keys, *map(training.spec.key, training.off_topic)])
     data.warn_of_off_topic_overlap(learnt)
     other = _comparable(options, model) if options.baseline else None
     theirs = _as_read_by(other, options, data) if other else data

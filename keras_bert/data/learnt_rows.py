@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 _PART = "\0part"  # Ends the key of some of a row's columns.
 _LONE = "\0lone"  # Ends the key of a row whose other columns are empty.
 _BLANK = "\0blank"  # Stands for an empty column.
-_INVISIBLE = regex.compile(r"\p{Cf}")
+INVISIBLE = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]")
 _TELLING_LENGTH = 30  # In characters. Two rows seldom share so long a text by chance.
 
 # What identifies a row: its one or two normalised texts, then any columns that the first joins.
@@ -49,7 +49,7 @@ def offset_after(text: str) -> int:
 
 def _visible(key: Key) -> Key:
     """Drops zero-width spaces, marks of direction and the like, which come with pasted text."""
-    return tuple(x if x.isascii() else " ".join(_INVISIBLE.sub("", x).split()) for x in key)
+    return tuple(x if x.isascii() else " ".join(INVISIBLE.sub("", x).split()) for x in key)
 
 
 def groups_of(keys: Sequence[Key]) -> list[Key]:

@@ -344,3 +344,11 @@ def test_merges_beyond_the_first_five_are_named_too(labels, caplog):
     names = [f"topic {letter}" for letter in "abcdefg"]
     labels([*names, *names, *map(str.upper, names)])
     assert "'TOPIC F' and 'topic f'; 'TOPIC G' and 'topic g'." in caplog.text
+
+
+def test_empty_cells_of_multi_label_data_are_counted_and_empty_lists_are_not(labels, caplog):
+    labels(["a;b", "", "a", " "], "multi_label")
+    assert "2 texts have no label, and are read as if none applies" in caplog.text
+    caplog.clear()
+    labels(['["a", "b"]', "[]"], "multi_label")
+    assert "have no label" not in caplog.text

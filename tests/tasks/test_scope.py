@@ -220,7 +220,7 @@ def test_drift_leaves_out_empty_texts_and_counts_repeats_in_any_case(trained, ca
         return evaluation.run(model=trained, eval_file=rows, output="")
 
     texts = list(dict.fromkeys(ON_TOPIC))[:30]
-    assert drift(texts + ["", " ", "\u200b\ufeff"] * 10) == drift(texts)
+    assert drift(texts + ["", " ", "\u200b\ufeff\ufe0f"] * 10) == drift(texts)
     assert "Unlabelled rows with an empty text are left out: 30," in caplog.text
     assert drift(texts + [f" {x.upper()}" for x in texts[:7]])["repeated"] == 7
     assert drift(texts + [f"\u200e{x}" for x in texts[:4]])["repeated"] == 4
@@ -235,7 +235,7 @@ def test_drift_says_where_overlap_could_not_be_checked(trained, tmp_path):
     assert (known["trained_on"], unknown["trained_on"]) == (0, None)
     assert "couldn't be checked" in unknown.summary
     assert "couldn't be checked" not in known.summary
-    training = [row | {"label": "first"} for row in rows[:2]]
+    training = [[rows[0] | {"label": "first"}], [rows[1]]]
     told = evaluation.run(model=copy, eval_file=rows, train_file=training, output="")
     assert told["trained_on"] == 2
 

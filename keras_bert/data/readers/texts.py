@@ -12,7 +12,7 @@ import regex
 from absl import logging
 
 from keras_bert.config import ProblemType
-from keras_bert.data.learnt_rows import Key
+from keras_bert.data.learnt_rows import INVISIBLE, Key
 from keras_bert.data.readers import reviews
 from keras_bert.data.tables.header import (
     CLASS_NAMES,
@@ -45,7 +45,7 @@ _LONE_HEADERS = {
     *("prompt", "query", "question", "title", "utterance"),
     *(f"{name}s" for name in TEXT_NAMES),
 }
-_EMPTY = regex.compile(r"[\s\p{Cf}]*")
+_EMPTY = regex.compile(rf"(?:\s|{INVISIBLE.pattern})*+")
 
 
 def is_empty(text: str) -> bool:

@@ -85,10 +85,10 @@ def read_labels(
     if problem_type == "multi_label":
         whole = None if separator else _whole_names(rows, column, [*start_labels, *model_labels])
         sets = [_read_label_set(row, column, separator, whole) for row in rows]
-        if empty := [row.place for row in rows if isinstance(row.value(column), MaybeUnannotated)]:
+        if empty := [row.place for row in rows if _may_be_unannotated(row, column)]:
             logging.warning(
-                "%d texts have no label. Remove them if nobody has annotated them. The first is in "
-                "%s.",
+                "%d texts have no label, and are read as if none applies. Remove them if nobody "
+                "has annotated them. The first is in %s.",
                 *(len(empty), empty[0]),
             )
     elif separator:
@@ -174,6 +174,12 @@ def _evident_type(rows: Sequence[Row], column: str) -> ProblemType | None:
 def is_blank(row: Row, column: str) -> bool:
     cell = row.cells.get(column)
     return not (cell if isinstance(cell, list | dict) else as_text(cell, row.place, column).strip())
+
+
+def _may_be_unannotated(row: Row, column: str) -> bool:
+    """An empty list says that no label applies, but an empty cell may just not be filled in."""
+    cell = row.value(column)
+    return isinstance(cell, MaybeUnannotated) if isinstance(cell, list) else is_blank(row, column)
 
 
 def read_label(row: Row, column: str) -> str:
