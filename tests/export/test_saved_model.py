@@ -135,14 +135,7 @@ def test_a_pair_model_takes_a_text_pair(folders, pipelines, tmp_path):
     assert_same_results(pipeline.to_results(outputs), pipeline.predict(["a"], ["b"]))
 
 
-@pytest.mark.parametrize(
-    "count",
-    [
-        200,
-        pytest.param(3000, marks=pytest.mark.slow),
-        pytest.param(10_000, marks=pytest.mark.exhaustive),
-    ],
-)
+@pytest.mark.parametrize("count", [200, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_eight_threads_get_the_answers_of_one_in_flat_memory(exported, count):
     server, rng = ServedModel(exported("tagging")), random.Random(0)
     texts = [text.encode() for text in requests("tagging", 30)[0]] + [b"\xff\xfe", b"a " * 600_000]

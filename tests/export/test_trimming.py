@@ -85,7 +85,7 @@ def test_int8_gives_each_embedding_row_its_own_scale(tmp_path):
         ("embedding", "bfloat16"),
         pytest.param("embedding", "float16", marks=pytest.mark.exhaustive),
         *(
-            pytest.param(x, y, marks=pytest.mark.slow if i == j else pytest.mark.exhaustive)
+            pytest.param(x, y, marks=pytest.mark.exhaustive if (i + j) % 2 else pytest.mark.slow)
             for i, x in enumerate(support.HEADS)
             for j, y in enumerate(("float16", "bfloat16"))
         ),

@@ -64,8 +64,8 @@ def test_an_empty_row_that_shifts_the_results_is_named(
 ):
     (path := tmp_path / "in.csv").write_text("text,n\n" + rows)
     predict("classification", output, input_file=path)
-    named = re.findall(r"get no result, as the one above \S+, line (\d)", caplog.text)
-    assert named == ([str(line)] if line else [])
+    message = r"Empty rows and repeated headers get no result, as the one above (.+?)\. Match"
+    assert re.findall(message, caplog.text) == ([f"{path}, line {line}"] if line else [])
 
 
 @pytest.mark.parametrize(("second", "warns"), [("good", False), ("", True), ("  ", True)])
