@@ -274,9 +274,7 @@ class AutomaticCommand:
         counted = f", with {len(labels)} {'tags' if data.spec.labels_tokens else 'labels'}"
         why = f"its {len(data):,} rows show" + counted * (len(labels) > 1)
         self.choices.note("The task", what + " on pairs" * bool(data.settings.pairs), why)
-        if data.off_topic:
-            why = f"they have the label {hints.out_of_scope_label!r}"
-            self.choices.note("Out of scope", f"{len(data.off_topic):,} more rows", why)
+        self.choices.note_off_topic(data)
         name = defaults.checkpoint_for(self.choices, spec.checkpoints(data), data.rows)
         return stored or stored_checkpoint(dataclasses.replace(options, init_checkpoint=name)), data
 

@@ -94,9 +94,8 @@ class _Command:
             if absent := [x for x, count in zip(model.labels, counts, strict=True) if not count]:
                 message = "No row has the label %s, so the student will hardly learn it. Add some."
                 logging.warning(message, listing(absent))
-        if self.labelled and self.labelled.off_topic:
-            why = f"they have the label {model.settings.out_of_scope_label!r}"
-            self.choices.note("Out of scope", f"{len(self.labelled.off_topic):,} more rows", why)
+        if self.labelled:
+            self.choices.note_off_topic(self.labelled)
         budget = Limits(options.max_size_mb, options.max_latency_ms)
         if budget:
             name, layers = students.choose_to_prune(self.choices, self.teacher, self.rows), None

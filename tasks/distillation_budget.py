@@ -55,9 +55,8 @@ class BudgetedStudent:
         self.budget, self._starts = budget, starts
         least = starts[0].meter.of_shape(starts[0].shapes[0])
         if budget.load(least) > 1:
-            spare = f", and {SPARE_TIME:.0%} of the time is kept in hand" * bool(
-                budget.max_latency_ms
-            )
+            margin = f", and {SPARE_TIME:.0%} of the time is kept in hand"
+            spare = margin if budget.max_latency_ms else ""
             raise InputError(
                 f"No student can meet {budget}: {starts[0].model.source}, pruned to one layer of "
                 f"one head, takes {least}{spare}. Pass {budget.raised_for(least)} or more."

@@ -95,13 +95,10 @@ def _traffic(
     source, settings = options.eval_file, model.settings
     unused = ["baseline", "reranker", "label_separator"]
     options.refuse(unused, f"on {source}, where no row is labelled with a class")
-    earlier, learnt, key = (
-        settings.held_out_shares,
-        LearntRows.of(options.model),
-        spec_of(settings).key,
-    )
+    learnt, key = LearntRows.of(options.model), spec_of(settings).key
     if options.train_file:  # Only its texts are needed, so it may have no labels.
         learnt = learnt.with_rows(map(key, read_inputs(options.train_file, options, model)))
+    earlier = settings.held_out_shares
     if not earlier and model.report and model.report.get("classes"):
         earlier = traffic.shares_in_report(model.report)
         earlier |= {} if settings.target_precision else {"confident": None}

@@ -18,6 +18,7 @@ from keras_bert.task_specs.spec import (
     MINILM,
     MPNET,
     NLI_MINILM,
+    Dataset,
     DefaultCheckpoints,
 )
 from keras_bert.text.stored import read_vocabulary
@@ -51,6 +52,11 @@ class Choices(list[tuple[str, object, str]]):
     def note(self, what: str, value: object, why: str) -> None:
         self.append((what, value, why))
         logging.info("%s: %s, as %s.", what, value, why)
+
+    def note_off_topic(self, data: Dataset) -> None:
+        if data.off_topic:
+            why = f"they have the label {data.settings.out_of_scope_label!r}"
+            self.note("Out of scope", f"{len(data.off_topic):,} more rows", why)
 
     def revise(self, what: str, value: object, why: str) -> None:
         """Takes the place of an earlier choice, so that the report lists what was used."""
